@@ -1,0 +1,1 @@
+"""heirlog: an optimiser and checker for HEIR programs."""

@@ -1,0 +1,1 @@
+"""MLIR in memory, with its reader, verifier and printer."""

@@ -1,0 +1,48 @@
+"""Which function a call names, and which function a user means."""
+
+from heirlog.errors import HeirlogError, Position
+from heirlog.ir.attributes import symbol_name, unquote
+from heirlog.ir.core import Block, Module, Op
+
+
+def callees(module: Module) -> dict[Op, Op]:
+    """The function that each call runs."""
+    found = {}
+    for container in module.containers():
+        functions: dict[str, Op] = {}
+        for op in container.ops:
+            if op.name == "func.func" and functions.setdefault(symbol_name(op), op) is not op:
+                raise module.error(op, f"function @{symbol_name(op)} is defined twice")
+        for call in _calls(container):
+            name = unquote(call.props.get("callee", ""))
+            if name not in functions:
+                raise module.error(call, f"function @{name} is not defined")
+            found[call] = functions[name]
+    return found
+
+
+def _calls(container: Block) -> list[Op]:
+    ops = [op for op in container.ops if op.name != "builtin.module"]
+    nested = [inner for op in ops for region in op.regions for inner in region.walk()]
+    return [op for op in ops + nested if op.name == "func.call"]
+
+
+def entry_function(module: Module, name: str | None = None) -> Op:
+    """The named function; or else HEIR's entry function, or the first that no other calls, preferring public ones."""
+    functions = [op for op in module.functions() if op.regions[0].ops]
+    if name is None:
+        called = set(callees(module).values())
+
+        def rank(op: Op) -> tuple[bool, ...]:
+            roles = op.attrs.get("heir.interface", "")
+            client = "client." in roles or any(key.startswith("client.") for key in op.attrs)
+            return '"entry"' not in roles, client, op in called, op.props.get("sym_visibility") == '"private"'
+
+        chosen = sorted(functions, key=rank)
+    else:
+        chosen = [op for op in functions if symbol_name(op) == name.removeprefix("@")]
+    if not chosen:
+        names = ", ".join(map(symbol_name, functions))
+        wanted = "function with a body" if name is None else f"function named {name}"
+        raise HeirlogError(f"there is no {wanted}", Position(module.source.name), names and f"choose one of: {names}")
+    return chosen[0]
