@@ -1,0 +1,1 @@
+"""Running the rules: fact export, the Soufflé subset, and the two engines."""

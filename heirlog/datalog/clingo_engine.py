@@ -1,0 +1,105 @@
+"""The embedded engine: our Soufflé subset in clingo's language, whose grounder computes the same model."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from heirlog.datalog.program import (
+    Aggregate,
+    Atom,
+    Call,
+    Clause,
+    Literal,
+    Program,
+    Row,
+    Term,
+    Variable,
+    is_wildcard,
+    variables,
+)
+from heirlog.solvers.grounding import model_text
+
+_ATOM = re.compile(r'(\w+)(?:\(((?:[^()"]++|"(?:[^"\\]|\\.)*+")*+)\))?')
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
+
+
+def derive(program: Program, facts: Mapping[str, Sequence[Row]], wanted: Sequence[str]) -> dict[str, list[Row]]:
+    shown = "".join(f"#show {predicate(name)}/{len(program.relations[name].types)}.\n" for name in wanted)
+    atoms = read_atoms(model_text([*translate(program, facts, wanted), "#show.\n" + shown]))
+    return {name: atoms.get(predicate(name), []) for name in wanted}
+
+
+def translate(program: Program, facts: Mapping[str, Sequence[Row]], wanted: Sequence[str]) -> list[str]:
+    """The facts, and the rules that derive `wanted` from them, as pieces of a clingo program."""
+    names = program.needed(wanted, facts.keys() - program.inputs.keys())
+    derived = (name for name in names if name in program.inputs or name not in facts)
+    rules = "".join(translate_clause(clause) for name in derived for clause in program.clauses.get(name, ()))
+    return [*(format_facts(name, program.primitive_types(name), facts[name]) for name in names if name in facts), rules]
+
+
+def read_atoms(text: str) -> dict[str, list[Row]]:
+    """The rows of each predicate in a model whose terms are numbers and strings."""
+    arguments: dict[str, list[str]] = {}
+    for name, terms in _ATOM.findall(text):
+        arguments.setdefault(name, []).append(terms)
+    # clingo writes numbers and strings as JSON does.
+    return {
+        name: list(map(tuple, json.loads(f"[[{'],['.join(rows)}]]", strict=False))) for name, rows in arguments.items()
+    }
+
+
+def predicate(name: str) -> str:
+    return name if name[0].islower() and name != "not" and not name.startswith("r_") else "r_" + name
+
+
+def quote(text: object) -> str:
+    return f'"{str(text).translate(_ESCAPES)}"'
+
+
+def format_facts(name: str, types: Sequence[str], rows: Iterable[Row]) -> str:
+    template = f"{predicate(name)}({','.join(['%s'] * len(types))}).\n"
+    if "symbol" in types:
+        columns: list[Sequence[int | str]] = list(zip(*rows, strict=True))
+        for index, column in enumerate(columns):
+            if types[index] == "symbol":
+                quoted = {text: quote(text) for text in set(column)}
+                columns[index] = [quoted[text] for text in column]
+        rows = zip(*columns, strict=True)
+    return "".join([template % row for row in rows])
+
+
+def translate_clause(clause: Clause) -> str:
+    body = "; ".join(map(_literal, clause.body))
+    return f"{_literal(clause.head)}{body and ' :- '}{body}.\n"
+
+
+def _literal(literal: Literal) -> str:
+    if isinstance(literal, Atom):
+        terms = ",".join("_" if literal.negated and _is_wild(term) else _term(term) for term in literal.terms)
+        return f"{'not ' * literal.negated}{predicate(literal.relation)}({terms})"
+    if not isinstance(literal, Aggregate):
+        return f" {literal.operator} ".join(map(_term, literal.terms))
+    # Soufflé counts and sums over every binding, where clingo would merge equal terms.
+    atoms = [inner for inner in literal.body if isinstance(inner, Atom) and not inner.negated]
+    bindings = sorted(variables(term for atom in atoms for term in atom.terms))
+    extreme = literal.function in ("min", "max")
+    terms = ",".join(map(_term, [literal.term, *map(Variable, () if extreme else bindings)]))
+    result = _term(literal.result)
+    text = f"{result} = #{literal.function} {{ {terms} : {', '.join(map(_literal, literal.body))} }}"
+    # Soufflé gives no row for the minimum or maximum of nothing.
+    return f"{text}; {result} > #inf; {result} < #sup" if extreme else text
+
+
+def _is_wild(term: Term) -> bool:
+    return isinstance(term, Variable) and is_wildcard(term.name)
+
+
+def _term(term: Term) -> str:
+    if isinstance(term, Variable):
+        return "W" + term.name[2:] if is_wildcard(term.name) else "V" + term.name
+    if not isinstance(term, Call):
+        return quote(term) if isinstance(term, str) else str(term)
+    left, right = map(_term, term.arguments)
+    if term.function in ("min", "max"):
+        return f"(({left} + {right} {'-' if term.function == 'min' else '+'} |{left} - {right}|) / 2)"
+    return f"({left} {term.function.replace('%', chr(92))} {right})"

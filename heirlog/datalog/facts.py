@@ -1,0 +1,139 @@
+"""What the IR says, as the input relations of rules/schema.dl. Each method is the relation of its name."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from heirlog.datalog.program import Row
+from heirlog.ir import annotations, attributes, constants, symbols, types
+from heirlog.ir.affine import parse_affine
+from heirlog.ir.core import Module, Value
+from heirlog.ir.forms import FORMS
+
+_INTEGER_LIMIT = 1 << 29
+_TEXT_LIMIT = 1000
+
+
+class Facts:
+    """Numbers a module's ops, values and blocks. It is out of date once the module changes."""
+
+    def __init__(self, module: Module, scheme: str | None, quadratic_roles: Iterable[str]) -> None:
+        self.module = module
+        self._scheme = scheme
+        self._quadratic_roles = sorted(quadratic_roles)
+        self.ops = list(module.walk())
+        self.blocks = [module.body]
+        self.values: list[Value] = []
+        for op in self.ops:
+            self.values += op.results
+            for region in op.regions:
+                self.blocks.append(region)
+                self.values += region.args
+        self.op_ids = {op: number for number, op in enumerate(self.ops)}
+        self.value_ids = {value: number for number, value in enumerate(self.values)}
+        self.block_ids = {block: number for number, block in enumerate(self.blocks)}
+
+    def rows(self, relation: str) -> list[Row]:
+        return list(getattr(self, relation)())
+
+    @cached_property
+    def declared(self) -> dict[Value, annotations.Mgmt]:
+        return {value: mgmt for op in self.ops if op.attrs or op.regions for value, mgmt in annotations.declared(op)}
+
+    def op(self) -> list[Row]:
+        return [(number, op.name, self.block_ids[op.block]) for number, op in enumerate(self.ops)]
+
+    def operand(self) -> list[Row]:
+        ids = self.value_ids
+        return [(number, i, ids[value]) for number, op in enumerate(self.ops) for i, value in enumerate(op.operands)]
+
+    def result(self) -> list[Row]:
+        ids = self.value_ids
+        return [(number, i, ids[value]) for number, op in enumerate(self.ops) for i, value in enumerate(op.results)]
+
+    def region(self) -> Iterator[Row]:
+        for number, block in enumerate(self.blocks[1:], 1):
+            yield self.op_ids[block.parent], block.parent.regions.index(block), number
+
+    def argument(self) -> Iterator[Row]:
+        for number, block in enumerate(self.blocks):
+            yield from ((number, index, self.value_ids[value]) for index, value in enumerate(block.args))
+
+    def last_op(self) -> list[Row]:
+        return [(number, self.op_ids[block.ops[-1]]) for number, block in enumerate(self.blocks) if block.ops]
+
+    def callee(self) -> list[Row]:
+        if not any(op.name == "func.call" for op in self.ops):
+            return []
+        return [(self.op_ids[call], self.op_ids[function]) for call, function in symbols.callees(self.module).items()]
+
+    def function_name(self) -> list[Row]:
+        return [(self.op_ids[op], _symbol(attributes.symbol_name(op))) for op in self.module.functions()]
+
+    def secret_type(self) -> list[Row]:
+        secret = set(filter(types.is_secret, {value.type for value in self.values}))
+        return [(number,) for number, value in enumerate(self.values) if value.type in secret]
+
+    def marked_secret(self) -> Iterator[Row]:
+        for op in self.module.functions():
+            for value, slot in zip(op.regions[0].args, annotations.slots(op, "arg"), strict=False):
+                if "secret.secret" in slot:
+                    yield (self.value_ids[value],)
+
+    def memory_type(self) -> list[Row]:
+        memory = {type for type in {value.type for value in self.values} if types.plain_of(type).startswith("memref")}
+        return [(number,) for number, value in enumerate(self.values) if value.type in memory] if memory else []
+
+    def declared_level(self) -> list[Row]:
+        return [(self.value_ids[value], mgmt.level) for value, mgmt in self.declared.items()]
+
+    def declared_degree(self) -> list[Row]:
+        return [(self.value_ids[value], mgmt.dimension - 1) for value, mgmt in self.declared.items()]
+
+    def shared_annotation(self) -> Iterator[Row]:
+        for number, op in enumerate(self.ops):
+            if len(op.results) > 1 and annotations.KEY in op.attrs and op.name.endswith(".if"):
+                yield (number,)
+
+    def integer_property(self) -> Iterator[Row]:
+        for number, op in enumerate(self.ops):
+            for name, text in op.props.items():
+                value: int | float | None = None
+                if op.name == "arith.constant":
+                    value = None if types.is_shaped(op.results[0].type) else constants.uniform_value(self.module, op)
+                elif name.endswith("BoundMap") and op.name in FORMS:
+                    affine = parse_affine(self.module.resolve(text))
+                    if affine.dimensions + affine.symbols == 0 and len(affine.expressions) == 1:
+                        value = affine.evaluate([])[0]
+                else:
+                    value = attributes.integer(text) if text else 1
+                if isinstance(value, int) and abs(value) < _INTEGER_LIMIT:
+                    yield number, _symbol(name), value
+
+    def zero_constant(self) -> list[Row]:
+        return [(self.value_ids[op.results[0]],) for op in self.ops if constants.uniform_value(self.module, op) == 0]
+
+    def attribute(self) -> Iterator[Row]:
+        for number, op in enumerate(self.ops):
+            for name, text in {**op.attrs, **op.props}.items():
+                written = self.module.resolve(text[:_TEXT_LIMIT])[:_TEXT_LIMIT]
+                yield number, _symbol(attributes.unquote(name)), _symbol(written)
+
+    def value_type(self) -> list[Row]:
+        return [(number, _symbol(value.type)) for number, value in enumerate(self.values)]
+
+    def value_name(self) -> list[Row]:
+        return [(number, value.name) for number, value in enumerate(self.values) if value.name]
+
+    def op_position(self) -> list[Row]:
+        return [(number, *self.module.position(op)[1:]) for number, op in enumerate(self.ops)]
+
+    def scheme(self) -> list[Row]:
+        return [(self._scheme,)] if self._scheme else []
+
+    def accepts_quadratic(self) -> list[Row]:
+        return [(role,) for role in self._quadratic_roles]
+
+
+def _symbol(text: str) -> str:
+    """Neither engine can hold a NUL, so it stays in MLIR's spelling."""
+    return text.replace("\0", "\\00")

@@ -1,0 +1,238 @@
+"""The subset of Soufflé that both engines run. Anything else is an error with its file and line."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+from heirlog.datalog.program import (
+    Aggregate,
+    Atom,
+    Call,
+    Clause,
+    Comparison,
+    Literal,
+    Program,
+    Relation,
+    Term,
+    Variable,
+)
+from heirlog.errors import HeirlogError, Position
+from heirlog.files import read_text
+from heirlog.ir.core import Source
+
+T = TypeVar("T")
+RULES = Path(__file__).parent.parent / "rules"
+_TOKEN = re.compile(
+    r'(?:\s+|//[^\n]*|/\*(?!\*[^/]).*?\*/)*+(/\*\*.*?\*/|"(?:[^"\\\n]|\\.)*"|(?<![\w)])[.#][a-z]+\b(?!\()|\w+|:-|<:|[!<>]=|.|$)',
+    re.DOTALL | re.ASCII,
+)
+_IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_COMPARISONS = ("=", "!=", "<", "<=", ">", ">=")
+_AGGREGATES = ("count", "min", "max", "sum")
+_RESERVED = frozenset(
+    ["as", "autoinc", "band", "bnot", "bor", "brie", "bshl", "bshr", "bshru", "btree", "bxor", "cat", "contains", "count", "eqrel", "false", "inline", "input", "land", "lnot", "lor", "lxor", "magic", "match", "max", "mean", "min", "nil", "ord", "output", "overridable", "printsize", "range", "strlen", "substr", "sum", "to_float", "to_number", "to_string", "to_unsigned", "true"]
+)
+_SHIPPED = ("heirlog.dl", "schema.dl")
+_MAX_CLAUSE_TOKENS = 600
+
+
+@cache
+def shipped_program() -> Program:
+    program = Program()
+    _Parser(RULES / "heirlog.dl", program, set(), ()).file()
+    return program
+
+
+def load_program(extra: Sequence[Path] = ()) -> Program:
+    """The shipped rules with the user's own. The user's includes of `heirlog.dl` and `schema.dl` are already met."""
+    if not extra:
+        return shipped_program()
+    program = shipped_program().copy()
+    seen: set[Path] = set()
+    for path in extra:
+        _Parser(path, program, seen, _SHIPPED).file()
+    for name, position in program.inputs.items():
+        if name not in shipped_program().relations:
+            raise HeirlogError(f"{name} is an input, but heirlog exports no such relation", position)
+    program.inputs = shipped_program().inputs
+    program.validate()
+    return program
+
+
+class _Parser:
+    def __init__(self, path: Path, program: Program, seen: set[Path], skipped: Sequence[str]) -> None:
+        self.path, self.program, self.seen, self.skipped = path, program, seen, skipped
+        self.source = Source(str(path), "" if path.resolve() in seen else read_text(path))
+        seen.add(path.resolve())
+        self.tokens: list[str] = []
+        self.offsets: list[int] = []
+        self.docs: dict[int, str] = {}
+        for match in _TOKEN.finditer(self.source.text):
+            if match[1].startswith("/**"):
+                self.docs[len(self.tokens)] = " ".join(re.sub(r"\n\s*\*", " ", match[1][3:-2]).split())
+            else:
+                self.tokens.append(match[1])
+                self.offsets.append(match.start(1))
+        self.tokens += ["", ""]
+        self.index = self.start = 0
+
+    def position(self) -> Position:
+        return self.source.position(self.offsets[min(self.index, len(self.offsets) - 1)])
+
+    def unexpected(self, wanted: str) -> HeirlogError:
+        found = repr(self.peek()) if self.peek() else "the end of the file"
+        remedy = "docs/relations.md lists the part of Soufflé that heirlog runs"
+        return HeirlogError(f"expected {wanted}, found {found}", self.position(), remedy)
+
+    def peek(self, ahead: int = 0) -> str:
+        return self.tokens[self.index + ahead]
+
+    def accept(self, *tokens: str) -> str:
+        token = self.tokens[self.index]
+        if token not in tokens:
+            return ""
+        self.index += 1
+        if self.index - self.start > _MAX_CLAUSE_TOKENS:
+            raise HeirlogError(f"a clause is longer than the limit of {_MAX_CLAUSE_TOKENS} tokens", self.position())
+        return token
+
+    def expect(self, *tokens: str) -> str:
+        if not (token := self.accept(*tokens)):
+            raise self.unexpected(" or ".join(map(repr, tokens)))
+        return token
+
+    def name(self) -> str:
+        if not _IDENTIFIER.fullmatch(self.peek()) or self.peek() in _RESERVED:
+            raise self.unexpected("a name")
+        return self.expect(self.peek())
+
+    def string(self) -> str:
+        if (
+            len(self.peek()) < 2
+            or self.peek()[0] != '"'
+            or re.search(r'\\[^"\\nt]|\0', self.peek().replace("\\\\", ""))
+        ):
+            raise self.unexpected(r"a string whose only escapes are \" \\ \n \t")
+        return str(json.loads(self.expect(self.peek()), strict=False))
+
+    def separated(self, item: Callable[[], T]) -> tuple[T, ...]:
+        items = [item()]
+        while self.accept(","):
+            items.append(item())
+        return tuple(items)
+
+    def parenthesised(self, item: Callable[[], T]) -> tuple[T, ...]:
+        self.expect("(")
+        items = () if self.peek() == ")" else self.separated(item)
+        self.expect(")")
+        return items
+
+    def file(self) -> None:
+        while self.peek():
+            self.start, position = self.index, self.position()
+            if self.accept(".decl"):
+                self.declaration(position)
+            elif self.accept(".type"):
+                self.subtype(position)
+            elif self.accept(".include", "#include"):
+                path = self.path.parent / self.string()
+                if path.name not in self.skipped:
+                    if not path.is_file():
+                        raise HeirlogError(f"there is no file {path} to include", position)
+                    _Parser(path, self.program, self.seen, self.skipped).file()
+            elif directive := self.accept(".input", ".output"):
+                names = self.separated(self.name)
+                if self.peek() == "(":
+                    self.parenthesised(lambda: (self.name(), self.expect("="), self.expect(self.peek() or "a value")))
+                self.program.inputs |= dict.fromkeys(names if directive == ".input" else (), position)
+            elif self.accept("#pragma"):
+                self.expect("once")
+            elif not self.accept(".once"):
+                self.clause(position)
+
+    def subtype(self, position: Position) -> None:
+        name = self.name()
+        self.expect("<:", "=")
+        base = self.program.types[self.expect(*self.program.types)]
+        if self.program.types.setdefault(name, base) != base:
+            raise HeirlogError(f"type {name} is declared twice", position)
+
+    def declaration(self, position: Position) -> None:
+        def column() -> tuple[str, str]:
+            name = self.expect(self.peek()) if _IDENTIFIER.fullmatch(self.peek()) else self.name()
+            self.expect(":")
+            return name, self.expect(*self.program.types)
+
+        name, columns = self.name(), self.parenthesised(column)
+        names, types = tuple(name for name, _ in columns), tuple(type for _, type in columns)
+        if earlier := self.program.relations.get(name):
+            raise HeirlogError(f"relation {name} is already declared in {Path(earlier.position.file).name}", position)
+        self.program.relations[name] = Relation(name, names, types, self.docs.get(self.start, ""), position)
+
+    def clause(self, position: Position) -> None:
+        head = self.atom()
+        body = self.separated(self.literal) if self.accept(":-") else ()
+        self.expect(".")
+        text = self.source.text[self.offsets[self.start] : self.offsets[self.index - 1] + 1]
+        self.program.clauses.setdefault(head.relation, []).append(Clause(head, body, text, position))
+
+    def atom(self, negated: bool = False) -> Atom:
+        return Atom(self.name(), self.parenthesised(self.term), negated)
+
+    def literal(self) -> Literal:
+        if self.peek(1) != "=" or self.peek(2) not in _AGGREGATES or self.peek(3) == "(":
+            return self.simple_literal()
+        result = Variable(self.name())
+        self.expect("=")
+        function = self.expect(*_AGGREGATES)
+        term = 1 if function == "count" else self.term()
+        self.expect(":")
+        if not self.accept("{"):
+            return Aggregate(result, function, term, (self.atom(),))
+        body = self.separated(self.simple_literal)
+        self.expect("}")
+        return Aggregate(result, function, term, body)
+
+    def simple_literal(self) -> Atom | Comparison:
+        if self.accept("!"):
+            return self.atom(negated=True)
+        if self.peek(1) == "(" and self.peek() not in ("min", "max", "(", "-"):
+            return self.atom()
+        left, operator = self.term(), self.expect(*_COMPARISONS)
+        return Comparison(operator, (left, self.term()))
+
+    def term(self) -> Term:
+        term = self.product()
+        while operator := self.accept("+", "-"):
+            term = Call(operator, (term, self.product()))
+        return term
+
+    def product(self) -> Term:
+        term = self.factor()
+        while operator := self.accept("*", "/", "%"):
+            term = Call(operator, (term, self.factor()))
+        return term
+
+    def factor(self) -> Term:
+        token = self.peek()
+        if self.accept("-"):
+            negated = self.factor()
+            return -negated if isinstance(negated, int) else Call("-", (0, negated))
+        if self.accept("("):
+            term = self.term()
+            self.expect(")")
+            return term
+        if self.accept("min", "max"):
+            if len(arguments := self.parenthesised(self.term)) != 2:
+                raise HeirlogError(f"{token} takes two arguments here", self.position())
+            return Call(token, arguments)
+        if token.isascii() and token.isdigit():
+            if len(token) > 10 or int(token) >= 2**31:
+                raise self.unexpected("a number of 32 bits")
+            return int(self.expect(token))
+        if token.startswith('"'):
+            return self.string()
+        return Variable(f"_#{self.index}" if self.name() == "_" else token)

@@ -1,0 +1,1 @@
+"""The passes. Each module has `run(context)`; only they change the IR."""

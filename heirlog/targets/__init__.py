@@ -1,0 +1,98 @@
+"""Targets: what a backend accepts above degree 1, and what its ops cost. docs/targets.md gives the file format."""
+
+import tomllib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from heirlog.errors import HeirlogError, Position
+from heirlog.files import read_text
+
+FORMAT = 1
+BUILT_IN = ("heir", "seal", "openfhe", "lattigo")
+SCHEMES = ("bgv", "bfv", "ckks")
+PRICED = ("relinearize", "rotate", "modreduce", "mul", "mul_plain", "add")
+_PRICED_AS = {"sub": "add", "negate": "add", "add_plain": "add", "adjust_scale": "mul_plain"}
+_ROLES = (*_PRICED_AS, "add", "mul_plain", "modreduce", "level_reduce", "level_reduce_min")
+
+
+def _is_number(value: object, low: float, high: float) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and low <= value <= high
+
+
+def _is_costs(value: object) -> bool:
+    return isinstance(value, dict) and all(
+        role in PRICED and isinstance(row, list) and row and all(_is_number(cost, 0, 1e9) for cost in row)
+        for role, row in value.items()
+    )
+
+
+_KEYS: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "max_degree": (lambda value: isinstance(value, int) and _is_number(value, 2, 8), "an integer from 2 to 8"),
+    "mixed_degree": (lambda value: isinstance(value, bool), "true or false"),
+    "ordered_subtraction": (lambda value: isinstance(value, bool), "true or false"),
+    "quadratic_factor": (lambda value: _is_number(value, 1, 100), "a number from 1 to 100"),
+    "accepts_quadratic": (
+        lambda value: isinstance(value, list) and all(role in _ROLES for role in value),
+        f"a list drawn from {', '.join(_ROLES)}",
+    ),
+    "costs": (_is_costs, f"a table of {', '.join(PRICED)}, each a list of microseconds by level"),
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    """A backend under one scheme. With `ordered_subtraction`, a subtrahend's degree may not pass its minuend's."""
+
+    name: str
+    max_degree: int
+    mixed_degree: bool
+    accepts_quadratic: frozenset[str]
+    quadratic_factor: float
+    costs: Mapping[str, Sequence[float]]
+    ordered_subtraction: bool = False
+
+    def cost(self, role: str, level: int, degree: int = 1) -> int:
+        """Microseconds for an op whose operands have this level and degree. Roles with no row cost 0."""
+        row = self.costs.get(_PRICED_AS.get(role, role))
+        if row is None:
+            return 0
+        # Past the table, cost grows with the number of primes.
+        cost = row[max(level, 0)] if level < len(row) else row[-1] * (level + 1) / len(row)
+        if role == "relinearize":
+            return max(1, round(cost)) * max(1, degree - 1)
+        return round(cost) + round(cost * (self.quadratic_factor - 1)) * (degree - 1)
+
+
+def load_target(name: str, scheme: str | None) -> Target:
+    """A built-in target or a TOML file. With no scheme, or under BFV, the `bgv` section applies."""
+    settings = _settings(name, scheme)
+    return Target(name=name, **{**settings, "accepts_quadratic": frozenset(settings["accepts_quadratic"])})
+
+
+def _settings(name: str, scheme: str | None) -> dict[str, Any]:
+    path = Path(__file__).with_name(f"{name}.toml") if name in BUILT_IN else Path(name)
+    position = Position(str(path))
+    if not path.exists():
+        raise HeirlogError(f"there is no target {name}", help=f"give one of {', '.join(BUILT_IN)}, or a TOML file")
+    try:
+        document = tomllib.loads(read_text(path))
+    except (ValueError, RecursionError) as fault:
+        raise HeirlogError(f"this is not valid TOML: {fault}", position) from None
+    if (version := document.pop("format", FORMAT)) != FORMAT:
+        raise HeirlogError(f"this release reads target format {FORMAT}, not {version}", position)
+    base = document.pop("base", None if name in BUILT_IN else "heir")
+    if base not in (None, *BUILT_IN):
+        raise HeirlogError(f"base must be one of {', '.join(BUILT_IN)}", position)
+    sections = {key: document.pop(key) for key in SCHEMES if isinstance(document.get(key), dict)}
+    for table in (document, *sections.values()):
+        for key, value in table.items():
+            if key not in _KEYS:
+                raise HeirlogError(f"a target has no key {key}", position, f"the keys are {', '.join(_KEYS)}")
+            if not _KEYS[key][0](value):
+                raise HeirlogError(f"{key} must be {_KEYS[key][1]}", position)
+    settings = _settings(base, scheme) if base else {}
+    for table in (document, sections.get("ckks" if scheme == "ckks" else "bgv", {}), sections.get(scheme or "", {})):
+        settings = {**settings, **table, "costs": {**settings.get("costs", {}), **table.get("costs", {})}}
+    return settings

@@ -1,0 +1,1 @@
+"""Soufflé programs, one analysis a file."""

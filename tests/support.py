@@ -1,0 +1,55 @@
+"""What many tests share: the cases, the corpus, heir-opt and the command line."""
+
+import csv
+import importlib.util
+import subprocess
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from heirlog.commands import group
+from heirlog.ir.reader import parse
+
+ROOT = Path(__file__).parent.parent
+CASES = ROOT / "tests" / "cases"
+CORPUS = ROOT.parent / "shared" / "corpus"
+_HEIR = importlib.util.find_spec("heir")
+
+needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason="../shared/corpus is absent")
+needs_heir = pytest.mark.skipif(_HEIR is None, reason="heir-py is not installed")
+needs_seal = pytest.mark.skipif(importlib.util.find_spec("seal") is None, reason="seal-python is not installed")
+
+
+def case(name):
+    path = CASES / f"{name}.mlir"
+    return parse(path.read_text(), path.name)
+
+
+def corpus(name):
+    return parse((CORPUS / name).read_text(), name)
+
+
+def corpus_index():
+    """The rows of index.tsv, or none where the corpus is absent."""
+    if not CORPUS.is_dir():
+        return []
+    with (CORPUS / "index.tsv").open() as file:
+        return list(csv.DictReader(file, delimiter="\t"))
+
+
+def managed_corpus():
+    return [row for row in corpus_index() if not row["file"].endswith(".poly.mlir")]
+
+
+def heir_opt(text, *flags):
+    """What heir-opt prints for `text`. It can report an error and exit 0, so both are tested."""
+    binary = Path(_HEIR.origin).with_name("heir-opt")
+    done = subprocess.run([binary, *flags], input=text, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0 and "error:" not in done.stderr, done.stderr[:2000]
+    return done.stdout
+
+
+def cli(*arguments, input=None):
+    """Run a command in this process. A traceback fails the test."""
+    return CliRunner().invoke(group, list(map(str, arguments)), input=input, catch_exceptions=False)
