@@ -1,0 +1,1 @@
+"""Polynomials: reading them, fitting them to functions, and turning them into arithmetic."""
