@@ -1,0 +1,39 @@
+"""Whether the degrees, levels, annotations and secret types of a program are sound."""
+
+from heirlog.analysis import Analysis
+from heirlog.checks.findings import Findings
+from heirlog.checks.messages import Messages
+from heirlog.checks.wording import counted
+from heirlog.errors import Diagnostic
+from heirlog.options import Options
+from heirlog.verdicts import Verdict
+
+
+def check(analysis: Analysis, options: Options, *, prove: bool = True) -> Verdict:
+    """Test the invariants with clingo. With `prove`, Z3 also proves what loops carry to be inductive."""
+    findings = Findings(analysis, export_equations=prove)
+    messages = Messages(findings)
+    errors = [messages.diagnostic(violation) for violation in findings.violations]
+    doubts = _unmodeled(findings)
+    target = f"on target {analysis.target.name}"
+    if errors:
+        return Verdict("violated", f"violated: {counted(len(errors), 'error')} {target}", (*errors, *doubts))
+    if doubts:
+        return Verdict("unknown", f"unknown: no error found {target}, but not every op is modeled", tuple(doubts))
+    return Verdict("holds", f"holds: degrees, levels and secret types are sound {target}")
+
+
+def _unmodeled(findings: Findings) -> list[Diagnostic]:
+    """One warning for each name."""
+    first = {op.name: op for op in reversed(findings.unmodeled)}
+    return [
+        Diagnostic(
+            f"nothing is known of what {op.name} does to a secret here",
+            findings.module.position(op),
+            "warning",
+            "unmodeled_op",
+            help="if it acts like an op that heirlog knows, pass a row of op_semantics for it with --rules",
+        )
+        for op in findings.unmodeled
+        if first[op.name] is op
+    ]

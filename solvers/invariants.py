@@ -1,0 +1,35 @@
+"""Grounding invariants.lp, which says what must hold of degrees, levels and secret types."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from heirlog.solvers.grounding import model_text
+
+RELATIONS = (
+    *("op", "operand", "result", "region", "argument", "secret_type", "integer_property"),
+    *("declared_level", "declared_degree", "accepts_quadratic"),
+    *("secret", "secret_control", "ciphertext_op", "opaque_op", "unmodeled_op", "idle_management"),
+    *("forwards", "flows", "back_edge", "controls", "called_body", "function_return"),
+    *("region_kind", "region_receiver", "nested_block", "opaque_block"),
+)
+
+
+def solve(
+    relations: Iterable[str],
+    promised: Iterable[tuple[int, int, int, int]],
+    *,
+    max_degree: int,
+    mixed_degree: bool,
+    ordered_subtraction: bool,
+    export_equations: bool,
+) -> str:
+    """The shown atoms. `relations` are pieces of a clingo program that defines `RELATIONS`."""
+    flags = {
+        f"max_degree({max_degree})": True,
+        "mixed_degree": mixed_degree,
+        "ordered_subtraction": ordered_subtraction,
+        "export_equations": export_equations,
+    }
+    facts = [*(flag for flag, holds in flags.items() if holds), *(f"promised{row}" for row in promised)]
+    invariants = Path(__file__).with_suffix(".lp").read_text(encoding="utf-8")
+    return model_text([*relations, "".join(f"{fact}.\n" for fact in facts), invariants])
