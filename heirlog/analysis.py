@@ -65,4 +65,4 @@ class Analysis:
 
     def mapping(self, name: str) -> dict[Any, Any]:
         """A relation of two columns, whose first determines its second."""
-        return {key: value for key, value in self.rows(name)}
+        return dict(self.rows(name))

@@ -46,7 +46,8 @@ def names(context: click.Context, parameter: click.Parameter, text: str | None) 
 
 
 def _bit_sizes(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, ...]:
-    return tuple(click.IntRange(2, 64).convert(size, parameter, context) for size in text.split(",")) if text else ()
+    sizes: list[Any] = text.split(",") if text else []
+    return tuple(click.IntRange(2, 64).convert(size, parameter, context) for size in sizes)
 
 
 analysis_options = together(

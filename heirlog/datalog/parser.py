@@ -32,8 +32,10 @@ _TOKEN = re.compile(
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _COMPARISONS = ("=", "!=", "<", "<=", ">", ">=")
 _AGGREGATES = ("count", "min", "max", "sum")
-_RESERVED = frozenset(
-    ["as", "autoinc", "band", "bnot", "bor", "brie", "bshl", "bshr", "bshru", "btree", "bxor", "cat", "contains", "count", "eqrel", "false", "inline", "input", "land", "lnot", "lor", "lxor", "magic", "match", "max", "mean", "min", "nil", "ord", "output", "overridable", "printsize", "range", "strlen", "substr", "sum", "to_float", "to_number", "to_string", "to_unsigned", "true"]
+_RESERVED = re.compile(
+    "as|autoinc|band|bnot|bor|brie|bshl|bshr|bshru|btree|bxor|cat|contains|count|eqrel|false|inline|input|land|lnot|lor"
+    "|lxor|magic|match|max|mean|min|nil|ord|output|overridable|printsize|range|strlen|substr|sum|to_float|to_number"
+    "|to_string|to_unsigned|true"
 )
 _SHIPPED = ("heirlog.dl", "schema.dl")
 _MAX_CLAUSE_TOKENS = 600
@@ -105,7 +107,7 @@ class _Parser:
         return token
 
     def name(self) -> str:
-        if not _IDENTIFIER.fullmatch(self.peek()) or self.peek() in _RESERVED:
+        if not _IDENTIFIER.fullmatch(self.peek()) or _RESERVED.fullmatch(self.peek()):
             raise self.unexpected("a name")
         return self.expect(self.peek())
 

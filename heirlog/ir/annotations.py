@@ -98,7 +98,7 @@ def annotate(op: Op, annotations: Mapping[Value, Mgmt]) -> None:
 
     def update(side: Side, values: Sequence[Value | None]) -> None:
         old = slots(op, side)
-        new = [written(d, annotations[v]) if v in annotations else d for d, v in zip(old, values, strict=False)]
+        new = [written(d, annotations[v]) if v and v in annotations else d for d, v in zip(old, values, strict=False)]
         if new != old[: len(new)]:
             set_slots(op, side, new)
 

@@ -213,7 +213,7 @@ class AffineFor(_Nested):
     def read(self, text: Input, draft: Draft) -> None:
         op = draft.op
         counter = text.new_name()
-        segments = []
+        segments: list[int] = []
         for keyword, combiner, name in (("=", "max", "lowerBoundMap"), ("to", "min", "upperBoundMap")):
             text.expect(keyword)
             text.accept(combiner)

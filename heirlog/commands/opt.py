@@ -1,0 +1,94 @@
+"""heirlog opt"""
+
+import json
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from heirlog import files
+from heirlog.commands import common
+from heirlog.commands.common import option
+from heirlog.ir.printer import print_module
+from heirlog.options import Options
+from heirlog.pipeline import PASSES, optimise
+
+
+def _passes(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[str, ...] | None:
+    names = common.names(context, parameter, text)
+    for name in names or ():
+        click.Choice(PASSES).convert(name, parameter, context)
+    return names
+
+
+def _domain(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    lower, _, upper = text.partition(",")
+    domain = click.FLOAT.convert(lower, parameter, context), click.FLOAT.convert(upper, parameter, context)
+    if not float("-inf") < domain[0] < domain[1] < float("inf"):
+        raise click.BadParameter("give two finite numbers, the lower first")
+    return domain
+
+
+optimiser_options = common.together(
+    common.analysis_options,
+    option("--objective", "What to minimise: the target's time, or relinearizations executed.", "time", "count"),
+    option("--scope", "With block, values that enter or leave a region have degree 1.", "global", "block"),
+    option("--solver", "The minimum cut, or the integer program.", "cut", "ilp"),
+    common.assumed_trips_option,
+    common.time_limit_option,
+    option("--poly-method", "How lower-poly evaluates a polynomial.", "depth", "ps", "horner"),
+)
+
+
+@click.command()
+@click.argument("file")
+@common.output_option
+@option("--passes", f"Run these, in order, or none: {', '.join(PASSES)}.", metavar="LIST", callback=_passes)
+@optimiser_options
+@common.noise_options
+@option("--precision-allowance", "Bits of CKKS precision that --order auto may spend.", type=click.FloatRange(0))
+@option("--unroll-factor", "Copies of the body per trip.  [default: unroll fully]", type=click.IntRange(1))
+@option("--distribute-through", "The region ops that distribute splits.", metavar="LIST", callback=common.names)
+@option("--degree", "Degree for approximate, where the op names none.", type=click.IntRange(0))
+@option("--domain", "Interval for approximate, where the op names none.", metavar="LOW,HIGH", callback=_domain)
+@option("--max-error", "Let approximate take the least degree with this error.", type=click.FloatRange(0, None, True))
+@option("--check/--no-check", "Check the result before writing it.")
+@click.option("--generic", is_flag=True, help="Print every op in generic form.")
+@click.option("--report", type=common.PATH, help="Write the summary here as JSON.")
+@click.option("--plot", type=common.PATH, help="Draw each polynomial, its function and its error here.")
+def command(
+    file: str, output: Path | None, generic: bool, report: Path | None, plot: Path | None, **chosen: Any
+) -> None:
+    """Optimise a program.
+
+    The default passes are lower-poly, manage, then hoist, peel and regroup where they pay, then place.
+
+    Example: heirlog opt managed.mlir -o placed.mlir --target seal
+    """
+    with common.progress() as show:
+        show("read")
+        start = time.perf_counter()
+        module = common.read_module(file)
+        read = time.perf_counter()
+        result = optimise(module, Options(**chosen), show, in_place=True)
+        show("print")
+        optimised = time.perf_counter()
+        text = print_module(result.module, generic)
+        printing = time.perf_counter() - optimised
+    seconds = {"read": round(read - start, 4), **result.report["seconds"], "print": round(printing, 4)}
+    # The report takes its place last, and only if the program was written.
+    with ExitStack() as pending:
+        if report:
+            data = json.dumps({**result.report, "seconds": seconds}, indent=2)
+            pending.enter_context(files.replacing(report)).write_text(data + "\n", encoding="utf-8")
+        if plot:
+            from heirlog.polynomials.plot import draw
+
+            draw(result.report, plot)
+        common.write_output(text, output)
+    for line in (*result.warnings, *result.summary):
+        click.echo(line, err=True)

@@ -1,0 +1,42 @@
+"""The `place` pass: choose where relinearizations and modreduces go, and put them there."""
+
+from dataclasses import dataclass
+
+from heirlog import costs
+from heirlog.passes.context import Context
+from heirlog.passes.place_model import Model
+from heirlog.passes.place_rewrite import rewrite
+from heirlog.solvers.cut import solve_cut
+from heirlog.solvers.placement import Plan
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A plan that is not applied yet, with what the program would then execute."""
+
+    model: Model
+    plan: Plan
+    tally: costs.Tally
+
+
+def solve(context: Context) -> Placement:
+    options = context.options
+    model = Model(context.analysis, options)
+    plan = solve_cut(model.problem)
+    if options.solver == "ilp" or not plan.optimal:
+        from heirlog.solvers.ilp import solve_ilp
+
+        exact = solve_ilp(model.problem, options.time_limit)
+        if exact and (exact.optimal or exact.cost < plan.cost):
+            plan = exact
+    plan.optimal &= model.exact_weights
+    return Placement(model, plan, costs.total(model.work(plan), model.executions, model.target))
+
+
+def apply(context: Context, placement: Placement) -> None:
+    for (op,) in context.analysis.rows("unmodeled_op"):
+        message = f"{op.name} touches a secret and is not modeled: it is given degree 1, and taken to return degree 1"
+        if not any(warning.message == message for warning in context.warnings):
+            context.warn(op, message, "describe it in op_semantics, and pass that file with --rules")
+    rewrite(placement.model, placement.plan)
+    context.changed()

@@ -1,0 +1,198 @@
+"""From a module's relations to the placement problem, keeping the way back to the IR."""
+
+from collections.abc import Iterator
+from math import lcm
+
+from heirlog import costs, executions
+from heirlog.analysis import Analysis
+from heirlog.costs import ASSUMED_LEVEL, Work, level_of
+from heirlog.ir.core import Block, Op, Value
+from heirlog.options import Options
+from heirlog.solvers.placement import OWED_MODREDUCE, RELINEARIZE, Ciphertext, Plan, Problem, Site, Use
+
+RELATIONS = (
+    *executions.RELATIONS,
+    *costs.RELATIONS,
+    *("quadratic_role", "forwards", "same_degree", "pinned", "receives_public", "entry_argument"),
+    *("deferrable", "opaque_block", "idle_management", "unmodeled_op"),
+)
+_LINEAR = 0
+"""The site of every op that needs degree 1, gives degree 1 and cannot be deferred."""
+_MAX_TOTAL_COST = 1 << 52
+
+
+class Model:
+    """`origins` looks through relinearizations and modreduces: a value's number, and the modreduces since."""
+
+    def __init__(self, analysis: Analysis, options: Options) -> None:
+        analysis.need(*RELATIONS)
+        self.analysis, self.options, self.target = analysis, options, analysis.target
+        self.executions = executions.count_executions(analysis, options.assumed_trips)
+        self.blocks = analysis.facts.blocks
+        self.roles: dict[Op, str] = analysis.mapping("ciphertext_op")
+        self.idle: set[Op] = analysis.members("idle_management")
+        self.values: list[Value] = []
+        self.origins: dict[Value, tuple[int, int]] = {}
+        self.operands: list[tuple[Op, int]] = []
+        self.plaintexts: list[tuple[Op, int, int]] = []
+        self.op_sites: dict[Op, int] = {}
+        self.levels: dict[Value, int] = analysis.mapping("level")
+        self.problem = Problem(sites=[Site("fixed")], max_degree=self.target.max_degree)
+        self.problem.per_degree = options.objective == "time"
+
+        self._secret: set[Value] = analysis.members("secret")
+        self._deferrable: set[Value] = analysis.members("deferrable")
+        self._quadratic_roles: set[str] = analysis.members("quadratic_role")
+        self._drops: dict[int, int] = {}
+        self._tied = self._tie_carried_values()
+        self._read_ops()
+        self.exact_weights = self._price()
+
+    def _new_site(self, site: Site) -> int:
+        if site == self.problem.sites[_LINEAR]:
+            return _LINEAR
+        self.problem.sites.append(site)
+        return len(self.problem.sites) - 1
+
+    def _tie_carried_values(self) -> dict[Value, list[Value]]:
+        """The group of each secret that receives forwarded values."""
+        groups = {value: [value] for _, _, value in self.analysis.rows("forwards") if value in self._secret}
+        for first, second in self.analysis.rows("same_degree"):
+            small, large = sorted((groups[first], groups[second]), key=len)
+            if small is not large:
+                large += small
+                groups.update(dict.fromkeys(small, large))
+        return groups
+
+    def _read_ops(self) -> None:
+        analysis, ids = self.analysis, self.analysis.facts.block_ids
+        opaque: set[Block] = analysis.members("opaque_block")
+        receivers = {(op, index): value for op, index, value in analysis.rows("forwards") if value in self._secret}
+        pinned, public = analysis.members("pinned"), analysis.members("receives_public")
+        entries = analysis.members("entry_argument")
+        tied_sites: dict[Value, int] = {}
+
+        def site_of(value: Value) -> int:
+            """The site of a value that a region op, or a call, defines."""
+            if value in self._tied and value not in tied_sites:
+                group = self._tied[value]
+                free = self.options.scope == "global" and pinned.isdisjoint(group)
+                deferrable = free and value in self._deferrable
+                site = Site("sum" if free and public.isdisjoint(group) else "fixed", deferrable=deferrable)
+                tied_sites.update(dict.fromkeys(group, self._new_site(site)))
+            if value in entries and value in analysis.facts.declared:
+                return self._new_site(Site("fixed", max(1, analysis.facts.declared[value].dimension - 1)))
+            return tied_sites.get(value, _LINEAR)
+
+        for op in analysis.facts.ops:
+            block, role = op.block, self.roles.get(op)
+            if block in opaque:
+                while block in opaque:
+                    block = block.parent.block
+                self._add_uses(op, _LINEAR, ids[block], ())
+            elif role in ("relinearize", "modreduce") and len(op.operands) == len(op.results) == 1:
+                number, drops = self.origins[op.operands[0]]
+                self.origins[op.results[0]] = number, drops + (role == "modreduce")
+            elif role:
+                self._read_ciphertext_op(op, role, ids[block])
+            else:
+                for index, value in enumerate(op.operands):
+                    site = site_of(receivers[op, index]) if (op, index) in receivers else _LINEAR
+                    if value in self.origins:
+                        self._add_use(op, index, site, ids[block], self.problem.sites[site].rule == "sum")
+                    elif self.problem.sites[site].deferrable:
+                        self.plaintexts.append((op, index, site))
+                for value in (*op.results, *(v for region in op.regions if region not in opaque for v in region.args)):
+                    if value in self._secret:
+                        self._add_value(value, site_of(value), ids[value.block])
+
+    def _read_ciphertext_op(self, op: Op, role: str, block: int) -> None:
+        deferrable = bool(self._deferrable and op.results) and op.results[0] in self._deferrable
+        # Deferring a rotation makes it dearer, which a count cannot see.
+        deferrable &= role != "rotate" or self.options.objective == "time"
+        exact: tuple[int, ...] = ()
+        if role == "mul":
+            site = self._new_site(Site("product"))
+        elif role in self._quadratic_roles:
+            site = self._new_site(Site("sum", deferrable=deferrable))
+            exact = (0,) * (role == "sub" and self.target.ordered_subtraction) if self.target.mixed_degree else (0, 1)
+        else:
+            site = self._new_site(Site("fixed", deferrable=True)) if deferrable else _LINEAR
+        self.op_sites[op] = site
+        self._add_uses(op, site, block, exact)
+        if deferrable and role == "add_plain":
+            self.plaintexts += [(op, i, site) for i, value in enumerate(op.operands) if value not in self._secret]
+        for value in op.results:
+            if value in self._secret:
+                self._add_value(value, site, block)
+
+    def _add_value(self, value: Value, site: int, block: int) -> None:
+        self.origins[value] = len(self.values), 0
+        self.values.append(value)
+        self.problem.values.append(Ciphertext(site, block, ()))
+
+    def _add_uses(self, op: Op, site: int, block: int, exact: tuple[int, ...]) -> None:
+        for index, value in enumerate(op.operands):
+            if value in self.origins:
+                self._add_use(op, index, site, block, index in exact)
+
+    def _add_use(self, op: Op, index: int, site: int, block: int, exact: bool) -> None:
+        number, drops = self.origins[op.operands[index]]
+        if drops:
+            self._drops[number] = max(drops, self._drops.get(number, 0))
+        self.problem.uses.append(Use(number, site, block, drops, exact))
+        self.operands.append((op, index))
+
+    def _price(self) -> bool:
+        """Fill in weights and costs. False if counts had to be rounded to fit the solvers' integers."""
+        problem, ids, cost = self.problem, self.analysis.facts.block_ids, self.target.cost
+        runs = [self.executions.blocks.get(block, 0) for block in self.blocks]
+        unit = lcm(*(count.denominator for count in runs))
+        problem.parents = [0, *(ids[block.parent.block] for block in self.blocks[1:])]
+        weights = [int(count * unit) for count in runs]
+        steps = sum(weights[value.block] for value in problem.values) + sum(weights[use.block] for use in problem.uses)
+        steps *= 2 + max(self._drops.values(), default=0)
+        timed = self.options.objective == "time"
+        # When counting, one relinearization outweighs all modreduces.
+        relinearization = steps + 1 if self._drops else 1
+        top = max(self.levels.values(), default=ASSUMED_LEVEL) + 1
+        dearest = max(cost(role, level, 8) for role in self.target.costs for level in range(max(top, 0) + 1))
+        excess = max(0, (steps * (dearest if timed else relinearization)).bit_length() - _MAX_TOTAL_COST.bit_length())
+        shift = excess if timed or not self._drops else (excess + 1) // 2
+        problem.weights = [-(-weight >> shift) for weight in weights]
+        relinearization = -(-relinearization >> shift)
+
+        tables: dict[tuple[int, bool, int], list[int]] = {}
+        for number, (value, (site, block, _)) in enumerate(zip(self.values, problem.values, strict=True)):
+            key = self.levels.get(value, ASSUMED_LEVEL), problem.sites[site].deferrable, self._drops.get(number, 0)
+            if key not in tables:
+                level, deferrable, drops = key
+                tables[key] = [cost("relinearize", level + deferrable) if timed else relinearization]
+                tables[key] += [
+                    max(1, cost("modreduce", level + 1 - drop)) if timed else 1 for drop in range(drops + 1)
+                ]
+            problem.values[number] = Ciphertext(site, block, tables[key])
+        for op, number in self.op_sites.items() if timed else ():
+            site, role, level = problem.sites[number], self.roles[op], level_of(op, self.roles[op], self.levels)
+            if site.deferrable or site.rule == "sum":
+                weight, high = problem.weights[ids[op.block]], level + site.deferrable
+                quadratic, deferred = cost(role, high, 2) - cost(role, high), cost(role, high) - cost(role, level)
+                problem.sites[number] = Site(
+                    site.rule, 1, site.deferrable, weight * quadratic, weight * max(0, deferred)
+                )
+        return not shift
+
+    def work(self, plan: Plan) -> Iterator[Work]:
+        """Every ciphertext op of the program that `plan` makes."""
+        for op, role in self.roles.items():
+            if op in self.op_sites:
+                site = self.op_sites[op]
+                degree = max(1, plan.degrees[site] - (role == "mul"))
+                yield Work(role, op.block, level_of(op, role, self.levels) + plan.deferred[site], degree)
+        for (number, step), blocks in plan.steps.items():
+            site, level = self.problem.values[number].site, self.levels.get(self.values[number], ASSUMED_LEVEL)
+            for block in blocks:
+                if step == RELINEARIZE:
+                    yield Work("relinearize", self.blocks[block], level + plan.deferred[site], plan.degrees[site])
+                else:
+                    yield Work("modreduce", self.blocks[block], level + 1 - (step - OWED_MODREDUCE), 1)

@@ -1,0 +1,174 @@
+"""Running passes in order, checking the result, and reporting on it."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from heirlog import costs, report
+from heirlog.datalog import engines
+from heirlog.errors import Diagnostic, HeirlogError
+from heirlog.executions import Count, Executions, count_executions
+from heirlog.ir.core import Module
+from heirlog.options import Options
+from heirlog.passes import place, place_model
+from heirlog.passes.context import Context
+
+PASSES = (
+    "approximate",
+    "lower-poly",
+    "manage",
+    "zero-trip",
+    "hoist",
+    "peel",
+    "unroll",
+    "regroup",
+    "place",
+    "distribute",
+)
+_LOWERINGS = ("approximate", "lower-poly", "manage")
+_TRIALS = (("hoist",), ("peel", "regroup"), ("regroup",))
+
+
+@dataclass(frozen=True)
+class Result:
+    """The optimised program. `report` is what `--report` writes, and `summary` what `opt` prints."""
+
+    module: Module
+    report: dict[str, Any]
+    warnings: list[Diagnostic]
+    summary: list[str]
+
+
+def optimise(
+    module: Module, options: Options, progress: Callable[[str], None] = lambda stage: None, in_place: bool = False
+) -> Result:
+    """Run the passes. With `in_place`, `module` is used up, which saves a copy."""
+    for name in options.passes or ():
+        if name not in PASSES:
+            raise HeirlogError(f"there is no pass named {name}", help=f"the passes are {', '.join(PASSES)}")
+    return _Pipeline(Context(module if in_place else module.clone(), options), progress).run()
+
+
+def _load(name: str) -> ModuleType:
+    return import_module(f"heirlog.passes.{name.replace('-', '_')}")
+
+
+class _Pipeline:
+    def __init__(self, context: Context, progress: Callable[[str], None]) -> None:
+        self.context, self.options, self.progress = context, context.options, progress
+        self.timed = self.options.objective == "time"
+        self.seconds: dict[str, float] = {}
+        self.ran: list[str] = []
+        self.proof: tuple[str, bool] | None = None
+        self.placement: place.Placement | None = None
+        self.measured: tuple[int, costs.Tally, Executions] | None = None
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        self.progress(name)
+        start = time.perf_counter()
+        yield
+        self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - start, 4)
+
+    def run(self) -> Result:
+        passes = list(self.options.passes if self.options.passes is not None else ("lower-poly", "manage"))
+        before = self.measure()[0]
+        while passes and passes[0] in _LOWERINGS:
+            self.run_pass(passes.pop(0))
+        baseline = self.baseline() if self.timed and (passes or not self.context.named) else None
+        if not self.context.named:
+            self.try_passes()
+            passes = ["place"]
+        for name in passes:
+            self.run_pass(name)
+        verdict = self.check() if self.options.check and self.proof else None
+        after, executions = self.measure()
+        context = self.context
+        data = {
+            "format": report.FORMAT,
+            "file": context.module.source.name,
+            "passes": self.ran,
+            "target": self.options.target,
+            "engine": engines.choose(self.options.engine),
+            "objective": self.options.objective,
+            "before": report.counts(before),
+            "after": report.counts(after),
+            "estimate": report.estimate(*baseline, after.microseconds) if baseline and self.proof else None,
+            "solver": self.proof and self.proof[0],
+            "optimal": bool(self.proof and self.proof[1]),
+            "check": verdict,
+            **report.assumptions(context.module, executions, self.options.assumed_trips),
+            **context.sections,
+            "warnings": list(map(str, context.warnings)),
+            "seconds": self.seconds,
+        }
+        return Result(context.module, data, context.warnings, report.summarise(data) + context.summary)
+
+    def measure(self) -> tuple[costs.Tally, Executions]:
+        """What the program executes now. It derives placement's relations too, to spare the engine a second run."""
+        if self.measured is None or self.measured[0] != self.context.revision:
+            with self.stage("analyse"):
+                analysis = self.context.analysis
+                analysis.need(*place_model.RELATIONS, *["degree"] * self.timed)
+                executions = count_executions(analysis, self.options.assumed_trips)
+                self.measured = self.context.revision, costs.tally(analysis, executions, self.timed), executions
+        return self.measured[1:]
+
+    def baseline(self) -> tuple[str, Count]:
+        """The time to beat. A program with no relinearization cannot run, so it is priced with one per product."""
+        tally, executions = self.measure()
+        if tally.counts["relinearizations"] or not tally.counts["products"]:
+            return "input", tally.microseconds
+        return "eager", costs.eager_tally(self.context.analysis, executions).microseconds
+
+    def run_pass(self, name: str) -> None:
+        revision = self.context.revision
+        with self.stage(name):
+            if name != "place":
+                _load(name).run(self.context)
+            else:
+                placement, self.placement = self.placement or place.solve(self.context), None
+                place.apply(self.context, placement)
+                self.proof = placement.plan.solver, placement.plan.optimal
+                self.measured = self.context.revision, placement.tally, placement.model.executions
+                if self.options.order != "relinearize-first":
+                    _load("order").run(self.context)
+        if self.context.revision != revision:
+            self.ran.append(name)
+
+    def try_passes(self) -> None:
+        """Keep each group of optional passes only if the program is then cheaper after placement."""
+        for names in _TRIALS:
+            with self.stage(names[0]):
+                trial = self.context.fork()
+                changed = []
+                for name in names:
+                    revision = trial.revision
+                    _load(name).run(trial)
+                    if trial.revision != revision:
+                        changed.append(name)
+                    elif not changed:
+                        break
+                if changed:
+                    self.placement = self.placement or place.solve(self.context)
+                    candidate = place.solve(trial)
+                    if self.price(candidate.tally) < self.price(self.placement.tally):
+                        self.context, self.placement = trial, candidate
+                        self.ran += changed
+
+    def price(self, tally: costs.Tally) -> tuple[Count, Count]:
+        return 0 if self.timed else tally.counts["relinearizations"], tally.microseconds
+
+    def check(self) -> str:
+        from heirlog.checks import check
+
+        with self.stage("check"):
+            verdict = check(self.context.analysis, self.options, prove=False)
+        if verdict.status == "violated":
+            causes = "\n".join(map(str, verdict.diagnostics))
+            raise HeirlogError(f"the result fails its check, so nothing was written\n{causes}")
+        return verdict.status
