@@ -14,7 +14,7 @@ RELATIONS = (
     *executions.RELATIONS,
     *costs.RELATIONS,
     *("quadratic_role", "forwards", "same_degree", "pinned", "receives_public", "entry_argument"),
-    *("deferrable", "opaque_block", "idle_management", "unmodeled_op"),
+    *("deferrable", "opaque_block", "idle_management", "decrypted_argument", "unmodeled_op"),
 )
 _LINEAR = 0
 """The site of every op that needs degree 1, gives degree 1 and cannot be deferred."""
@@ -69,7 +69,7 @@ class Model:
         opaque: set[Block] = analysis.members("opaque_block")
         receivers = {(op, index): value for op, index, value in analysis.rows("forwards") if value in self._secret}
         pinned, public = analysis.members("pinned"), analysis.members("receives_public")
-        entries = analysis.members("entry_argument")
+        entries = analysis.members("entry_argument") - analysis.members("decrypted_argument")
         tied_sites: dict[Value, int] = {}
 
         def site_of(value: Value) -> int:
