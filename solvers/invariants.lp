@@ -6,7 +6,6 @@
 %
 %   max_degree(N).  mixed_degree.  ordered_subtraction.    the target
 %   promised(Op, Index, Level, Degree).                    an annotation on an operand of a return or a call
-%   export_equations.                                      asks for the equations that Z3 is to solve
 %
 % A row of violation(Code, Op, Value, Other, Found, Expected) says that at Op, Value has Found where Expected is
 % needed, perhaps because Other has it.
@@ -177,6 +176,7 @@ start(Value, Level) :- origin(Value, Level).
 start(Value, Level) :- declared_level(Value, Level), secret(Value), not origin(Value, _), not has_candidate(Value).
 level(Value, Level) :- start(Value, Level).
 level(Value, Level - Count) :- level(Source, Level), follows(Value, Source, Count).
+open_level :- step(_, Source, _, _), not level(Source, _).
 
 % An index or an empty tensor holds no plaintext, so the level that `mgmt.init` gives it means nothing.
 hollow(Value) :- op(Op, "tensor.empty", _), result(Op, 0, Value).
@@ -259,6 +259,8 @@ violation("hidden_secret", Op, Source, Value, 0, 0) :-
 
 %%% Causes, for the values that violations name
 
+#program causes.
+
 traced(Value) :- violation(_, _, Value, _, _, _).
 traced(Other) :- violation(_, _, _, Other, _, _).
 traced(Source) :- cause(_, _, Source).
@@ -273,15 +275,17 @@ cause("level", Value, Source) :- traced(Value), follows(Value, Source, 0).
 #show carried(Op, Value) : violation(_, Op, _, Value, _, _), back(Op, _, Value).
 
 
-%%% Equations for Z3: equation(Op, Quantity, Value, Form, A, B)
+%%% Equations for Z3: those of the loops, or of the whole program if some level is left open
 
-open_level :- step(_, Source, _, _), not level(Source, _).
-looped(Block) :- export_equations, back(Op, _, _), op(Op, _, Inner), region(Loop, _, Inner), region(Loop, _, Block).
+#program equations.
+
+looped(Block) :- back(Op, _, _), op(Op, _, Inner), region(Loop, _, Inner), region(Loop, _, Block).
 looped(Inner) :- looped(Outer), nested_block(Outer, Inner).
 exported(Op) :- looped(Block), op(Op, _, Block).
 exported(Op) :- looped(Block), region(Op, _, Block).
-exported(Op) :- export_equations, open_level, op(Op, _, _).
+exported(Op) :- open_level, op(Op, _, _).
 
+% equation(Op, Quantity, Value, Form, A, B) is an Equation of induction.py.
 equation(Op, "degree", Value, "sum", A, B) :- exported(Op), binary(Op, "mul", A, B, Value).
 equation(Op, "degree", Value, "max", A, B) :-
     exported(Op), result(Op, _, Value), ciphertext_op(Op, _), combines(Value, Form, A, B), Form != "sum".
@@ -298,4 +302,4 @@ mentioned(Value) :- exported(Op), region(Op, _, Block), argument(Block, _, Value
 #show equation/6.
 #show known("degree", Value, Degree) : mentioned(Value), degree(Value, Degree).
 #show known("level", Value, Level) : mentioned(Value), level(Value, Level).
-#show carries(Op, Value) : export_equations, back(Op, _, Value).
+#show carries(Value) : back(_, _, Value).

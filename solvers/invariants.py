@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from heirlog.solvers.grounding import model_text
+import clingo
 
 RELATIONS = (
     *("op", "operand", "result", "region", "argument", "secret_type", "integer_property"),
@@ -28,8 +28,22 @@ def solve(
         f"max_degree({max_degree})": True,
         "mixed_degree": mixed_degree,
         "ordered_subtraction": ordered_subtraction,
-        "export_equations": export_equations,
     }
     facts = [*(flag for flag, holds in flags.items() if holds), *(f"promised{row}" for row in promised)]
     invariants = Path(__file__).with_suffix(".lp").read_text(encoding="utf-8")
-    return model_text([*relations, "".join(f"{fact}.\n" for fact in facts), invariants])
+    control = clingo.Control(["--warn=none"])
+    for piece in [*relations, "".join(f"{fact}.\n" for fact in facts), invariants]:
+        control.add(piece)
+    control.ground([("base", [])])
+
+    def found(predicate: str, arity: int) -> bool:
+        return next(control.symbolic_atoms.by_signature(predicate, arity), None) is not None
+
+    # Even a rule that never fires costs an index of each relation in its body, so these parts wait until needed.
+    parts = {
+        "causes": found("violation", 6),
+        "equations": export_equations and (found("back", 3) or found("open_level", 0)),
+    }
+    control.ground([(part, []) for part, needed in parts.items() if needed])
+    with control.solve(yield_=True) as models:
+        return str(next(iter(models)))

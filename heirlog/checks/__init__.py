@@ -1,5 +1,7 @@
 """Whether the degrees, levels, annotations and secret types of a program are sound."""
 
+from dataclasses import replace
+
 from heirlog.analysis import Analysis
 from heirlog.checks.findings import Findings
 from heirlog.checks.messages import Messages
@@ -14,13 +16,25 @@ def check(analysis: Analysis, options: Options, *, prove: bool = True) -> Verdic
     findings = Findings(analysis, export_equations=prove)
     messages = Messages(findings)
     errors = [messages.diagnostic(violation) for violation in findings.violations]
-    doubts = _unmodeled(findings)
+    doubts, proved = _unmodeled(findings), ""
+    if prove and findings.rows("equation"):
+        from heirlog.checks.proof import Proof
+
+        proof = Proof(findings, options.time_limit)
+        for index, violation in enumerate(findings.violations):
+            if messages.closes_loop(violation):
+                errors[index] = replace(errors[index], notes=(*errors[index].notes, *proof.core_notes(violation)))
+        if not errors and not doubts:
+            if failure := proof.failure():
+                (errors if failure.severity == "error" else doubts).append(failure)
+            elif carried := len(findings.rows("carries")):
+                proved = f"; Z3 proved {counted(carried, 'carried ciphertext')} inductive, for every trip count"
     target = f"on target {analysis.target.name}"
     if errors:
         return Verdict("violated", f"violated: {counted(len(errors), 'error')} {target}", (*errors, *doubts))
     if doubts:
-        return Verdict("unknown", f"unknown: no error found {target}, but not every op is modeled", tuple(doubts))
-    return Verdict("holds", f"holds: degrees, levels and secret types are sound {target}")
+        return Verdict("unknown", f"unknown: no error found {target}, but not all was checked", tuple(doubts))
+    return Verdict("holds", f"holds: degrees, levels and secret types are sound {target}{proved}")
 
 
 def _unmodeled(findings: Findings) -> list[Diagnostic]:
