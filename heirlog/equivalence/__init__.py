@@ -1,0 +1,100 @@
+"""Translation validation: whether a program computes what its original does, once management ops are erased."""
+
+from collections import Counter
+
+from heirlog.analysis import Analysis
+from heirlog.equivalence.budget import Budget, GaveUp, OutOfTime
+from heirlog.equivalence.execution import Control, Execution
+from heirlog.equivalence.interfaces import Interfaces
+from heirlog.equivalence.programs import Key, Program
+from heirlog.equivalence.proofs import MAX_STEPS, Doubt, Pair, Proof, by_algebra, by_structure
+from heirlog.equivalence.terms import Terms
+from heirlog.errors import Diagnostic
+from heirlog.ir.core import Module, Source
+from heirlog.options import Options
+from heirlog.verdicts import Verdict
+
+__all__ = ["check_against"]
+
+
+def check_against(module: Module, original: Module, options: Options) -> Verdict:
+    """Compare each function that the two modules share: its signature, its results and its side effects."""
+    budget = Budget(options.time_limit)
+    kinds = Analysis(Module(Source("", "")), options).mapping("op_semantics")
+    new, old = Program(module, kinds), Program(original, kinds)
+    interfaces = Interfaces(new, old, options)
+    shared = [key for key in old.functions if key in new.functions]
+    findings = [*interfaces.missing(), *filter(None, map(interfaces.difference, shared))]
+    proofs = []
+    if not findings:
+        outcomes = [
+            _compare(Pair(key, new, old, frozenset(shared), budget)) for key in shared if _is_defined(key, new, old)
+        ]
+        proofs = [outcome for outcome in outcomes if isinstance(outcome, Proof)]
+        findings = [outcome for outcome in outcomes if isinstance(outcome, Diagnostic)]
+        findings += _compare_others(new, old, budget)
+    name = original.source.name
+    if errors := sum(finding.severity == "error" for finding in findings):
+        return Verdict("violated", f"differs from {name}: {_count(errors, 'difference')} found", tuple(findings))
+    if findings:
+        return Verdict("unknown", f"not proved equal to {name}, and no difference found", tuple(findings))
+    if not proofs:
+        return Verdict("unknown", f"nothing to compare: no function with a body is shared with {name}")
+    return Verdict("holds", f"equal to {name}: {_describe(proofs)}")
+
+
+def _is_defined(key: Key, *programs: Program) -> bool:
+    return any(program.functions[key].regions[0].ops for program in programs)
+
+
+def _compare(pair: Pair) -> Proof | Diagnostic:
+    outcome: Proof | Doubt = Doubt("only one of the two files gives it a body", pair.function)
+    help = ""
+    try:
+        if _is_defined(pair.key, pair.program) and _is_defined(pair.key, pair.original):
+            for method in (by_structure, by_algebra):
+                try:
+                    outcome = method(pair)
+                except GaveUp as reason:
+                    outcome = Doubt(str(reason), pair.function)
+                if isinstance(outcome, Proof):
+                    return outcome
+    except OutOfTime:
+        outcome, help = Doubt("the time limit passed", pair.function), "raise --time-limit"
+    except RecursionError:
+        outcome = Doubt("its calls nest too deeply to follow", pair.function)
+    assert isinstance(outcome, Doubt)
+    position = pair.program.module.position(outcome.op)
+    return Diagnostic(f"@{pair.key[-1]}: {outcome.reason}", position, "warning", "unproved", help=help)
+
+
+def _compare_others(new: Program, old: Program, budget: Budget) -> list[Diagnostic]:
+    """Ops outside functions, such as globals, must be the same."""
+    if not new.others and not old.others:
+        return []
+    control = Control(Terms(), None)
+    budget.allow(MAX_STEPS)
+    try:
+        first, second = (
+            (
+                [path for path, _ in side.others],
+                Execution(side, (), control, budget).effects([op for _, op in side.others]),
+            )
+            for side in (new, old)
+        )
+        if first == second:
+            return []
+    except (GaveUp, OutOfTime, RecursionError):
+        pass
+    side = new if new.others else old
+    message = "the ops outside functions could not be proved the same in both files"
+    return [Diagnostic(message, side.module.position(side.others[0][1]), "warning", "unproved")]
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _describe(proofs: list[Proof]) -> str:
+    methods = Counter(proof.method for proof in proofs)
+    return ", ".join(f"{_count(number, 'function')} by {method}" for method, number in methods.items())
