@@ -1,0 +1,103 @@
+def test_unknown_level_use(derive):
+    rows = derive(
+        "unknown_level_use",
+        ciphertext_op=[("max", "cleartext"), ("add", "add"), ("lookup", "move"), ("extract", "move"), ("cast", "move")],
+        secret_control=["if"],
+        operand=[
+            ("lookup", 0, "%t"),
+            ("lookup", 1, "%i"),
+            ("extract", 0, "%t"),
+            ("extract", 1, "%k"),
+            ("cast", 0, "%i"),
+        ],
+        secret=["%t", "%i"],
+        value_type=[("%t", "tensor<4xi8>"), ("%i", "index"), ("%k", "index")],
+    )
+    assert rows == {"max", "if", "lookup"}
+
+
+def test_only_a_loop_that_multiplies_what_it_carries_consumes_levels(derive):
+    """`summing` carries a product in and out, and sits in `outer`, which multiplies its result."""
+    rows = derive(
+        "level_consuming_loop",
+        back_edge=[("yield1", 0, "%x"), ("yield2", 0, "%sum")],
+        secret=["%x", "%sum"],
+        argument=[("body1", 1, "%x"), ("body2", 1, "%sum")],
+        region=[("outer", 0, "body1"), ("summing", 0, "body2")],
+        result=[("summing", 0, "%total")],
+        uses_level=["%p"],
+        feeds_secret=[
+            *[("%x", "%sum"), ("%sum", "%next"), ("%next", "%sum")],
+            *[("%next", "%total"), ("%total", "%p"), ("%p", "%x")],
+        ],
+    )
+    assert rows == {"outer"}
+
+
+def test_settled_values(derive):
+    rows = derive(
+        "settled",
+        region_kind=[("generic", "generic"), ("if", "branch")],
+        called_body=[("call", "body")],
+        result=[("generic", 0, "%g"), ("if", 0, "%picked"), ("call", 0, "%c"), ("call", 1, "%public")],
+        argument=[("body", 0, "%parameter"), ("main", 0, "%input")],
+        secret=["%g", "%picked", "%c", "%parameter", "%input"],
+    )
+    assert rows == {"%g", "%c", "%parameter"}
+
+
+def test_stages(derive):
+    expected = {"%a": 0, "%p": 1, "%sum": 1, "%q": 3, "%out": 4, "%acc": 3, "%next": 3, "%wide": 3, "%zero": 0}
+    rows = derive(
+        "stage",
+        secret=list(expected),
+        uses_level=["%p", "%q"],
+        settled=["%out"],
+        receives_public=["%acc", "%zero"],
+        back_edge=[("yield", 0, "%acc"), ("yield", 1, "%zero")],
+        stage_input=[
+            *[("%a", "%p"), ("%a", "%sum"), ("%p", "%sum"), ("%sum", "%q"), ("%a", "%q"), ("%q", "%out")],
+            *[("%next", "%acc"), ("%acc", "%next"), ("%q", "%next"), ("%zero", "%zero")],
+            *[("%a", "%wide"), ("%p", "%wide"), ("%q", "%wide")],
+        ],
+    )
+    assert rows == set(expected.items())
+
+
+def test_stages_follow_only_the_first_trip_of_a_level_consuming_loop(derive):
+    rows = derive(
+        "stage_input",
+        feeds=[("growing", 0, "%x"), ("yield1", 0, "%x"), ("yield2", 0, "%sum"), ("summing", 0, "%sum")],
+        operand=[("growing", 0, "%a"), ("yield1", 0, "%p"), ("yield2", 0, "%next"), ("summing", 0, "%public")],
+        secret=["%a", "%p", "%next"],
+        level_consuming_loop=["growing"],
+        region=[("growing", 0, "body1"), ("summing", 0, "body2")],
+        argument=[("body1", 1, "%x"), ("body2", 1, "%sum")],
+        back_edge=[("yield1", 0, "%x"), ("yield2", 0, "%sum")],
+    )
+    assert rows == {("%a", "%x"), ("%next", "%sum")}
+
+
+def test_unmatched_operands(derive):
+    rows = derive(
+        "unmatched_operand",
+        feeds=[("add", 0, "%sum"), ("add", 1, "%sum"), ("mul", 0, "%q")],
+        function_return=[("body", "return")],
+        operand=[("add", 0, "%a"), ("add", 1, "%p"), ("mul", 0, "%sum"), ("return", 0, "%q"), ("return", 1, "%a")],
+        stage=[("%a", 0), ("%p", 1), ("%sum", 1), ("%q", 3)],
+        uses_level=["%p", "%q"],
+    )
+    assert rows == {("add", 0, 1), ("mul", 0, 2), ("return", 0, 4)}
+
+
+def test_shifts_and_indices_are_no_plaintexts(derive):
+    operands = [("add", 0, "%x"), ("add", 1, "%i"), ("rotate", 1, "%k"), ("insert", 1, "%k"), ("insert", 2, "%i")]
+    rows = derive(
+        "plaintext_operand",
+        operand=operands,
+        operand_stage=[(op, index, 2) for op, index, _ in operands],
+        ciphertext_op=[("add", "add_plain"), ("rotate", "rotate"), ("insert", "move")],
+        secret=["%x"],
+        value_type=[("%i", "index"), ("%k", "i32")],
+    )
+    assert rows == {("add", 1, 2), ("insert", 1, 2)}
