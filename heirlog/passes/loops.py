@@ -12,6 +12,7 @@ from heirlog.analysis import Analysis
 from heirlog.ir import annotations, attributes
 from heirlog.ir.affine import parse_affine
 from heirlog.ir.core import NO_ATTRIBUTES, Block, Module, Op, Value
+from heirlog.limits import MAX_NESTING
 from heirlog.passes.bounds import Bound, Emitter, MapBound, Number, as_map, is_combined
 
 LOOP_OPS = frozenset({"scf.for", "affine.for", "scf.while"})
@@ -59,15 +60,23 @@ class Loop:
         return self.op.operands[len(self.op.operands) - len(self.carried) :]
 
     @property
+    def written_bounds(self) -> tuple[Bound, Bound]:
+        """The lower and upper bound of a counted loop as its op has them, which is how a guard is recognised."""
+        operands = self.op.operands
+        if not self.maps:
+            return operands[0], operands[1]
+        (lower, split, high), (upper, count, low) = self.maps
+        first, last, _ = self.known
+        return (
+            MapBound(lower, operands[:split], high) if first is None or split or high != "affine.apply" else first,
+            MapBound(upper, operands[split:][:count], low) if last is None or count or low != "affine.apply" else last,
+        )
+
+    @property
     def bounds(self) -> tuple[Bound, Bound, Number]:
-        """The lower bound, upper bound and step of a counted loop."""
-        given: list[Bound] = [*self.op.operands[:3]]
-        if self.maps:
-            (lower, split, high), (upper, count, low) = self.maps
-            operands = self.op.operands
-            given = [MapBound(lower, operands[:split], high), MapBound(upper, operands[split : split + count], low)]
-        first, last, step = self.known
-        return given[0] if first is None else first, given[1] if last is None else last, step or self.op.operands[2]
+        """The lower bound, upper bound and step of a counted loop, as numbers where they are known."""
+        (lower, upper), (first, last, step) = self.written_bounds, self.known
+        return lower if first is None else first, upper if last is None else last, step or self.op.operands[2]
 
     @property
     def counts(self) -> range | None:
@@ -129,29 +138,36 @@ def _with_maps(module: Module, loop: Loop, integers: Mapping[Value, int], given:
 
 
 def rewrite_loops(module: Module, loops: Iterable[Loop], rewrite: Callable[[Loop], Replacement | None]) -> int:
-    """Replace each loop, inner ones first, unless `rewrite` declines. Returns how many were replaced."""
+    """Replace each loop, inner ones first, unless `rewrite` declines. Returns how many were replaced.
+
+    A loop stays as it is where a guard around it would nest regions deeper than the reader accepts.
+    """
     views = {loop.op: loop for loop in loops}
     mapping: dict[Value, Value] = {}
     count = 0
 
-    def visit(block: Block) -> None:
+    def visit(block: Block, depth: int) -> int:
         nonlocal count
-        ops = []
+        ops, deepest = [], depth
         for op in block.ops:
             if mapping:
                 op.operands = [mapping.get(value, value) for value in op.operands]
+            reach = depth
             for region in op.regions:
-                visit(region)
-            if op in views and (replacement := rewrite(views[op])):
+                reach = max(reach, visit(region, depth + 1))
+            if op in views and reach < MAX_NESTING and (replacement := rewrite(views[op])):
                 count += 1
+                reach += any(new.name == "scf.if" for new in replacement.ops[-1:])
                 ops += replacement.ops
                 mapping.update(zip(op.results, replacement.values, strict=True))
             else:
                 ops.append(op)
+            deepest = max(deepest, reach)
         block.set_ops(ops)
+        return deepest
 
     if views:
-        visit(module.body)
+        visit(module.body, 0)
     return count
 
 
@@ -167,11 +183,13 @@ def reads_counter(loop: Loop, dialect: str = "") -> bool:
     return any(loop.counter in op.operands and op.name.startswith(dialect) for op in loop.body.walk())
 
 
-def copy_trips(emit: Emitter, loop: Loop, counters: Iterable[Number], values: Sequence[Value]) -> Sequence[Value]:
-    """Emit one trip for each counter, starting from these carried values. `counters` is read as the trips are made."""
+def copy_trips(
+    emit: Emitter, loop: Loop, trips: Iterable[int], values: Sequence[Value], count: Callable[[int], Number] = int
+) -> Sequence[Value]:
+    """Emit trips in a row, starting from these carried values. `count` gives the counter of each, if it is read."""
     used = reads_counter(loop)
-    for counter in counters:
-        values = inline(emit, loop.body, [emit.value(counter) if used else loop.counter, *values])
+    for trip in trips:
+        values = inline(emit, loop.body, [emit.value(count(trip)) if used else loop.counter, *values])
     return values
 
 
@@ -186,8 +204,8 @@ def copy_loop(emit: Emitter, loop: Loop, bounds: tuple[Bound, Bound, Number], in
         lower, upper = as_map(bounds[0]), as_map(bounds[1])
         controls = lower.operands + upper.operands
         segments = attributes.format_integers([len(lower.operands), len(upper.operands), len(inits)], "i32")
-        copy.props = {"lowerBoundMap": lower.map, "upperBoundMap": upper.map, "step": f"{bounds[2]} : index"}
-        copy.props = {**copy.props, "operandSegmentSizes": segments}
+        maps = {"lowerBoundMap": lower.map, "upperBoundMap": upper.map}
+        copy.props = {**maps, "step": f"{bounds[2]} : index", "operandSegmentSizes": segments}
     copy.operands = [*controls, *inits]
     slots = annotations.slots(loop.op, "arg")[len(loop.op.operands) - len(inits) :]
     annotations.set_slots(copy, "arg", [*[NO_ATTRIBUTES] * len(controls), *slots])
@@ -216,6 +234,12 @@ def guard(emit: Emitter, loop: Loop, test: Value, taken: Replacement, otherwise:
     return Replacement(emit.ops, branch.results)
 
 
+def guard_counted(loop: Loop, taken: Replacement) -> Replacement:
+    """`taken` if the counted loop has a trip, and its inits otherwise."""
+    emit = loop.emitter()
+    return guard(emit, loop, emit.less(*loop.written_bounds, loop.unsigned), taken, loop.inits)
+
+
 def count_ops(block: Block) -> int:
     """The ops that one copy of `block` makes."""
     return sum(1 for _ in block.walk()) - 1
@@ -233,12 +257,13 @@ def peel_first(loop: Loop) -> Replacement | None:
     """The first trip and then a loop over the others, under a guard if there may be no trip.
 
     None for an empty loop, for one that a secret controls, and where affine ops could not use the new counter.
-    A carried value that starts public is public in the copy: `heirlog.passes.settle` corrects its management.
+    A carried value that starts public is public in the copy: `first_trips.rewrite_trips` corrects its management.
     """
     if loop.secret_control or (loop.counts is not None and not loop.counts):
         return None
-    outer, inner = loop.emitter(), loop.emitter()
+    inner = loop.emitter()
     if not loop.counted:
+        outer = loop.emitter()
         test, *passed = inline(outer, loop.op.regions[0], loop.inits)
         rest = loop.op.clone({})
         rest.operands = inline(inner, loop.body, passed)
@@ -249,12 +274,12 @@ def peel_first(loop: Loop) -> Replacement | None:
     if name is None:
         return None
     first = inner.number(lower)
-    values = copy_trips(inner, loop, [first], loop.inits)
+    values = copy_trips(inner, loop, [0], loop.inits, lambda _: first)
     if loop.counts is None or loop.counts[1:]:
         values = copy_loop(inner, loop, (_second_count(inner, loop, first, name), upper, step), values, name).results
     if loop.entered:
         return Replacement(inner.ops, values)
-    return guard(outer, loop, outer.less(lower, upper, loop.unsigned), Replacement(inner.ops, values), loop.inits)
+    return guard_counted(loop, Replacement(inner.ops, values))
 
 
 def _second_count(emit: Emitter, loop: Loop, first: Number, name: str) -> Number:

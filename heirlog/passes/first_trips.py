@@ -1,0 +1,99 @@
+"""Keeping management true when trips are copied out of a loop.
+
+A carried value that starts public is a ciphertext throughout the loop, but a plaintext in the copy of the first trip.
+So are the values computed from it alone, and its products with a ciphertext have degree 1.
+"""
+
+from collections.abc import Callable, Sequence
+
+from heirlog.ir import annotations
+from heirlog.ir.core import Op, Value
+from heirlog.passes.context import Context
+from heirlog.passes.loops import Loop, Replacement, rewrite_loops
+
+RELATIONS = ("starts_public", "secret")
+
+
+def rewrite_trips(context: Context, loops: Sequence[Loop], rewrite: Callable[[Loop], Replacement | None]) -> int:
+    """`rewrite_loops` for a rewrite that copies trips. It also corrects management, and calls `changed`."""
+    analysis = context.analysis
+    analysis.need(*RELATIONS)
+    late = analysis.members("starts_public")
+    exposes = any(loop.op in late for loop in loops)
+    public = set(analysis.facts.values) - analysis.members("secret") if exposes else set()
+    was_sound = exposes and context.named and "place" not in (context.options.passes or ()) and _is_sound(context)
+    count = rewrite_loops(context.module, loops, rewrite)
+    if count:
+        context.changed()
+    if count and exposes and any(op.name.startswith("mgmt.") or op.attrs for op in context.module.walk()):
+        _correct(context, public)
+    if count and was_sound and not _is_sound(context):
+        from heirlog.passes import place
+
+        place.apply(context, place.solve(context))
+        context.summary.append("a copied trip changed the degree of a product, so relinearizations were placed anew")
+    return count
+
+
+def _is_sound(context: Context) -> bool:
+    from heirlog.checks import check
+
+    return check(context.analysis, context.options, prove=False).status != "violated"
+
+
+def _correct(context: Context, always_public: set[Value]) -> None:
+    """Drop the management of new plaintexts, give them to ciphertext ops through `mgmt.init`, and restate degrees."""
+    analysis = context.analysis
+    declared = analysis.facts.declared
+    analysis.need("manages_public", *["secret", "degree", "plaintext_operand"] * bool(declared))
+    idle = {op for op in analysis.members("manages_public") if op.results[0] not in always_public}
+    degree = analysis.mapping("degree") if declared else {}
+    lost = {
+        value: mgmt._replace(dimension=2)
+        for value, mgmt in declared.items()
+        if value not in degree and value not in always_public and value.op.name not in ("mgmt.init", "func.func")
+    }
+    restated = {
+        value: mgmt._replace(dimension=degree[value] + 1)
+        for value, mgmt in declared.items()
+        if degree.get(value, mgmt.dimension - 1) != mgmt.dimension - 1
+    }
+    if not (idle or lost or restated):
+        return
+    for op in {value.op for value in restated}:
+        annotations.annotate(op, {value: restated.get(value, mgmt) for value, mgmt in annotations.declared(op)})
+    for op in {value.op for value in lost}:
+        _erase(op, lost)
+
+    plaintexts = set(analysis.rows("plaintext_operand")) if lost else set()
+    source: dict[Value, Value] = {}
+    for op in analysis.facts.ops:
+        if op in idle:
+            source[op.results[0]] = source.get(op.operands[0], op.operands[0])
+    for block in analysis.facts.blocks:
+        ops = []
+        for op in block.ops:
+            for index, value in enumerate(op.operands):
+                op.operands[index] = source.get(value, value)
+                if value in lost and (op, index) in plaintexts:
+                    attrs = annotations.written({}, lost[value])
+                    ops.append(Op("mgmt.init", [op.operands[index]], [value.type], attrs=attrs, offset=op.offset))
+                    op.operands[index] = ops[-1].results[0]
+            if op not in idle:
+                ops.append(op)
+        block.set_ops(ops)
+    context.changed()
+
+
+def _erase(op: Op, lost: dict[Value, annotations.Mgmt]) -> None:
+    """Remove the annotations of these values. One that other results share stays."""
+    if all(value in lost for value in op.results):
+        op.attrs = annotations.written(op.attrs, None)
+    carried = op.regions[0].args[op.name.endswith(".for") :] if op.regions else []
+    sides: dict[annotations.Side, list[Value]] = {"arg": carried, "res": op.results}
+    for side, values in sides.items():
+        slots = annotations.slots(op, side)
+        for index, value in enumerate(values, len(slots) - len(values)):
+            if value in lost:
+                slots[index] = annotations.written(slots[index], None)
+        annotations.set_slots(op, side, slots)

@@ -1,0 +1,143 @@
+"""The `unroll` pass: replace loops by their trips, or put `--unroll-factor` trips in each body."""
+
+from collections.abc import Callable, Sequence
+
+from heirlog.errors import HeirlogError
+from heirlog.ir.core import Value
+from heirlog.limits import MAX_UNROLLED_OPS
+from heirlog.passes import first_trips, loops
+from heirlog.passes.bounds import Bound, Emitter, MapBound, Number
+from heirlog.passes.context import Context
+from heirlog.passes.loops import Loop, Replacement
+
+Count = Callable[[Emitter, Value, int], Number]
+"""The old counter for one copy of the body, from the new counter and the number of the copy."""
+
+
+def run(context: Context) -> None:
+    factor = context.options.unroll_factor
+    if factor is not None and factor < 1:
+        raise HeirlogError("--unroll-factor must be at least 1")
+    if factor == 1:
+        return
+    unroller, total = _Unroller(), 0
+    while loops.has_loops(context.module):
+        context.analysis.need(*loops.RELATIONS, *first_trips.RELATIONS)
+        unroller.refusals.clear()
+        found = loops.find_loops(context.analysis)
+        count = first_trips.rewrite_trips(context, found, lambda loop: unroller.unroll(loop, factor))
+        total += count
+        # Unrolling a loop fully may give the loops inside it constant bounds.
+        if factor or not count:
+            break
+    for loop, reason in unroller.refusals:
+        context.warn(loop.op, f"this {loop.op.name} is not unrolled: {reason}")
+    if total:
+        context.summary.append(f"unroll: loops unrolled{f' by {factor}' if factor else ''}: {total}")
+
+
+class _Unroller:
+    def __init__(self) -> None:
+        self.budget = MAX_UNROLLED_OPS
+        self.refusals: list[tuple[Loop, str]] = []
+
+    def unroll(self, loop: Loop, factor: int | None) -> Replacement | None:
+        if reason := _obstacle(loop, factor):
+            self.refusals.append((loop, reason))
+            return None
+        if loop.counts is None:
+            copies = (factor or 0) + 1
+        else:
+            trips = _length(loop.counts)
+            copies = trips if factor is None or trips < 2 * factor else factor + trips % factor
+        growth = (copies - 1) * max(loops.count_ops(loop.body), 1)
+        if growth > self.budget:
+            self.refusals.append((loop, f"unrolling adds at most {MAX_UNROLLED_OPS} ops to a file"))
+            return None
+        self.budget -= max(growth, 0)
+        if factor is None or (loop.counts is not None and copies == _length(loop.counts)):
+            return loops.unroll_fully(loop)
+        return _unroll_computed(loop, factor) if loop.counts is None else _unroll_constant(loop, loop.counts, factor)
+
+
+def _length(counts: range) -> int:
+    """`len` fails past 63 bits."""
+    return max(0, -((counts.start - counts.stop) // counts.step))
+
+
+def _obstacle(loop: Loop, factor: int | None) -> str:
+    if not loop.counted:
+        return "it has no counter"
+    if loop.secret_control:
+        return "a secret decides how often it runs"
+    if factor is None:
+        return "its bounds are not constants; use --unroll-factor" if loop.counts is None else ""
+    if loop.counts is not None and _length(loop.counts) < 2 * factor:
+        return ""
+    if not loop.emitter().fits(factor * (loop.known[2] or 1)):
+        return f"{factor} steps do not fit in {loop.counter.type}"
+    if loops.rebounded_name(loop, *loop.bounds[:2]) is None:
+        return "it has a minimum or maximum as a bound, and affine ops use its counter"
+    return ""
+
+
+def _main_loop(
+    emit: Emitter, loop: Loop, bounds: tuple[Bound, Bound, Number], name: str, factor: int, count: Count
+) -> Sequence[Value]:
+    """Emit a loop whose body is `factor` trips of `loop`."""
+    main = loops.copy_loop(emit, loop, bounds, loop.inits, name)
+    body, inner = main.regions[0], loop.emitter()
+    counter, *carried = body.args
+    terminator = body.ops[-1]
+    terminator.operands = [*loops.copy_trips(inner, loop, range(factor), carried, lambda k: count(inner, counter, k))]
+    body.set_ops([*inner.ops, terminator])
+    return main.results
+
+
+def _stepping(name: str, step: int) -> Count:
+    def count(emit: Emitter, counter: Value, copy: int) -> Number:
+        if name == "affine.for" and copy:
+            return emit.apply("{} + {}", counter, copy * step)
+        return emit.arith("addi", counter, copy * step)
+
+    return count
+
+
+def _unroll_constant(loop: Loop, counts: range, factor: int) -> Replacement:
+    """The trips that are left over follow the loop, unrolled."""
+    emit, name = loop.emitter(), loop.op.name
+    left = counts[_length(counts) // factor * factor :]
+    bounds = counts.start, left[0] if left else counts.stop, counts.step * factor
+    values = _main_loop(emit, loop, bounds, name, factor, _stepping(name, counts.step))
+    return Replacement(emit.ops, loops.copy_trips(emit, loop, left, values))
+
+
+def _unroll_computed(loop: Loop, factor: int) -> Replacement:
+    """A second loop runs the trips that are left over."""
+    emit, (lower, upper, step) = loop.emitter(), loop.bounds
+    name = loops.rebounded_name(loop, lower, upper) or ""
+    first, last = emit.number(lower), emit.number(upper)
+    if name == "affine.for" and isinstance(step, int):
+        split = emit.apply("{0} + (({1} - {0}) floordiv {2}) * {2}", first, last, step * factor)
+        values = _main_loop(emit, loop, (lower, split, step * factor), name, factor, _stepping(name, step))
+        # An empty loop has its split below its lower bound.
+        resume = MapBound("affine_map<(d0, d1) -> (d0, d1)>", [emit.value(first), split], "affine.max")
+        return Replacement(emit.ops, loops.copy_loop(emit, loop, (resume, upper, step), values, name).results)
+
+    # Read without a sign, the span is exact, and nothing computed from it passes the upper bound.
+    span = emit.arith("subi", emit.arith("maxui" if loop.unsigned else "maxsi", first, last), first)
+    stride = emit.arith("muli", step, factor)
+    if isinstance(step, int):
+        end = emit.arith("addi", first, emit.arith("subi", span, emit.arith("remui", span, stride)))
+        values = _main_loop(emit, loop, (first, end, stride), name, factor, _stepping(name, step))
+    else:
+        # The stride may wrap round, which suits a factor but not a step, so this loop counts groups of trips.
+        groups = emit.arith("divui", emit.arith("divui", span, step), factor)
+        end = emit.arith("addi", first, emit.arith("muli", groups, stride))
+
+        def count(inner: Emitter, group: Value, copy: int) -> Number:
+            trip = inner.arith("addi", inner.arith("muli", group, factor), copy)
+            return inner.arith("addi", first, inner.arith("muli", trip, step))
+
+        values = _main_loop(emit, loop, (0, groups, 1), name, factor, count)
+    return Replacement(emit.ops, loops.copy_loop(emit, loop, (end, last, step), values, name).results)
