@@ -1,0 +1,131 @@
+"""The functions of one variable that can be approximated, with where each is undefined and where it is not smooth."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from heirlog.polynomials.arithmetic import Floats, Unfit
+from heirlog.polynomials.series import Domain
+
+Formula = Callable[[Floats], Floats]
+Line = tuple[float, float]
+"""A slope and an intercept."""
+_MAX_STEPS = 64
+
+
+@dataclass(frozen=True)
+class Function:
+    """Two functions are equal if their names and parameters are.
+
+    It is defined where its formula is finite at both ends of an interval with no pole in it. Its poles and kinks
+    repeat every `period`, if that is not 0. A kink is a corner, a jump or a vertical tangent.
+    """
+
+    name: str
+    formula: Formula = field(compare=False)
+    parameters: tuple[object, ...] = ()
+    poles: tuple[float, ...] = ()
+    kinks: tuple[float, ...] = ()
+    period: float = 0.0
+    needs: str = ""
+
+    def __call__(self, x: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.asarray(self.formula(x), dtype=np.float64)
+
+    def _within(self, points: tuple[float, ...], domain: Domain) -> list[float]:
+        lower, upper = domain
+        if self.period:
+            firsts = [point + self.period * math.ceil((lower - point) / self.period) for point in points]
+            points = tuple(first + self.period * step for first in firsts for step in range(_MAX_STEPS))
+        return [point for point in points if lower <= point <= upper]
+
+    def corners(self, domain: Domain) -> Floats:
+        return np.array(self._within(self.kinks, domain))
+
+    def jumps(self, domain: Domain) -> bool:
+        corners = self.corners(domain)
+        left, right = (self(np.clip(np.nextafter(corners, side), *domain)) for side in (-np.inf, np.inf))
+        return not np.allclose(left, right, rtol=1e-6, atol=1e-9)
+
+    def require_defined(self, domain: Domain) -> None:
+        ends = [end for end in domain if self.needs and not np.isfinite(self(np.array(end)))]
+        if faults := ends or self._within(self.poles, domain):
+            message = f"{self.name} is undefined at {faults[0]:g}, in the interval [{domain[0]:g}, {domain[1]:g}]"
+            raise Unfit(message, f"give a domain with {self.needs or 'no pole in it'}")
+
+
+def _sigmoid(x: Floats) -> Floats:
+    return 1 / (1 + np.exp(-x))
+
+
+_ENTIRE: dict[str, Formula] = {
+    **{"exp": np.exp, "exp2": np.exp2, "expm1": np.expm1, "sin": np.sin, "cos": np.cos, "atan": np.arctan},
+    **{"sinh": np.sinh, "cosh": np.cosh, "tanh": np.tanh, "asinh": np.arcsinh},
+    **{"erf": np.vectorize(math.erf, otypes=[float]), "erfc": np.vectorize(math.erfc, otypes=[float])},
+}
+_PARTIAL: dict[str, tuple[Formula, str]] = {
+    "log": (np.log, "x > 0"),
+    "log2": (np.log2, "x > 0"),
+    "log10": (np.log10, "x > 0"),
+    "log1p": (np.log1p, "x > -1"),
+    "sqrt": (np.sqrt, "x >= 0"),
+    "rsqrt": (lambda x: 1 / np.sqrt(x), "x > 0"),
+    "asin": (np.arcsin, "-1 <= x <= 1"),
+    "acos": (np.arccos, "-1 <= x <= 1"),
+    "acosh": (np.arccosh, "x >= 1"),
+    "atanh": (np.arctanh, "-1 < x < 1"),
+}
+_STAIRS: dict[str, Formula] = {
+    **{"floor": np.floor, "ceil": np.ceil, "trunc": np.trunc, "roundeven": np.rint},
+    "round": lambda x: np.trunc(x + np.copysign(0.5, x)),
+}
+SIGMOID = Function("sigmoid", _sigmoid)
+FALLING_SIGMOID = Function("1 - sigmoid", lambda x: _sigmoid(-x))
+UNARY = {
+    **{f"math.{name}": Function(name, formula) for name, formula in _ENTIRE.items()},
+    **{f"math.{name}": Function(name, formula, needs=needs) for name, (formula, needs) in _PARTIAL.items()},
+    **{f"math.{name}": Function(name, formula, kinks=(0.0,), period=0.5) for name, formula in _STAIRS.items()},
+    "math.tan": Function("tan", np.tan, poles=(math.pi / 2,), period=math.pi),
+    "math.absf": Function("abs", np.abs, kinks=(0.0,)),
+    "math.cbrt": Function("cbrt", np.cbrt, kinks=(0.0,)),
+    "math_ext.sign": Function("sign", np.sign, kinks=(0.0,)),
+    "math_ext.sigmoid": SIGMOID,
+}
+BINARY: dict[str, tuple[str, np.ufunc]] = {
+    **dict.fromkeys(("arith.maximumf", "arith.maxnumf"), ("max", np.maximum)),
+    **dict.fromkeys(("arith.minimumf", "arith.minnumf"), ("min", np.minimum)),
+    **dict.fromkeys(("math.powf", "math.fpowi"), ("pow", np.power)),
+    "math.atan2": ("atan2", np.arctan2),
+    "math.copysign": ("copysign", np.copysign),
+    "arith.divf": ("div", np.divide),
+}
+
+
+def with_constant(op_name: str, constant: float, first: bool) -> Function:
+    """An op of `BINARY` with a constant as its first or second operand."""
+    name, operation = BINARY[op_name]
+    formula = partial(operation, constant) if first else lambda x: operation(x, constant)
+    label = f"{name}({constant:g}, x)" if first else f"{name}(x, {constant:g})"
+    if name in ("max", "min"):
+        return Function("relu" if (name, constant) == ("max", 0) else label, formula, kinks=(constant,))
+    if name == "pow" and first:
+        if constant <= 0:
+            raise Unfit(f"{label} is undefined on part of every interval", "the base must be above 0")
+        return Function(label, formula, (constant,))
+    has_pole = name == "div" or (name == "pow" and constant < 0)
+    needs = ("x > 0" if has_pole else "x >= 0") if name == "pow" and constant % 1 else ""
+    return Function(label, formula, (constant,), poles=(0.0,) * has_pole, kinks=(0.0,), needs=needs)
+
+
+def two_lines(threshold: float, below: Line, above: Line) -> Function:
+    """One line below the threshold and another above it, as in a leaky ReLU."""
+
+    def formula(x: Floats) -> Floats:
+        return np.where(x < threshold, below[0] * x + below[1], above[0] * x + above[1])
+
+    name = "relu" if (threshold, below, above) == (0, (0, 0), (1, 0)) else f"select at {threshold:g}"
+    return Function(name, formula, (below, above), kinks=(threshold,))
