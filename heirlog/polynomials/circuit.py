@@ -147,5 +147,7 @@ class Circuit:
         for node in self.needed(result):
             kind, operands = self.steps[node]
             left, right = (values[operand] if isinstance(operand, int) else operand.number for operand in operands)
-            values[node] = reals.round(left * right if kind == "mul" else left + right if kind == "add" else left - right)
+            values[node] = reals.round(
+                left * right if kind == "mul" else left + right if kind == "add" else left - right
+            )
         return values[result]

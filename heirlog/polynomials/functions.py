@@ -55,17 +55,18 @@ class Function:
         ends = [end for end in domain if self.needs and not np.isfinite(self(np.array(end)))]
         if faults := ends or self._within(self.poles, domain):
             message = f"{self.name} is undefined at {faults[0]:g}, in the interval [{domain[0]:g}, {domain[1]:g}]"
-            raise Unfit(message, f"give a domain with {self.needs or 'no pole in it'}")
+            raise Unfit(message, f"it needs {self.needs or 'a domain with no pole'}")
 
 
 def _sigmoid(x: Floats) -> Floats:
-    return 1 / (1 + np.exp(-x))
+    return np.asarray(1 / (1 + np.exp(-x)))
 
 
 _ENTIRE: dict[str, Formula] = {
-    **{"exp": np.exp, "exp2": np.exp2, "expm1": np.expm1, "sin": np.sin, "cos": np.cos, "atan": np.arctan},
-    **{"sinh": np.sinh, "cosh": np.cosh, "tanh": np.tanh, "asinh": np.arcsinh},
-    **{"erf": np.vectorize(math.erf, otypes=[float]), "erfc": np.vectorize(math.erfc, otypes=[float])},
+    **{name: getattr(np, name) for name in ("exp", "exp2", "expm1", "sin", "cos", "sinh", "cosh", "tanh")},
+    **{name: np.vectorize(getattr(math, name), otypes=[float]) for name in ("erf", "erfc")},
+    "atan": np.arctan,
+    "asinh": np.arcsinh,
 }
 _PARTIAL: dict[str, tuple[Formula, str]] = {
     "log": (np.log, "x > 0"),
@@ -80,7 +81,10 @@ _PARTIAL: dict[str, tuple[Formula, str]] = {
     "atanh": (np.arctanh, "-1 < x < 1"),
 }
 _STAIRS: dict[str, Formula] = {
-    **{"floor": np.floor, "ceil": np.ceil, "trunc": np.trunc, "roundeven": np.rint},
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "trunc": np.trunc,
+    "roundeven": np.rint,
     "round": lambda x: np.trunc(x + np.copysign(0.5, x)),
 }
 SIGMOID = Function("sigmoid", _sigmoid)
@@ -113,9 +117,13 @@ def with_constant(op_name: str, constant: float, first: bool) -> Function:
     if name in ("max", "min"):
         return Function("relu" if (name, constant) == ("max", 0) else label, formula, kinks=(constant,))
     if name == "pow" and first:
-        if constant <= 0:
-            raise Unfit(f"{label} is undefined on part of every interval", "the base must be above 0")
-        return Function(label, formula, (constant,))
+        # Only a positive base has powers all along an interval.
+        return Function(
+            label,
+            formula if constant > 0 else lambda x: x * np.nan,
+            (constant,),
+            needs="a base above 0" * (constant <= 0),
+        )
     has_pole = name == "div" or (name == "pow" and constant < 0)
     needs = ("x > 0" if has_pole else "x >= 0") if name == "pow" and constant % 1 else ""
     return Function(label, formula, (constant,), poles=(0.0,) * has_pole, kinks=(0.0,), needs=needs)

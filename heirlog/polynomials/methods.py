@@ -101,7 +101,8 @@ def chain(powers: Powers, coefficients: Coefficients, baby: int) -> Sum:
     if degree <= baby:
         return powers.combination(coefficients)
     blocks: dict[int, Coefficients] = {}
-    top = (degree - 1) // baby  # P_baby is at hand, so the leading block may reach its degree
+    # P_baby is at hand, so the leading block may reach its degree.
+    top = degree if baby == 1 else (degree - 1) // baby
     while coefficients and top:
         blocks[top], coefficients = powers.divide(coefficients, top * baby)
         top = min(top - 1, max(coefficients, default=0) // baby)

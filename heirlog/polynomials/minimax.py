@@ -104,7 +104,9 @@ def fit_within(function: Function, domain: Domain, allowed: float, limit: int) -
     failed, degree = -1, 0
     while (best := fit(function, domain, degree)).error > allowed * (1 + 1e-9):
         if degree >= limit:
-            message = f"no degree up to {limit} brings {function.name} within {allowed:g}: the error is {best.error:.3g}"
+            message = (
+                f"no degree up to {limit} brings {function.name} within {allowed:g}: the error is {best.error:.3g}"
+            )
             raise Unfit(message, "allow a larger error, or narrow the domain")
         failed, degree = degree, min(2 * degree + 1, limit)
     while degree - failed > 1:

@@ -136,15 +136,18 @@ def read_domain(module: Module, op: Op) -> Domain | None:
     return lower, upper
 
 
-def chebyshev_op(series: Series, operand: Value, offset: int) -> Op:
-    """A `polynomial.eval` of a Chebyshev series, whose coefficients are doubles."""
-    numbers = ", ".join(_literal(float(coefficient)) for coefficient in series.coefficients)
-    props = {"polynomial": f"#polynomial<typed_chebyshev_polynomial <[{numbers}]> : {_F64_RING}>"}
-    attrs = {key: f"{_literal(end)} : f64" for key, end in zip(DOMAIN_KEYS, series.domain or (-1, 1), strict=True)}
+def evaluation(series: Series, operand: Value, offset: int) -> Op:
+    """A `polynomial.eval` of a series whose coefficients are doubles."""
+    if series.basis == "chebyshev":
+        body = f"chebyshev_polynomial <[{', '.join(map(_literal, series.coefficients))}]>"
+    else:
+        body = f"float_polynomial <{' + '.join(f'{_literal(c)} x**{k}' for k, c in series.terms)}>"
+    props = {"polynomial": f"#polynomial<typed_{body} : {_F64_RING}>"}
+    attrs = {key: f"{_literal(end)} : f64" for key, end in zip(DOMAIN_KEYS, series.domain or (), strict=False)}
     return Op("polynomial.eval", [operand], [operand.type], props, attrs, offset)
 
 
-def _literal(number: float) -> str:
+def _literal(number: float | Fraction) -> str:
     return np.format_float_scientific(float(number), trim="0")
 
 

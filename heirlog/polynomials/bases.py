@@ -1,0 +1,91 @@
+"""Equal ways to write one series, among which a lowering may choose."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial.chebyshev import cheb2poly
+
+from heirlog.polynomials.arithmetic import Integers
+from heirlog.polynomials.circuit import ONE, Circuit, X
+from heirlog.polynomials.methods import Coefficients, Family
+from heirlog.polynomials.series import Domain, Series
+
+TOLERANCE = 1e-12
+"""How much dropped terms may change a value on the domain: this, times the polynomial's size if that is below 1."""
+MAX_LOST_BITS = 10
+"""How far from 1 the basis polynomials may grow or shrink to save a level. CKKS loses as much precision."""
+_MAX_CANCELLATION = 16
+_MAX_CONVERTED_DEGREE = 32
+
+
+class Expansion(NamedTuple):
+    family: Family
+    coefficients: Coefficients
+
+
+def _effects(series: Series, domain: Domain) -> dict[int, float]:
+    """For each term, log2 of the largest value that it takes on the domain."""
+    reach = max(map(abs, domain)) if series.basis == "monomial" else 1.0
+    return {k: math.log2(abs(c.numerator)) - math.log2(c.denominator) + k * math.log2(reach) for k, c in series.terms}
+
+
+def lost_at_scale(series: Series) -> float | None:
+    """A coefficient that keeps under 10 bits at a CKKS scale of 2^40, though its term reaches 2^-20."""
+    effects = _effects(series, series.domain or (-1, 1))
+    return next((float(c) for k, c in series.terms if abs(c) < 2**-30 and effects[k] > -20), None)
+
+
+def trimmed(series: Series) -> Series:
+    """Without the terms whose combined effect on the stated domain is below the tolerance."""
+    if series.domain is None or not series.terms:
+        return series
+    effects = sorted((bits, k) for k, bits in _effects(series, series.domain).items())
+    allowance, dropped = TOLERANCE, set()
+    for effect, k in effects:
+        allowance -= 2.0 ** min(effect - min(effects[-1][0], 0), 0)
+        if allowance < 0:
+            break
+        dropped.add(k)
+    return replace(series, terms=tuple(term for term in series.terms if term[0] not in dropped))
+
+
+def expansions(series: Series, circuit: Circuit, own_only: bool) -> Iterator[Expansion]:
+    """The series in its own basis, and then in each other that is about as well conditioned."""
+    arithmetic, (scale, shift) = circuit.arithmetic, series.argument
+    own = {k: number for k, c in series.terms if (number := arithmetic.number(c))}
+    if series.basis == "monomial" or series.degree == 0:
+        yield Expansion(Family(X, None), own)
+        return
+    if isinstance(arithmetic, Integers):
+        yield Expansion(Family(circuit.node({X: int(scale), ONE: int(shift)}), 1), own)
+        return
+    # Centring comes before scaling, so that a narrow domain far from 0 loses no digits.
+    centred, radius = circuit.node({X: 1, ONE: float(shift / scale)}), float(1 / scale)
+    mapped = circuit.node({centred: float(scale)})
+    yield Expansion(Family(mapped, 1), own)
+    if own_only:
+        return
+    monomials = _monomials(series)
+    if monomials:
+        yield Expansion(Family(mapped, None), {k: float(c) for k, c in monomials.items()})
+    if circuit.depths[mapped] and abs(math.log2(radius)) * series.degree <= MAX_LOST_BITS:
+        yield Expansion(Family(centred, radius**2), {k: c / radius**k for k, c in own.items()})
+    # A monomial expansion with no rounded constant, such as that of x^4, loses nothing on any domain.
+    if monomials and mapped != centred:
+        unscaled = {k: c * scale**k for k, c in monomials.items()}
+        if abs(math.log2(radius)) * series.degree <= MAX_LOST_BITS or {*map(abs, unscaled.values())} == {1}:
+            yield Expansion(Family(centred, None), {k: float(c) for k, c in unscaled.items()})
+
+
+def _monomials(series: Series) -> dict[int, Fraction]:
+    """A Chebyshev series by powers of its argument. Empty if those terms would cancel each other."""
+    if series.degree > _MAX_CONVERTED_DEGREE:
+        return {}
+    converted = cheb2poly(np.array(series.coefficients, dtype=object))
+    if sum(map(abs, converted)) > _MAX_CANCELLATION * sum(map(abs, series.coefficients)):
+        return {}
+    return {k: Fraction(c) for k, c in enumerate(converted) if c}

@@ -1,0 +1,122 @@
+"""Recognising the ops, and the groups of ops, that compute a function of one value."""
+
+from typing import NamedTuple
+
+from heirlog.ir import attributes, types
+from heirlog.ir.constants import uniform_value
+from heirlog.ir.core import Module, Op, Value
+from heirlog.ir.forms import FLOAT_PREDICATES
+from heirlog.polynomials import functions
+from heirlog.polynomials.functions import BINARY, UNARY, Function, Line
+
+_WRAPPERS = ("tensor.splat", "mgmt.init")
+
+
+class Match(NamedTuple):
+    """`function` of `operand`, computed by `ops`, of which the first gives the result.
+
+    `mirrored` is the op among them, if any, whose operand is the negative of `operand`. `power` is the exponent if
+    the function is a whole power, which needs no fit.
+    """
+
+    function: Function
+    operand: Value
+    ops: tuple[Op, ...]
+    mirrored: Op | None = None
+    power: int | None = None
+
+
+class Patterns:
+    def __init__(self, module: Module) -> None:
+        self.module = module
+
+    def match(self, op: Op) -> Match | None:
+        if len(op.results) != 1 or not types.is_float(op.results[0].type):
+            return None
+        found = None
+        if op.name in UNARY and len(op.operands) == 1:
+            found = Match(UNARY[op.name], op.operands[0], (op,))
+        elif op.name == "arith.select" and len(op.operands) == 3:
+            found = self._select(op)
+        elif op.name in BINARY and len(op.operands) == 2:
+            found = self._sigmoid(op) or self._binary(op)
+        return found if found and found.operand.type == op.results[0].type else None
+
+    def constant(self, value: Value) -> float | None:
+        """The finite number in every element of `value`, if it is a constant."""
+        while True:
+            op = value.op
+            if op.name == "secret.generic" and value.owner is not op:
+                value = op.operands[op.regions[0].args.index(value)]
+            elif op.name in _WRAPPERS and op.operands:
+                value = op.operands[0]
+            else:
+                number = uniform_value(self.module, op)
+                return number + 0.0 if number is not None and abs(number) < 1e300 else None
+
+    def _binary(self, op: Op) -> Match | None:
+        left, right = map(self.constant, op.operands)
+        if right is not None and op.name != "arith.divf":
+            whole = BINARY[op.name][0] == "pow" and right >= 0 and right.is_integer()
+            function = functions.with_constant(op.name, right, first=False)
+            return Match(function, op.operands[0], (op,), power=int(right) if whole else None)
+        if left is not None:
+            return Match(functions.with_constant(op.name, left, first=True), op.operands[1], (op,))
+        return None
+
+    def _sigmoid(self, op: Op) -> Match | None:
+        """1 / (1 + exp(-x)), exp(x) / (1 + exp(x)), and either with the sign of x changed."""
+        if op.name != "arith.divf" or not _is(op.operands[1], "arith.addf", 2):
+            return None
+        numerator, total = op.operands[0], op.operands[1].op
+        for one, power in (total.operands, total.operands[::-1]):
+            if self.constant(one) != 1 or not _is(power, "math.exp", 1):
+                continue
+            exponent, ops = power.op.operands[0], (op, total, power.op)
+            rising = _is(numerator, "math.exp", 1) and numerator.op.operands[0] is exponent
+            if not rising and self.constant(numerator) != 1:
+                return None
+            for x in exponent.op.operands if not rising else ():
+                if self._line(exponent, x) == (-1, 0):
+                    return Match(functions.SIGMOID, x, (*ops, exponent.op), mirrored=power.op)
+            if rising:
+                return Match(functions.SIGMOID, exponent, (*ops, numerator.op))
+            return Match(functions.FALLING_SIGMOID, exponent, ops)
+        return None
+
+    def _select(self, op: Op) -> Match | None:
+        """A choice between two lines in x, by comparing x with a constant."""
+        if not _is(op.operands[0], "arith.cmpf", 2):
+            return None
+        compare = op.operands[0].op
+        code = attributes.integer(compare.props.get("predicate", ""))
+        relation = dict(enumerate(FLOAT_PREDICATES)).get(code or 0, "")[1:]
+        for index, x in enumerate(compare.operands):
+            threshold = self.constant(compare.operands[1 - index])
+            below, above = (self._line(value, x) for value in op.operands[1:])
+            if threshold is None or below is None or above is None or relation not in ("gt", "ge", "lt", "le"):
+                continue
+            if (relation[0] == "g") == (index == 0):
+                below, above = above, below
+            return Match(functions.two_lines(threshold, below, above), x, (op, compare))
+        return None
+
+    def _line(self, value: Value, x: Value) -> Line | None:
+        """`value` as a line in `x`, if it is x, a constant, or one op on these."""
+        if value is x:
+            return 1, 0
+        if (constant := self.constant(value)) is not None:
+            return 0, constant
+        op = value.op
+        if _is(value, "arith.negf", 1) and op.operands[0] is x:
+            return -1, 0
+        if value.owner is not op or len(op.operands) != 2 or x not in op.operands:
+            return None
+        sign = 1 if op.operands[0] is x else -1
+        if (other := self.constant(op.operands[sign > 0])) is None:
+            return None
+        return {"arith.mulf": (other, 0), "arith.addf": (1, other), "arith.subf": (sign, -sign * other)}.get(op.name)
+
+
+def _is(value: Value, name: str, operands: int) -> bool:
+    return value.owner is value.op and value.op.name == name and len(value.op.operands) == operands

@@ -1,0 +1,66 @@
+"""What the report and the summary say of each polynomial. docs/polynomials.md lists the keys."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from heirlog.errors import Position
+from heirlog.polynomials.arithmetic import Floats
+from heirlog.polynomials.planner import Lowering
+from heirlog.polynomials.series import Series
+
+SECTION = "polynomials"
+Record = dict[str, Any]
+_PREFIX = "polynomial"
+_MAX_LINES = 12
+
+
+def record(position: Position, series: Series, type: str, method: str, lowering: Lowering, secret: bool) -> Record:
+    return {
+        "line": position.line,
+        "column": position.column,
+        "type": type,
+        "basis": series.basis,
+        "domain": series.domain and list(series.domain),
+        "method": method,
+        "secret": secret,
+        "degree": lowering.degree,
+        "depth": lowering.depth,
+        "products": lowering.products,
+        "relinearizations": lowering.relinearizations if secret else 0,
+        "max_error": lowering.error,
+    }
+
+
+def curve_size(series: Series) -> int:
+    return 257 + 8 * min(series.degree, 256)
+
+
+def curve(x: Floats, exact: Floats, errors: Floats) -> dict[str, list[float]]:
+    """Points to draw: what was asked for at each, and by how much the program's value is above it."""
+    finite = np.isfinite(exact) & np.isfinite(errors)
+    columns = {"x": x, "exact": exact, "error": errors}
+    return {name: [float(f"{number:.12g}") for number in column[finite]] for name, column in columns.items()}
+
+
+def publish(records: Sequence[Record], sections: dict[str, Any], summary: list[str]) -> None:
+    """Put `records` in the place of what an earlier pass has said."""
+    sections[SECTION] = records = sorted(records, key=lambda each: (each["line"], each["column"]))
+    summary[:] = [line for line in summary if not line.startswith(_PREFIX)]
+    summary += map(_describe, records[:_MAX_LINES])
+    if len(records) > _MAX_LINES:
+        summary.append(f"{_PREFIX}s: {len(records) - _MAX_LINES} more, which --report lists")
+
+
+def title(each: Record) -> str:
+    subject = f"{each['function']} of {each['operand']}" if "function" in each else each["basis"]
+    domain = " on [{:g}, {:g}]".format(*each["domain"]) if each["domain"] else ""
+    return f"line {each['line']}, {subject}{domain}"
+
+
+def _describe(each: Record) -> str:
+    counts = ", ".join(f"{key} {each[key]}" for key in ("degree", "depth", "products", "relinearizations"))
+    error = "not measured: no domain" if each["max_error"] is None else f"{each['max_error']:.4g}"
+    remarks = ", on a public value" * (not each["secret"]) + ", not lowered yet" * (not each["lowered"])
+    return f"{_PREFIX} at {title(each)}: {counts} once placed, largest error {error}{remarks}"
