@@ -45,7 +45,7 @@ def _correct(context: Context, always_public: set[Value]) -> None:
     """Drop the management of new plaintexts, give them to ciphertext ops through `mgmt.init`, and restate degrees."""
     analysis = context.analysis
     declared = analysis.facts.declared
-    analysis.need("manages_public", *["secret", "degree", "plaintext_operand"] * bool(declared))
+    analysis.need("manages_public", *["secret", "degree", "meets_ciphertext"] * bool(declared))
     idle = {op for op in analysis.members("manages_public") if op.results[0] not in always_public}
     degree = analysis.mapping("degree") if declared else {}
     lost = {
@@ -65,7 +65,7 @@ def _correct(context: Context, always_public: set[Value]) -> None:
     for op in {value.op for value in lost}:
         _erase(op, lost)
 
-    plaintexts = set(analysis.rows("plaintext_operand")) if lost else set()
+    plaintexts = set(analysis.rows("meets_ciphertext")) if lost else set()
     source: dict[Value, Value] = {}
     for op in analysis.facts.ops:
         if op in idle:
