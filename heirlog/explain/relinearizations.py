@@ -1,0 +1,96 @@
+"""Each relinearization: how often it runs, which products it serves, and which op forces it."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from heirlog.checks.wording import counted, name
+from heirlog.executions import Count, count_executions
+from heirlog.explain.relations import Relations, nearest_first
+from heirlog.ir.attributes import symbol_name
+from heirlog.ir.core import Op, Value
+
+_LISTED_PRODUCTS = 6
+_SEARCHED_VALUES = 4096
+
+
+def describe(relations: Relations, assumed_trips: int) -> Iterator[str]:
+    executions = count_executions(relations.analysis, assumed_trips)
+    forces = _Forces(relations)
+    ops = [op for op, role in relations.roles.items() if role == "relinearize"]
+    runs = [executions.blocks.get(op.block, 0) for op in ops]
+    for op, times in zip(ops, runs, strict=True):
+        yield f"{relations.module.position(op)}: {name(op.results[0])} relinearizes {name(op.operands[0])}"
+        yield f"  runs {_number(times)} time{'' if times == 1 else 's'}"
+        yield f"  serves {_served(relations, op.operands[0])}"
+        yield f"  {forces.describe(op.results[0])}"
+    products = sum(executions.blocks.get(op.block, 0) for op, role in relations.roles.items() if role == "mul")
+    yield (
+        f"{counted(len(ops), 'relinearization')} in the text, {_number(sum(runs))} executed, "
+        f"for {_number(products)} executed product{'' if products == 1 else 's'} of ciphertexts"
+    )
+    for loop in executions.assumed_loops:
+        yield f"{relations.module.position(loop)}: assumed {counted(assumed_trips, 'trip')} of this {loop.name}"
+    if branches := len(executions.assumed_branches):
+        yield f"assumed that each side runs half the time, in {counted(branches, 'conditional')}"
+    for function in relations.module.functions():
+        returned = [value for op in function.regions[0].ops[-1:] for value in op.operands if value in relations.secret]
+        if returned and any(value in relations.secret for value in function.regions[0].args):
+            yield f"@{symbol_name(function)} has multiplicative depth {relations.describe_depth(returned)}"
+
+
+def _number(count: Count) -> str:
+    return str(count.numerator) if count.denominator == 1 or count > 1e15 else f"{float(count):g}"
+
+
+def _served(relations: Relations, operand: Value) -> str:
+    if relations.degrees.get(operand, 1) == 1:
+        return f"no product: {name(operand)} already has degree 1"
+    behind = list(islice(nearest_first([operand], relations.high_sources), _SEARCHED_VALUES))
+    products = sorted(
+        (value for value in behind if relations.role(value) == "mul"),
+        key=relations.analysis.facts.value_ids.__getitem__,
+    )
+    if not products and len(behind) < _SEARCHED_VALUES:
+        return f"no product in this file: {name(operand)} comes from an argument of degree above 1"
+    listed = [f"{name(value)} (line {relations.line(value.op)})" for value in products[:_LISTED_PRODUCTS]]
+    listed += ["..."] * (len(products) > _LISTED_PRODUCTS)
+    return f"{'at least ' * (len(behind) == _SEARCHED_VALUES)}{counted(len(products), 'product')}: {', '.join(listed)}"
+
+
+class _Forces:
+    """For each value, the nearest op that wants it, or something that takes its degree, to be linear."""
+
+    def __init__(self, relations: Relations) -> None:
+        self.relations = relations
+        self.wants: dict[Value, tuple[Op, str, Value]] = {}
+        self.next: dict[Value, Value] = {}
+        rows: Sequence[tuple[Op, Value, str, Value]] = relations.analysis.rows("wants_linear")
+
+        def add(wanted: str) -> None:
+            for op, value, reason, other in rows:
+                if reason == wanted:
+                    self.wants.setdefault(value, (op, reason, other))
+
+        add("role")
+        if not relations.analysis.target.mixed_degree:
+            add("sum")
+        # An edge is a weaker reason than an op that refuses the value that the edge leads to.
+        refused = {value for _, value, reason, other in rows if reason == "edge" and other in self.wants}
+        rows = [row for row in rows if row[1] not in refused]
+        add("edge")
+        self.ends: dict[Value, Value] = {}
+        for value in nearest_first(self.wants, relations.degree_sources.__getitem__, self.next):
+            self.ends[value] = self.ends.get(self.next[value], value)
+
+    def describe(self, value: Value) -> str:
+        if value not in self.ends:
+            return "forced by nothing: no use needs degree 1"
+        end = self.ends[value]
+        op, reason, other = self.wants[end]
+        why = {
+            "role": f"needs {name(end)} at degree 1",
+            "sum": f"needs {name(end)} at the degree of the linear {name(other)}",
+            "edge": f"passes {name(end)} to {name(other)}, which otherwise has degree 1",
+        }[reason]
+        link = "" if end is value else f"; {name(end)} takes its degree from {name(value)}"
+        return f"forced by {op.name} (line {self.relations.line(op)}), which {why}{link}"
