@@ -1,1 +1,35 @@
-"""heirlog: an optimiser and checker for HEIR programs."""
+"""heirlog: an optimiser and checker for HEIR programs. The names in `__all__` are its public interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__all__ = [
+    "Diagnostic",
+    "HeirlogError",
+    "Module",
+    "Options",
+    "Result",
+    "Verdict",
+    "check",
+    "derive",
+    "load",
+    "optimise",
+    "parse",
+]
+
+if TYPE_CHECKING:
+    from heirlog.api import check, derive, load, optimise, parse
+    from heirlog.errors import Diagnostic, HeirlogError
+    from heirlog.ir.core import Module
+    from heirlog.options import Options
+    from heirlog.pipeline import Result
+    from heirlog.verdicts import Verdict
+else:
+
+    def __getattr__(name: str) -> object:
+        """Load the solvers only when they are asked for, so that each command starts with no more than it needs."""
+        if name not in __all__:
+            raise AttributeError(f"module 'heirlog' has no attribute '{name}'")
+        return getattr(
+            import_module("heirlog.errors" if name in ("Diagnostic", "HeirlogError") else "heirlog.api"), name
+        )

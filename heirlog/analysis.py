@@ -8,7 +8,7 @@ from heirlog.datalog.facts import Facts
 from heirlog.datalog.parser import load_program
 from heirlog.datalog.program import Row
 from heirlog.errors import HeirlogError
-from heirlog.ir.core import Module
+from heirlog.ir.core import Block, Module, Op, Value
 from heirlog.options import Options
 
 
@@ -66,3 +66,15 @@ class Analysis:
     def mapping(self, name: str) -> dict[Any, Any]:
         """A relation of two columns, whose first determines its second."""
         return dict(self.rows(name))
+
+    def named(self, name: str) -> list[Row]:
+        """The rows of a relation, in which each op, value and block takes two cells: its name and its line."""
+
+        def cells(item: Op | Value | Block | int | str) -> Row:
+            if isinstance(item, Block):
+                return f"{item.parent.name}#{item.parent.regions.index(item)}", self.module.position(item.parent).line
+            if isinstance(item, Op | Value):
+                return item.name, self.module.position(item.op if isinstance(item, Value) else item).line
+            return (item,)
+
+        return [tuple(cell for item in row for cell in cells(item)) for row in self.rows(name)]

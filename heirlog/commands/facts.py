@@ -1,0 +1,35 @@
+"""heirlog facts"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from heirlog.analysis import Analysis
+from heirlog.commands import common
+from heirlog.datalog.export import WRITERS
+from heirlog.options import Options
+
+
+@click.command()
+@click.argument("file")
+@click.option("-o", "--output", type=common.PATH, required=True, help="A folder for souffle, a file for the others.")
+@click.option("--derived", is_flag=True, help="Write the derived relations too.")
+@click.option("--format", type=click.Choice(list(WRITERS)), default="souffle", show_default=True)
+@common.analysis_options
+def command(file: str, output: Path, derived: bool, format: str, **chosen: Any) -> None:
+    """Export a program as Datalog facts.
+
+    Example: heirlog facts model.mlir -o facts && souffle -F facts -D out facts/derive.dl
+    """
+    with common.progress() as show:
+        show("read")
+        analysis = Analysis(common.read_module(file), Options(**chosen))
+        names = list(analysis.program.relations if derived else analysis.program.inputs)
+        show("derive")
+        analysis.need(*names)
+        show("write")
+        tables = {name: analysis.numbered(name) for name in names}
+        source = Path(analysis.module.source.name).name.encode(errors="replace").decode()
+        WRITERS[format](output, analysis.program, tables, source)
+    click.echo(f"{output}: {len(tables)} relations, {sum(map(len, tables.values()))} rows", err=True)

@@ -1,0 +1,16 @@
+"""The reference of relations, made from the rules' doc comments."""
+
+from itertools import groupby
+from pathlib import Path
+
+from heirlog.datalog.program import Program
+
+
+def reference(program: Program) -> str:
+    lines = ["# Relation reference", "", "This page is the output of `heirlog query --list`."]
+    for file, relations in groupby(program.relations.values(), lambda relation: Path(relation.position.file).name):
+        lines += ["", f"## {file}", ""]
+        for relation in relations:
+            columns = ", ".join(map("{}: {}".format, relation.columns, relation.types))
+            lines.append(f"- `{relation.name}({columns})`  \n  {relation.doc}".rstrip())
+    return "\n".join(lines) + "\n"
