@@ -11,7 +11,7 @@ from heirlog.ir import attributes, constants, types
 from heirlog.ir.affine import Affine, parse_affine
 from heirlog.ir.core import Block, Op, Value
 
-RELATIONS = ("secret", "trip_count", "region_kind", "called_body")
+RELATIONS = ("secret", "trip_count", "region_kind", "called_body", "guards_loop")
 Count = int | Fraction
 _STEP_BUDGET = 200_000
 _ARITHMETIC: dict[str, Callable[..., int]] = {
@@ -62,7 +62,8 @@ class _Walker:
         self.assumed_trips = assumed_trips
         self.kinds: dict[Op, str] = analysis.mapping("region_kind")
         self.trips: dict[Op, int] = analysis.mapping("trip_count")
-        self.bodies: dict[Op, Block] = analysis.mapping("called_body")
+        self.bodies: dict[Op, Block] = analysis.mapping("called_body", "guards_loop")
+        self.guards: set[Op] = analysis.members("guards_loop")
         self.known: dict[Value, int | None] = {}
         self.found = Executions()
         self.calls: dict[Block, Count] = defaultdict(int)
@@ -135,6 +136,9 @@ class _Walker:
             case "branch":
                 if (test := self.test(op)) is not None:
                     return self.block(op.regions[not test], (), runs)
+                if op in self.guards:  # a loop that is assumed to run has its guard taken
+                    self.block(op.regions[0], (), runs)
+                    return ()
                 self.found.assumed_branches[op] = None
                 runs = Fraction(runs, 2)
         for region in op.regions:

@@ -132,7 +132,7 @@ def _price_step(
         network.arc(pending, FALSE if FALSE in choices else min(choices), cost * problem.weights[home])
         return
     unmade: dict[int, int] = {}
-    for block in sorted({above for block in skips for above in problem.path(home, block)}):
+    for block in sorted({above for used in skips for above in problem.path(home, used)}):
         unmade[block] = network.choice()
         before = pending if block == home else unmade[problem.parents[block]]
         network.arc(before, unmade[block], cost * problem.weights[block])

@@ -44,8 +44,16 @@ def test_arithmetic_negation_and_aggregates(load, engine):
         Out("bound", c) :- pair(1, b), c = b + 1."""
     )
     assert dict(engines.derive(engine, program, {}, ["Out"])["Out"]) == {
-        "count": 3, "sum": 10, "least": -7, "empty count": 0, "grouped": 10,
-        "quotient": -3, "remainder": -1, "min": -21, "last": 3, "bound": 6,
+        "count": 3,
+        "sum": 10,
+        "least": -7,
+        "empty count": 0,
+        "grouped": 10,
+        "quotient": -3,
+        "remainder": -1,
+        "min": -21,
+        "last": 3,
+        "bound": 6,
     }
 
 
@@ -84,7 +92,8 @@ def test_includes_are_read_once(load, tmp_path):
         (".decl real(a: float)", "found 'float'"),
         (".input nothing", "exports no such relation"),
         ('.include "absent.dl"', "there is no file"),
-        ("nothing(" + "(" * 5000 + "1", "longer than the limit"),
+        ("nothing(" + "(" * 5000 + "1", "deeper than the limit"),
+        ("nothing(" + "1+" * 5000 + "1", "longer than the limit"),
     ],
 )
 def test_what_is_outside_the_subset_is_named_with_its_line(load, clause, cause):

@@ -86,7 +86,7 @@ def test_random_programs_keep_their_results(seed):
         before, after = (run(parse(program), arguments=arguments) for program in (text, output))
         assert after.results[0].tolist() == before.results[0].tolist()
     if not result.report["assumed_trip_counts"] and not result.report["assumed_branches"]:
-        assert after.counts["relinearizations"] == result.report["after"]["relinearizations"]
+        assert after.counts["relinearize"] == result.report["after"]["relinearizations"]
 
 
 def test_an_optimal_program_is_printed_as_it_came():

@@ -38,7 +38,8 @@ _RESERVED = re.compile(
     "|to_string|to_unsigned|true"
 )
 _SHIPPED = ("heirlog.dl", "schema.dl")
-_MAX_CLAUSE_TOKENS = 600
+_MAX_CLAUSE_TOKENS = 300
+_MAX_BRACKETS = 20
 
 
 @cache
@@ -220,6 +221,9 @@ class _Parser:
 
     def factor(self) -> Term:
         token = self.peek()
+        opened = self.tokens[self.start : self.index] if token == "(" else []
+        if opened.count("(") - opened.count(")") > _MAX_BRACKETS:
+            raise HeirlogError(f"brackets nest deeper than the limit of {_MAX_BRACKETS}", self.position())
         if self.accept("-"):
             negated = self.factor()
             return -negated if isinstance(negated, int) else Call("-", (0, negated))

@@ -46,8 +46,7 @@ def _source(program: Program, facts: Mapping[str, Sequence[Row]], wanted: Sequen
 
 
 def _read(path: Path, types: Sequence[str]) -> list[Row]:
+    # Besides doubling a quote, Soufflé puts a backslash before it.
+    readers = [int if type == "number" else lambda cell: cell.replace('\\"', '"') for type in types]
     with path.open(encoding="utf-8", newline="") as file:
-        return [
-            tuple([int(cell) if type == "number" else cell for cell, type in zip(row, types, strict=False)])
-            for row in csv.reader(file)
-        ]
+        return [tuple([read(cell) for read, cell in zip(readers, row, strict=False)]) for row in csv.reader(file)]

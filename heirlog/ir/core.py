@@ -19,6 +19,7 @@ from heirlog.limits import MAX_ALIAS_CHARACTERS
 Attributes = Mapping[str, str]
 NO_ATTRIBUTES: Attributes = MappingProxyType({})
 NOWHERE = -1
+_COST_OF_ONE_ALIAS = 4096
 STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
 _ALIAS_OR_STRING = re.compile(rf"{STRING}|[#!][\w$.-]+(?![\w$.<-])")
 
@@ -213,7 +214,7 @@ class Module:
             definition = self.aliases.get(match[0])
             if definition is None:
                 return match[0]
-            budget -= len(definition) + 64
+            budget -= len(definition) + _COST_OF_ONE_ALIAS
             if budget < 0:
                 raise HeirlogError(f"alias {match[0]} expands past the limit", Position(self.source.name))
             return definition

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from heirlog.ir import region_syntax as regions
 from heirlog.ir import types
 from heirlog.ir.core import Op, Value
+from heirlog.ir.scanner import Scanner
 from heirlog.ir.scopes import Input, Output
 from heirlog.ir.syntax import (
     AffineOperands,
@@ -49,20 +50,22 @@ SLICE = MixedLists("static_offsets", "static_sizes", "static_strides")
 ALL = slice(None)
 
 
+def constant_type(text: Input, value: str, offset: int) -> str:
+    value = text.module.resolve(value) if value.startswith("#") else value
+    if value in ("true", "false"):
+        return "i1"
+    if ":" in value:
+        return text.read_inside(value.rpartition(":")[2], Scanner.type, offset)
+    return "f64" if "." in value else "i64"
+
+
 class _Constant(Piece):
     properties = needs = ("value",)
     results = 1
 
     def read(self, text: Input, draft: Draft) -> None:
-        value = draft.props["value"] = text.attribute()
-        resolved = text.module.resolve(value) if value[0] == "#" else value
-        if resolved in ("true", "false"):
-            type = "i1"
-        elif ":" in resolved:
-            type = text.type_of(resolved.rpartition(":")[2], draft.op.offset)
-        else:
-            type = "f64" if "." in resolved else "i64"
-        draft.op.results = [Value(type, draft.op)]
+        draft.props["value"] = text.attribute()
+        draft.op.results = [Value(constant_type(text, draft.props["value"], draft.op.offset), draft.op)]
 
     def write(self, out: Output, draft: Draft) -> str:
         return " " + draft.props["value"]

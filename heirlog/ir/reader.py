@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from heirlog.errors import HeirlogError
 from heirlog.ir import attributes, types
 from heirlog.ir.core import NO_ATTRIBUTES, STRING, Block, Module, Op, Source, Value
-from heirlog.ir.forms import DEFAULT_PROPERTIES, ELEMENTWISE, FORMS
-from heirlog.ir.scanner import INTEGER, NAME, QUOTED, WORD
+from heirlog.ir.forms import DEFAULT_PROPERTIES, ELEMENTWISE, FORMS, constant_type
+from heirlog.ir.scanner import INTEGER, NAME, QUOTED, WORD, Scanner
 from heirlog.ir.scopes import Argument, Input
 from heirlog.ir.verifier import verify
 from heirlog.limits import MAX_NESTING, MAX_OPS
@@ -56,7 +56,10 @@ class _Reader(Input):
         self.expect("=")
         self.peek()
         start = self.offset
-        self.type() if name[0] == "!" else self.attribute()
+        if name[0] == "!":
+            self.module.spellings[self.type()] = name
+        else:
+            self.attribute()
         self.module.aliases[name] = self.text[start : self.offset].strip()
         if self.module.aliases[name].startswith("#mgmt.mgmt"):
             names = [alias for alias, text in self.module.aliases.items() if text.startswith("#mgmt.mgmt")]
@@ -178,12 +181,14 @@ class _Reader(Input):
         self.match_types(op.operands, arguments, op)
         op.results = [Value(type, op) for type in results]
         self._normalise(op)
+        if op.name in FORMS:
+            for name in FORMS[op.name].needs:
+                self.read_inside(op.props.get(name, "unit"), Scanner.attribute, start)
         if op.name == "func.func" and "function_type" in op.props:
-            parts = _Reader(self.module, op.props["function_type"])
-            try:
-                op.props = {**op.props, "function_type": types.function_type(*parts.signature())}
-            except HeirlogError as fault:
-                raise self.error(f"in function_type: {fault.diagnostic.message}", start) from None
+            signature = self.read_inside(op.props["function_type"], Scanner.signature, start)
+            op.props = {**op.props, "function_type": types.function_type(*signature)}
+        elif op.name == "arith.constant" and "value" in op.props:
+            self.match_types(op.results, [constant_type(self, op.props["value"], start)], op)
         return op
 
     def _normalise(self, op: Op) -> None:

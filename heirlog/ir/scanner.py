@@ -20,7 +20,7 @@ SYMBOL = re.compile(rf"@(?:{STRING}|[\w$.-]+)")
 INTEGER = re.compile(r"-?\d{1,30}\b")
 _SPACE = re.compile(r"\s*")
 _TYPE = re.compile(
-    r"![\w$.-]+|(?:[su]?i\d+|b?f\d+\w*|tf32|index|none)\b|(?:tensor|memref|vector|complex|tuple)\s*(?=<)"
+    r"![\w$.-]+|(?:[su]?i\d+|b?f\d+(?:E\dM\d[A-Z1]*)?|tf32|index|none)\b|(?:tensor|memref|vector|complex|tuple)\s*(?=<)"
 )
 _ATOM = re.compile(rf"{STRING}|[-+]?\d[\w.]*(?:(?<=[eE])[-+]\d+)?|[#!@]?[\w$.-]+")
 _TYPE_SPACE = re.compile(rf"({STRING}|(?<=\w) (?=\w))|\s*(,)\s*|\s+")
@@ -123,10 +123,17 @@ class Scanner:
             self.known_types[spelling] = self._canonical(spelling, start)
         return self.known_types[spelling]
 
-    def type_of(self, spelling: str, offset: int) -> str:
-        """The canonical form of a type that is spelled inside an attribute."""
-        spelling = spelling.strip()
-        return self.known_types.get(spelling) or self._canonical(spelling, offset)
+    def read_inside(self, text: str, read: Callable[["Scanner"], T], offset: int) -> T:
+        """Read the whole of `text`, a part of the op at `offset`."""
+        inner = Scanner(self.module, text)
+        inner.known_types = self.known_types
+        try:
+            found = read(inner)
+            if inner.peek():
+                raise inner.unexpected("nothing more")
+        except HeirlogError as fault:
+            raise self.error(fault.diagnostic.message, offset) from None
+        return found
 
     def _canonical(self, spelling: str, start: int) -> str:
         text = self.module.resolve(spelling)
