@@ -93,7 +93,7 @@ def test_unmatched_operands(derive):
 def test_shifts_and_indices_are_no_plaintexts(derive):
     operands = [("add", 0, "%x"), ("add", 1, "%i"), ("rotate", 1, "%k"), ("insert", 1, "%k"), ("insert", 2, "%i")]
     rows = derive(
-        "plaintext_operand",
+        "encoded_operand",
         operand=operands,
         operand_stage=[(op, index, 2) for op, index, _ in operands],
         ciphertext_op=[("add", "add_plain"), ("rotate", "rotate"), ("insert", "move")],

@@ -11,7 +11,7 @@ from heirlog.passes.specialise import Specialiser
 
 MAX_DEPTH = 1000
 _LEVEL_OPS = {f"mgmt.{name}" for name in ("modreduce", "level_reduce", "level_reduce_min", "adjust_scale", "bootstrap")}
-_PLAN = ("level_consuming_loop", "stage", "degree", "unmatched_operand", "plaintext_operand")
+_PLAN = ("level_consuming_loop", "stage", "degree", "unmatched_operand", "encoded_operand")
 _BOOTSTRAP = "let HEIR place bootstraps (heir-opt --secret-insert-mgmt-ckks, or heirlog compile) and optimise that"
 
 
@@ -127,7 +127,7 @@ def _match(context: Context, scheme: str | None, stages: Mapping[Value, int]) ->
     if scheme:
         for user, index, stage in analysis.rows("unmatched_operand"):
             matcher.match(user, index, stage)
-    for user, index, stage in analysis.rows("plaintext_operand"):
+    for user, index, stage in analysis.rows("encoded_operand"):
         matcher.encode(user, index, stage)
     matcher.finish()
     return matcher
