@@ -62,7 +62,7 @@ class _Walker:
         self.assumed_trips = assumed_trips
         self.kinds: dict[Op, str] = analysis.mapping("region_kind")
         self.trips: dict[Op, int] = analysis.mapping("trip_count")
-        self.bodies: dict[Op, Block] = analysis.mapping("called_body", "guards_loop")
+        self.bodies: dict[Op, Block] = analysis.mapping("called_body")
         self.guards: set[Op] = analysis.members("guards_loop")
         self.known: dict[Value, int | None] = {}
         self.found = Executions()
