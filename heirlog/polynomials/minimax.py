@@ -52,7 +52,7 @@ class _Problem:
         """Where the error has its local maxima, found by closing in from the grid."""
         size = np.pad(np.abs(self.errors(coefficients, self.grid)), 1)
         index = np.flatnonzero((size[1:-1] >= size[:-2]) & (size[1:-1] >= size[2:]))
-        index = index[np.argsort(-size[index + 1], kind="stable")[: 2 * self.degree + 16]]
+        index = index[np.argsort(-size[index + 1], kind="stable")[: 2 * self.degree + 256]]
         left, right = self.grid[np.maximum(index - 1, 0)], self.grid[np.minimum(index + 1, len(self.grid) - 1)]
         rows = np.arange(len(index))
         for _ in range(8):
