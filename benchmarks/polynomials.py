@@ -54,7 +54,7 @@ def by_heir(text: str, method: str) -> str:
     passes = [
         f"--lower-polynomial-eval=method={method}",
         *("--wrap-generic", "--canonicalize", "--cse", "--annotate-module=backend=lattigo scheme=ckks"),
-        *("--secret-insert-mgmt-ckks=slot-number=8 level-budget=40", "--optimize-relinearization"),
+        *("--secret-insert-mgmt-ckks=min-slot-count=8 level-budget=40", "--optimize-relinearization"),
     ]
     binary = Path(package.origin).with_name("heir-opt")
     return counts(subprocess.run([binary, *passes], input=text, capture_output=True, text=True, check=True).stdout)

@@ -129,7 +129,7 @@ class _Emitter:
         return self._constants[number]
 
     def _add(self, op: Op) -> Value:
-        op.offset, op.loc = self.op.offset, self.op.loc
+        op.offset, op.loc, op.block = self.op.offset, self.op.loc, self.op.block
         self.ops.append(op)
         return op.results[0]
 
