@@ -82,6 +82,9 @@ class _Uses:
                     pending.append(op.regions[0].args[index])
                 elif index == 0 and op.name.startswith(_PASSES_ON):
                     pending += op.results
+                elif op.name == "arith.addf":
+                    # A variance has a small constant added before its root is taken.
+                    yield from (use for use in self._direct[op.results[0]] if use[0].name in _POSITIVE)
 
 
 def _draw(random: np.random.Generator, value: Value, secret: bool, uses: _Uses) -> Any:

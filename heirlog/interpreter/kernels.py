@@ -75,7 +75,7 @@ def _convolve(module: Module, op: Op, image: Array, filters: Array, shape: tuple
         literal(module, settings.get(name, "dense<1>"), f"tensor<{rank}xi64>") for name in ("strides", "dilations")
     )
     spans = [(size - 1) * dilation + 1 for size, dilation in zip(filters.shape[2:], dilations, strict=True)]
-    windows = sliding_window_view(image, spans, tuple(range(2, 2 + rank)))  # type: ignore[call-overload]
+    windows: Any = sliding_window_view(image, spans, tuple(range(2, 2 + rank)))
     places = [slice(0, size * stride, stride) for size, stride in zip(shape[-rank:], strides, strict=True)]
     taps = windows[(..., *places, *(slice(None, None, dilation) for dilation in dilations))]
     return np.asarray(np.einsum("nchwij,fcij->nfhw" if rank == 2 else "ncwi,fci->nfw", taps, filters))
