@@ -49,7 +49,7 @@ def read_parameters(module: Module, options: Options) -> Parameters | None:
 
     scheme = options.scheme_of(module) or key.partition(".")[0] or ("bgv" if options.plaintext_modulus else "")
     ring_size = options.ring_size or sum(1 << bits for bits in numbers("logN"))
-    primes = options.prime_bits or tuple(map(math.log2, numbers("Q")))
+    primes = tuple(map(float, options.prime_bits)) or tuple(map(math.log2, numbers("Q")))
     modulus = options.plaintext_modulus or sum(numbers("plaintextModulus"))
     if not (scheme and ring_size and primes and (modulus or scheme == "ckks")):
         return None
@@ -72,8 +72,8 @@ class Bounds:
         self.parameters = parameters
         self.top = len(parameters.prime_bits) - 1
         self.n, self.t = Decimal(parameters.ring_size), Decimal(parameters.plaintext_modulus)
-        self.primes = [2 ** Decimal(bits) for bits in parameters.prime_bits]
-        self._moduli = list(accumulate(self.primes, lambda product, prime: product * prime))
+        self.primes = [Decimal(2) ** Decimal(bits) for bits in parameters.prime_bits]
+        self._moduli: list[Decimal] = list(accumulate(self.primes, lambda product, prime: product * prime))
         self.alpha, self.beta = 2 * self.n.sqrt(), 4 * self.n.sqrt()
 
     def capacity(self, level: int) -> Decimal:
@@ -126,7 +126,7 @@ class Bounds:
         return self.modreduce(bounds[0], level, degree) if role == "modreduce" else UNKNOWN
 
     def absorbs_quadratic_rounding(self, level: int) -> bool:
-        """Whether this level's prime divides the square of a degree-2 rounding back down, so that it cannot compound."""
+        """Whether this level's prime divides the square of a degree-2 rounding back down, lest it compound."""
         rounding = self.rounding(2)
         return self.product(2 * rounding, 2 * rounding) / self.primes[level] <= rounding
 
@@ -143,7 +143,7 @@ class CkksBounds(Bounds):
 
     def __init__(self, parameters: Parameters) -> None:
         super().__init__(parameters)
-        self.scale = 2 ** Decimal(parameters.scale_bits)
+        self.scale = Decimal(2) ** Decimal(parameters.scale_bits)
         self._encoding = 2 * self.n.sqrt() / self.scale
 
     def capacity(self, level: int) -> Decimal:

@@ -23,16 +23,21 @@ def complete_arguments(module: Module, function: Op, given: Sequence[Any], seed:
         name = attributes.symbol_name(function)
         raise module.error(function, f"@{name} takes {len(parameters)} arguments, but {len(given)} are given")
     arguments, uses = [], _Uses(function)
-    for index, (value, slot) in enumerate(zip(parameters, annotations.slots(function, "arg"), strict=True)):
+    for index, (value, secret) in enumerate(zip(parameters, secret_arguments(function), strict=True)):
         try:
             if index < len(given) and given[index] is not None:
                 arguments.append(_convert(given[index], value.type))
             else:
-                secret = types.is_secret(value.type) or "secret.secret" in slot
                 arguments.append(_draw(np.random.default_rng([seed, index]), value, secret, uses))
         except Fault as fault:
             raise module.error(function, f"argument {index} ({value.name}: {value.type}): {fault}") from None
     return arguments
+
+
+def secret_arguments(function: Op) -> list[bool]:
+    """Which arguments the signature says are given encrypted."""
+    slots = zip(function.regions[0].args, annotations.slots(function, "arg"), strict=True)
+    return [types.is_secret(value.type) or "secret.secret" in slot for value, slot in slots]
 
 
 def _default_shape(type: str) -> tuple[int, ...]:

@@ -42,16 +42,11 @@ def _polynomial(module: Module, op: Op) -> Function:
     return lambda x: held(series.evaluate(np.asarray(x, np.float64 if types.is_float(type) else object)), type)
 
 
-def diagonal_rows(op: Op, rows: int) -> list[tuple[int, int]]:
-    """Each rotation of a `kernel.linear_transform`, with the row of its second operand that multiplies it."""
+def _linear_transform(op: Op, x: Array, diagonals: Array) -> Any:
     shifts = attributes.integers(op.props["diagonal_indices"])
     chosen = op.props.get("source_row_indices")
-    sources = attributes.integers(chosen) if chosen else range(len(shifts))
-    return [(shift, checked((rows,), (row,))[0]) for shift, row in zip(shifts, sources, strict=True)]
-
-
-def _linear_transform(op: Op, x: Array, diagonals: Array) -> Any:
-    return sum((rotated(x, shift) * diagonals[row] for shift, row in diagonal_rows(op, len(diagonals))), 0 * x)
+    pairs = zip(shifts, attributes.integers(chosen) if chosen else range(len(shifts)), strict=True)
+    return sum((rotated(x, shift) * diagonals[checked(diagonals.shape[:1], (row,))] for shift, row in pairs), 0 * x)
 
 
 def _contract(module: Module, op: Op, left: Array, right: Array, total: Array) -> Any:
