@@ -24,6 +24,12 @@ class Analysis:
         self.facts = Facts(module, self.scheme, self.target.accepts_quadratic)
         self._derived: dict[str, list[Row]] = {}
 
+    def of_clone(self, clone: Module, options: Options) -> "Analysis":
+        """The analysis of an unchanged copy of the module. Copies are numbered alike, so nothing is derived again."""
+        analysis = Analysis(clone, options)
+        analysis._derived = self._derived
+        return analysis
+
     def inputs(self, wanted: Sequence[str]) -> dict[str, list[Row]]:
         """The input relations that `wanted` are derived from."""
         return {name: self.facts.rows(name) for name in self.program.needed(wanted) if name in self.program.inputs}

@@ -113,7 +113,8 @@ class _Pipeline:
         if self.measured is None or self.measured[0] != self.context.revision:
             with self.stage("analyse"):
                 analysis = self.context.analysis
-                analysis.need(*place_model.RELATIONS, *["degree"] * self.timed)
+                regrouping = () if self.context.named else _load("regroup").RELATIONS
+                analysis.need(*place_model.RELATIONS, *regrouping, *["degree"] * self.timed)
                 executions = count_executions(analysis, self.options.assumed_trips)
                 self.measured = self.context.revision, costs.tally(analysis, executions, self.timed), executions
         return self.measured[1:]
@@ -142,8 +143,13 @@ class _Pipeline:
 
     def try_passes(self) -> None:
         """Keep each group of optional passes only if the program is then cheaper after placement."""
+        from heirlog.passes import regroup
+        from heirlog.passes.loops import has_loops
+
         for names in _TRIALS:
             with self.stage(names[0]):
+                if not (regroup.applies(self.context) if names == ("regroup",) else has_loops(self.context.module)):
+                    continue
                 trial = self.context.fork()
                 changed = []
                 for name in names:

@@ -1,15 +1,47 @@
 """Running clingo on a stratified program, which has exactly one model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import clingo
 
+from heirlog.solvers.interruptible import interruptibly
 
-def model_text(pieces: Iterable[str]) -> str:
-    """The shown atoms of the model, as one string: far faster than reading them symbol by symbol."""
-    control = clingo.Control(["--warn=none"])
-    for piece in pieces:
-        control.add(piece)
-    control.ground([("base", [])])
-    with control.solve(yield_=True) as models:
-        return str(next(iter(models)))
+
+class Table(NamedTuple):
+    """Facts of one predicate, as the text `(1,"a"),(2,"b"),`. clingo reads terms twice as fast as statements."""
+
+    predicate: str
+    arity: int
+    rows: str
+
+
+class _Tables(list[Table]):
+    def rows(self, number: clingo.Symbol) -> Sequence[clingo.Symbol]:
+        return clingo.parse_term(f"({self[number.number].rows})").arguments
+
+
+class Grounder:
+    """A program whose base part is grounded. Its other parts wait for `ground`."""
+
+    def __init__(self, pieces: Iterable[str | Table]) -> None:
+        self._control, self._tables = clingo.Control(["--warn=none"]), _Tables()
+        for piece in pieces:
+            if isinstance(piece, Table):
+                row = f"({','.join(f'X{column}' for column in range(piece.arity))})"
+                self._control.add(f"{piece.predicate}{row} :- {row} = @rows({len(self._tables)}).")
+                self._tables.append(piece)
+            else:
+                self._control.add(piece)
+        self.ground("base")
+
+    def ground(self, *parts: str) -> None:
+        interruptibly(lambda: self._control.ground([(part, []) for part in parts], self._tables))
+
+    def found(self, predicate: str, arity: int) -> bool:
+        return next(self._control.symbolic_atoms.by_signature(predicate, arity), None) is not None
+
+    def model_text(self) -> str:
+        """The shown atoms, separated by commas. One string is far faster to fetch than each symbol."""
+        with self._control.solve(yield_=True) as models:
+            return str(clingo.Function("", next(iter(models)).symbols(shown=True)))[1:-1]

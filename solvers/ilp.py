@@ -5,6 +5,7 @@ from typing import Any
 
 from ortools.sat.python import cp_model
 
+from heirlog.solvers.interruptible import interruptibly
 from heirlog.solvers.placement import OWED_MODREDUCE, RELINEARIZE, Plan, Problem, Use, realise
 
 
@@ -16,7 +17,8 @@ def solve_ilp(problem: Problem, time_limit: float) -> Plan | None:
     solver.parameters.num_workers = 1  # so that one input always gives one plan
     solver.parameters.linearization_level = 2
     solver.parameters.absolute_gap_limit = 0
-    status = solver.solve(program.model)
+    solver.parameters.catch_sigint_signal = False
+    status = interruptibly(lambda: solver.solve(program.model))
     if status not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
         return None
     degrees = [1 + sum(map(solver.boolean_value, above)) for above in program.above]

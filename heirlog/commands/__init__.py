@@ -1,7 +1,9 @@
 """The command line. Each command is the `command` of the module of its name, imported only when it is used."""
 
 import gc
+import os
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -48,4 +50,11 @@ def group() -> None:
 def main() -> None:
     # The IR is one large graph that lives until exit: looking for garbage in it would only cost time.
     gc.disable()
-    group(prog_name="heirlog")
+    try:
+        group(prog_name="heirlog")
+    except SystemExit as leaving:
+        # Leave at once: tidying that graph is slow too, and after Ctrl-C a solver may still be running.
+        with suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(int(leaving.code or 0))

@@ -17,24 +17,41 @@ from heirlog.datalog.program import (
     is_wildcard,
     variables,
 )
-from heirlog.solvers.grounding import model_text
+from heirlog.solvers.grounding import Grounder, Table
 
 _ATOM = re.compile(r'(\w+)(?:\(((?:[^()"]++|"(?:[^"\\]|\\.)*+")*+)\))?')
+_ROWS_PER_TABLE = 100_000
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 
 
 def derive(program: Program, facts: Mapping[str, Sequence[Row]], wanted: Sequence[str]) -> dict[str, list[Row]]:
     shown = "".join(f"#show {predicate(name)}/{len(program.relations[name].types)}.\n" for name in wanted)
-    atoms = read_atoms(model_text([*translate(program, facts, wanted), "#show.\n" + shown]))
+    atoms = read_atoms(Grounder([*to_clingo(program, facts, wanted), "#show.\n" + shown]).model_text())
     return {name: atoms.get(predicate(name), []) for name in wanted}
 
 
 def translate(program: Program, facts: Mapping[str, Sequence[Row]], wanted: Sequence[str]) -> list[str]:
+    """`to_clingo`, with the facts as statements."""
+    names = program.needed(wanted)
+    rules = [piece for piece in to_clingo(program, {}, wanted) if isinstance(piece, str)]
+    return [
+        *(format_facts(name, program.primitive_types(name), facts[name]) for name in names if name in facts),
+        *rules,
+    ]
+
+
+def to_clingo(program: Program, facts: Mapping[str, Sequence[Row]], wanted: Sequence[str]) -> list[str | Table]:
     """The facts, and the rules that derive `wanted` from them, as pieces of a clingo program."""
     names = program.needed(wanted, facts.keys() - program.inputs.keys())
     derived = (name for name in names if name in program.inputs or name not in facts)
     rules = "".join(translate_clause(clause) for name in derived for clause in program.clauses.get(name, ()))
-    return [*(format_facts(name, program.primitive_types(name), facts[name]) for name in names if name in facts), rules]
+    pieces: list[str | Table] = [rules]
+    for name in filter(facts.__contains__, names):
+        types, rows = program.primitive_types(name), facts[name]
+        for start in range(0, len(rows), _ROWS_PER_TABLE):
+            text = _format_rows("({}),", types, rows[start : start + _ROWS_PER_TABLE])
+            pieces.append(Table(predicate(name), len(types), text))
+    return pieces
 
 
 def read_atoms(text: str) -> dict[str, list[Row]]:
@@ -57,7 +74,11 @@ def quote(text: object) -> str:
 
 
 def format_facts(name: str, types: Sequence[str], rows: Iterable[Row]) -> str:
-    template = f"{predicate(name)}({','.join(['%s'] * len(types))}).\n"
+    return _format_rows(predicate(name) + "({}).\n", types, rows)
+
+
+def _format_rows(shape: str, types: Sequence[str], rows: Iterable[Row]) -> str:
+    template = shape.format(",".join(["%s"] * len(types)))
     if "symbol" in types:
         columns: list[Sequence[int | str]] = list(zip(*rows, strict=True))
         for index, column in enumerate(columns):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from heirlog.ir.attributes import format_dictionary
 from heirlog.ir.core import Attributes, Block, Module, Op, Value
 from heirlog.ir.scanner import DEFINITION, VALUE, Scanner
+from heirlog.ir.types import mismatch
 
 
 class Argument(NamedTuple):
@@ -53,7 +54,7 @@ class Input(Scanner, ABC):
             raise self.error(f"{op.name} lists {len(values)} values but {len(types)} types", op.offset)
         for value, type in zip(values, types, strict=True):
             if value.type != type:
-                raise self.error(f"{value.name} has type {value.type}, but {op.name} takes it as {type}", op.offset)
+                raise self.error(f"{op.name}: {mismatch(value.name, value.type, type)}", op.offset)
 
 
 class Output(ABC):

@@ -59,6 +59,14 @@ def integer_bits(type: str) -> int | None:
     return int(match[1]) if match else None
 
 
+def mismatch(name: str, found: str, expected: str) -> str:
+    """Why a value of type `found` will not do."""
+    message = f"{name or 'a value'} has type {found}, where {expected} is expected"
+    if found == secret_of(expected):
+        return f"{message}: a secret can be used only as an operand of a secret.generic, through its block argument"
+    return f"{message}: that type hides that it is secret" if expected == secret_of(found) else message
+
+
 def format_results(results: Sequence[str]) -> str:
     return results[0] if len(results) == 1 and not results[0].startswith("(") else f"({', '.join(results)})"
 

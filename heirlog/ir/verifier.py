@@ -59,7 +59,7 @@ def _same(what: str, values: Sequence[Value], expected: Sequence[str]) -> None:
         raise Malformed(f"{what}: expected {len(expected)}, found {len(values)}")
     for value, type in zip(values, expected, strict=True):
         if value.type != type:
-            raise Malformed(f"{what}: {value.name or 'one'} has type {value.type}, where {type} is expected")
+            raise Malformed(f"{what}: {types.mismatch(value.name, value.type, type)}")
 
 
 def _ends(block: Block, name: str, expected: Sequence[str]) -> None:
@@ -102,6 +102,8 @@ def _verify_form(op: Op, form: Form) -> None:
     if alike := op.operands[form.same_type]:
         _same("operands", alike, [alike[0].type] * len(alike))
     if form.result:
+        if types.is_secret(form.result(op)) and not types.is_secret(op.results[0].type):
+            _same("operands", op.operands, [types.plain_of(value.type) for value in op.operands])
         _same("results", op.results, [form.result(op)])
 
 

@@ -47,4 +47,6 @@ class Context:
     def fork(self) -> "Context":
         """An independent copy, on which to try a pass."""
         sections = dict(self.sections)
-        return Context(self.module.clone(), self.options, [*self.warnings], [*self.summary], sections, self.revision)
+        fork = Context(self.module.clone(), self.options, [*self.warnings], [*self.summary], sections, self.revision)
+        fork._analysis = self.analysis.of_clone(fork.module, self.options)
+        return fork
