@@ -42,7 +42,7 @@ class Machine:
         self._callees = callees(module)
         self._frame: dict[Value, Any] = {}
         self._prepared: dict[Block, list[_Step]] = {}
-        self._control: dict[str, Function] = {
+        self.control: dict[str, Function] = {
             "func.call": lambda op, *arguments: self._call(self._callees[op], arguments),
             "secret.generic": lambda op, *operands: self._run(op.regions[0], operands),
             "scf.if": lambda op, condition: self._run(op.regions[not condition], ()),
@@ -73,8 +73,8 @@ class Machine:
 
     def prepare(self, op: Op) -> Function:
         """The function from the operands of `op` to its result."""
-        if op.name in self._control:
-            return partial(self._control[op.name], op)
+        if op.name in self.control:
+            return partial(self.control[op.name], op)
         function = elementwise(op) or self._simple(op) or tensor_op(self.module, op) or kernel(self.module, op)
         if function is None:
             raise Fault(f"{op.name} cannot be run: heirlog does not know what it computes")
@@ -113,7 +113,7 @@ class Machine:
                 function = self.prepare(op)
             except (Fault, ArithmeticError, LookupError, ValueError) as fault:
                 function = partial(_fail, fault)
-            steps.append(_Step(op, function, op.name in self._control, list(dead)))
+            steps.append(_Step(op, function, op.name in self.control, list(dead)))
         return steps[::-1]
 
     def _run(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
