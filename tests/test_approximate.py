@@ -1,6 +1,8 @@
+import json
+
 import numpy as np
 import pytest
-from support import case, heir_opt, needs_heir
+from support import ROOT, case, cli, heir_opt, needs_heir, needs_seal
 
 from heirlog import interpreter
 from heirlog.errors import HeirlogError
@@ -203,3 +205,15 @@ def test_refusals_name_the_line(ops, options, message):
 def test_heir_reads_and_lowers_the_fits():
     module = program(f"%s = math.powf %x, %three; %y = math.sin %s {on(-1, 1)}")
     assert "polynomial.eval" not in heir_opt(str(approximated(module).module), "--lower-polynomial-eval")
+
+
+@needs_seal
+def test_a_sigmoid_runs_encrypted_within_the_reported_error(tmp_path):
+    placed, report = tmp_path / "placed.mlir", tmp_path / "report.json"
+    flags = ["--passes=approximate,lower-poly,manage,place", "--scheme=ckks", "--domain=-4,4", "--max-error=0.001"]
+    assert cli("opt", ROOT / "examples" / "sigmoid.mlir", *flags, "-o", placed, "--report", report).exit_code == 0
+    [record] = json.loads(report.read_text())["polynomials"]
+    x = np.linspace(-3.5, 3.5, 8)
+    [y] = json.loads(cli("run", placed, "--encrypted", "--arg", json.dumps(x.tolist())).stdout)["results"]
+    assert (record["degree"], record["depth"]) == (9, 4)
+    assert np.abs(y - SIGMOID(x)).max() <= record["max_error"] <= 0.001

@@ -107,8 +107,12 @@ def test_a_huge_sparse_degree_takes_only_squarings(method):
 
 
 def test_a_domain_costs_a_level_only_where_folding_it_would_lose_precision():
-    domains = [(-3, 3), (0, 1), (5, 7), (-20, 20)]
-    assert [lower(dense("chebyshev", 5, domain))[1].depth for domain in domains] == [3, 3, 3, 4]
+    domains = [(-3, 3), (0, 1), (5, 7), (-23.82, 14.38), (-100, 100), (0, 1e-300), (-1e300, 1e300)]
+    assert [lower(dense("chebyshev", 5, domain))[1].depth for domain in domains] == [3, 3, 3, 3, 4, 4, 4]
+    for degree, depth in [(7, 4), (9, 4), (12, 4), (13, 5), (24, 5), (48, 6)]:
+        series, x = dense("chebyshev", degree, (-7, 9)), np.linspace(-7, 9, 33)
+        circuit, lowering = lower(series)
+        assert run(circuit, lowering.result, x) == (pytest.approx(series.evaluate(x), abs=1e-10), depth)
 
 
 def test_a_term_is_dropped_by_its_effect_on_the_domain():

@@ -17,14 +17,18 @@ from heirlog.polynomials.series import Domain, Series
 TOLERANCE = 1e-12
 """How much dropped terms may change a value on the domain: this, times the polynomial's size if that is below 1."""
 MAX_LOST_BITS = 10
-"""How far from 1 the basis polynomials may grow or shrink to save a level. CKKS loses as much precision."""
+"""To save a level, CKKS noise may grow by this much: k - 1 unscaled factors multiply the noise of the k-th."""
 _MAX_CANCELLATION = 16
 _MAX_CONVERTED_DEGREE = 32
 
 
 class Expansion(NamedTuple):
+    """The `coefficients` of the members of `family`; or, with a `block`, those that `rescaling_tree` takes."""
+
     family: Family
     coefficients: Coefficients
+    radius: float = 1.0
+    block: int = 0
 
 
 def _effects(series: Series, domain: Domain) -> dict[int, float]:
@@ -72,12 +76,18 @@ def expansions(series: Series, circuit: Circuit, own_only: bool) -> Iterator[Exp
     monomials = _monomials(series)
     if monomials:
         yield Expansion(Family(mapped, None), {k: float(c) for k, c in monomials.items()})
-    if circuit.depths[mapped] and abs(math.log2(radius)) * series.degree <= MAX_LOST_BITS:
-        yield Expansion(Family(centred, radius**2), {k: c / radius**k for k, c in own.items()})
+    # The highest degree that may do without scaling the variable.
+    reach = 1 + int(MAX_LOST_BITS / max(abs(math.log2(radius)), 1e-9))
+    if circuit.depths[mapped] and reach > 1:
+        family = Family(centred, radius**2)
+        if series.degree <= reach:
+            yield Expansion(family, {k: c / radius**k for k, c in own.items()})
+        for bits in range(2, min(series.degree, reach + 1).bit_length()):
+            yield Expansion(family, own, radius, (1 << bits) - 1)
     # A monomial expansion with no rounded constant, such as that of x^4, loses nothing on any domain.
-    if monomials and mapped != centred:
+    if monomials and mapped != centred and abs(math.log2(radius)) * series.degree < 500:
         unscaled = {k: c * scale**k for k, c in monomials.items()}
-        if abs(math.log2(radius)) * series.degree <= MAX_LOST_BITS or {*map(abs, unscaled.values())} == {1}:
+        if series.degree <= reach or {*map(abs, unscaled.values())} == {1}:
             yield Expansion(Family(centred, None), {k: float(c) for k, c in unscaled.items()})
 
 

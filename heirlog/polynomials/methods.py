@@ -64,14 +64,20 @@ class Powers:
     def combination(self, coefficients: Coefficients) -> Sum:
         return added(*({self[k]: coefficients[k]} for k in sorted(coefficients)))
 
-    def divide(self, coefficients: Coefficients, giant: int) -> tuple[Coefficients, Coefficients]:
-        """The quotient and remainder by P_giant. With a weight, the degree may be at most twice `giant`."""
-        quotient = {k - giant: c for k, c in coefficients.items() if k >= giant}
-        remainder = {k: c for k, c in coefficients.items() if k < giant}
-        if self.weight is None:
-            return quotient, remainder
-        reflected = {giant - k: -c * self.weight**k for k, c in quotient.items() if k}
-        return {k: 2 * c if k else c for k, c in quotient.items()}, added(remainder, reflected)
+
+def _divide(coefficients: Coefficients, giant: int, weight: float | None) -> tuple[Coefficients, Coefficients]:
+    """The quotient and remainder by P_giant. With a weight, the degree may be at most twice `giant`."""
+    quotient = {k - giant: c for k, c in coefficients.items() if k >= giant}
+    remainder = {k: c for k, c in coefficients.items() if k < giant}
+    if weight is None:
+        return quotient, remainder
+    reflected = {giant - k: -c * weight**k for k, c in quotient.items() if k}
+    return {k: 2 * c if k else c for k, c in quotient.items()}, added(remainder, reflected)
+
+
+def _giant_step(degree: int, baby: int) -> int:
+    """The last doubling of `baby` that is below `degree`."""
+    return baby << least_depth(-(-degree // baby)) - 1
 
 
 def tree(powers: Powers, coefficients: Coefficients, baby: int, depth: int) -> Sum:
@@ -84,12 +90,37 @@ def tree(powers: Powers, coefficients: Coefficients, baby: int, depth: int) -> S
     fits = all(least_depth(k) + (not by_adding(c)) <= depth for k, c in coefficients.items() if k)
     if degree <= 1 or (degree <= baby and fits):
         return powers.combination(coefficients)
-    giant = baby << least_depth(-(-degree // baby)) - 1 if degree > baby else degree
+    giant = _giant_step(degree, baby) if degree > baby else degree
     if least_depth(giant) >= depth or least_depth(degree - giant + 1) >= depth:
         giant = 1 << least_depth(degree) - 1
-    quotient, remainder = powers.divide(coefficients, giant)
+    quotient, remainder = _divide(coefficients, giant, powers.weight)
     low = tree(powers, remainder, baby, depth)
     return added(low, powers.circuit.times(tree(powers, quotient, baby, depth - 1), powers[giant]))
+
+
+def rescaling_tree(powers: Powers, coefficients: Coefficients, baby: int, depth: int, radius: float, block: int) -> Sum:
+    """`tree` for a Chebyshev series in u / radius, given the family of u with weight radius^2.
+
+    Only blocks up to the degree `block`, which is 2^k - 1, use that family. T_block is made from it in k levels, and
+    the giant steps are its doublings. So a degree up to block * 2^i takes k + i levels, none of them for scaling u.
+    """
+    circuit = powers.circuit
+
+    def giant_step(giant: int) -> int:
+        if giant == block:
+            return circuit.node(split({block: 1}, least_depth(block)))
+        half = giant_step(giant // 2)
+        return circuit.node({circuit.step("mul", half, half): 2, ONE: -1})
+
+    def split(part: Coefficients, levels: int) -> Sum:
+        degree = max(part, default=0)
+        if degree <= block:
+            return tree(powers, {k: c / radius**k for k, c in part.items()}, baby, levels)
+        giant = _giant_step(degree, block)
+        quotient, remainder = _divide(part, giant, 1)
+        return added(split(remainder, levels), circuit.times(split(quotient, levels - 1), giant_step(giant)))
+
+    return split(coefficients, depth)
 
 
 def chain(powers: Powers, coefficients: Coefficients, baby: int) -> Sum:
@@ -104,7 +135,7 @@ def chain(powers: Powers, coefficients: Coefficients, baby: int) -> Sum:
     # P_baby is at hand, so the leading block may reach its degree.
     top = degree if baby == 1 else (degree - 1) // baby
     while coefficients and top:
-        blocks[top], coefficients = powers.divide(coefficients, top * baby)
+        blocks[top], coefficients = _divide(coefficients, top * baby, powers.weight)
         top = min(top - 1, max(coefficients, default=0) // baby)
     blocks[0] = coefficients
     for k in sorted({k for block in blocks.values() for k in block}):

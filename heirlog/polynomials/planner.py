@@ -9,7 +9,7 @@ import numpy as np
 from heirlog.polynomials.arithmetic import Arithmetic, Floats, Integers, Reals, Unfit
 from heirlog.polynomials.bases import Expansion, expansions, trimmed
 from heirlog.polynomials.circuit import Circuit
-from heirlog.polynomials.methods import Family, Powers, chain, least_depth, tree
+from heirlog.polynomials.methods import Family, Powers, chain, least_depth, rescaling_tree, tree
 from heirlog.polynomials.pricing import Machine, price
 from heirlog.polynomials.series import Domain, Series
 
@@ -88,30 +88,38 @@ class Planner:
         return min(imprecise, key=lambda lowering: lowering.error or 0)
 
     def _candidates(self, expansion: Expansion, known: frozenset[int]) -> Iterator[_Candidate]:
-        circuit, (family, coefficients) = self.circuit, expansion
+        circuit, (family, coefficients, radius, block) = self.circuit, expansion
         made = {k: node for k, node in sorted(self._powers.get(family, ())) if node in known}
         degree = max(coefficients, default=0)
-        stride = math.gcd(*(degree - k for k in coefficients if k)) or 1
-        splits: list[tuple[int, int | None]]
-        if self.method == "horner":
-            # Clenshaw's rule can step over the gaps of an odd or even series. Horner's steps over any.
-            splits = [(2 if family.weight and stride % 2 == 0 else 1, None)]
-        else:
-            babies = _baby_steps(degree, len(coefficients), stride)
-            # A leading coefficient that needs no multiplication can save a level when the degree is a power of 2.
-            depths = sorted({least_depth(degree), least_depth(degree + 1)})
-            splits = [(baby, depth) for depth in depths for baby in babies]
-            if self.method == "ps":
-                splits += [(baby, degree) for baby in babies]
-                splits += [(baby, None) for baby in babies if family.weight in (None, 1)]
-        for baby, depth in splits:
-            powers = Powers(
-                circuit, family, made, shallow=depth is not None and (self.method == "depth" or depth < degree)
-            )
-            terms = chain(powers, coefficients, baby) if depth is None else tree(powers, coefficients, baby, depth)
+        for baby, depth in self._splits(expansion, degree):
+            shallow = depth is not None and (self.method == "depth" or depth < degree)
+            powers = Powers(circuit, family, made, shallow)
+            if depth is None:
+                terms = chain(powers, coefficients, baby)
+            elif block:
+                terms = rescaling_tree(powers, coefficients, baby, depth, radius, block)
+            else:
+                terms = tree(powers, coefficients, baby, depth)
             result = circuit.node(terms)
             nodes = circuit.needed(result, known)
             yield _Candidate(circuit.depths[result], circuit.products(nodes), result, nodes, powers)
+
+    def _splits(self, expansion: Expansion, degree: int) -> list[tuple[int, int | None]]:
+        """Each baby step to try, with the depth allowed to a tree, or None for a chain."""
+        (_, weight), coefficients, _, block = expansion
+        stride = math.gcd(*(degree - k for k in coefficients if k)) or 1
+        if self.method == "horner":
+            # Clenshaw's rule can step over the gaps of an odd or even series. Horner's steps over any.
+            return [(2 if weight and stride % 2 == 0 else 1, None)]
+        if block:
+            depth = least_depth(block) + least_depth(-(-degree // block))
+            return [(baby, depth) for baby in (2, 4, 8, 16) if baby <= block + 1]
+        babies = _baby_steps(degree, len(coefficients), stride)
+        # A leading coefficient that needs no multiplication can save a level when the degree is a power of 2.
+        depths: list[int | None] = [*sorted({least_depth(degree), least_depth(degree + 1)})]
+        if self.method == "ps":
+            depths += [degree, None] if weight in (None, 1) else [degree]
+        return [(baby, depth) for depth in depths for baby in babies]
 
     def _cheapest(self, pool: list[_Candidate]) -> tuple[_Candidate, int]:
         """The cheapest after placement of those that are best by the method's own measure."""
