@@ -1,13 +1,15 @@
 """Translation validation: whether a program computes what its original does, once management ops are erased."""
 
 from collections import Counter
+from collections.abc import Callable
+from decimal import ROUND_UP, Context
 
 from heirlog.analysis import Analysis
 from heirlog.equivalence.budget import Budget, GaveUp, OutOfTime
 from heirlog.equivalence.execution import Control, Execution
 from heirlog.equivalence.interfaces import Interfaces
 from heirlog.equivalence.programs import Key, Program
-from heirlog.equivalence.proofs import MAX_STEPS, Doubt, Pair, Proof, by_algebra, by_structure
+from heirlog.equivalence.proofs import INDEX_BITS, MAX_STEPS, Doubt, Pair, Proof, by_algebra, by_structure
 from heirlog.equivalence.terms import Terms
 from heirlog.errors import Diagnostic
 from heirlog.ir.core import Module, Source
@@ -40,7 +42,7 @@ def check_against(module: Module, original: Module, options: Options) -> Verdict
         return Verdict("unknown", f"not proved equal to {name}, and no difference found", tuple(findings))
     if not proofs:
         return Verdict("unknown", f"nothing to compare: no function with a body is shared with {name}")
-    return Verdict("holds", f"equal to {name}: {_describe(proofs)}")
+    return Verdict("holds", _describe(proofs, name))
 
 
 def _is_defined(key: Key, *programs: Program) -> bool:
@@ -48,24 +50,43 @@ def _is_defined(key: Key, *programs: Program) -> bool:
 
 
 def _compare(pair: Pair) -> Proof | Diagnostic:
-    outcome: Proof | Doubt = Doubt("only one of the two files gives it a body", pair.function)
     help = ""
     try:
-        if _is_defined(pair.key, pair.program) and _is_defined(pair.key, pair.original):
-            for method in (by_structure, by_algebra):
-                try:
-                    outcome = method(pair)
-                except GaveUp as reason:
-                    outcome = Doubt(str(reason), pair.function)
-                if isinstance(outcome, Proof):
-                    return outcome
+        outcome = _decide(pair)
     except OutOfTime:
         outcome, help = Doubt("the time limit passed", pair.function), "raise --time-limit"
-    except RecursionError:
-        outcome = Doubt("its calls nest too deeply to follow", pair.function)
-    assert isinstance(outcome, Doubt)
+    if not isinstance(outcome, Doubt):
+        return outcome
     position = pair.program.module.position(outcome.op)
     return Diagnostic(f"@{pair.key[-1]}: {outcome.reason}", position, "warning", "unproved", help=help)
+
+
+def _decide(pair: Pair) -> Proof | Doubt | Diagnostic:
+    if not (_is_defined(pair.key, pair.program) and _is_defined(pair.key, pair.original)):
+        return Doubt("only one of the two files gives it a body", pair.function)
+    for method in (by_structure, by_algebra):
+        if isinstance(outcome := _attempt(method, pair), Proof):
+            return outcome
+    from heirlog.equivalence import refutation
+
+    # Runs are cheaper than Z3, and they reach trip counts that a bounded proof does not.
+    if difference := refutation.by_random_runs(pair):
+        return difference
+    from heirlog.equivalence.cases import by_cases
+
+    outcome = _attempt(by_cases, pair)
+    if isinstance(outcome, Doubt) and outcome.arguments:
+        return refutation.by_witness(pair, outcome.arguments) or outcome
+    return outcome
+
+
+def _attempt(method: Callable[[Pair], Proof | Doubt], pair: Pair) -> Proof | Doubt:
+    try:
+        return method(pair)
+    except GaveUp as reason:
+        return Doubt(str(reason), pair.function)
+    except RecursionError:
+        return Doubt("it nests too deeply to follow", pair.function)
 
 
 def _compare_others(new: Program, old: Program, budget: Budget) -> list[Diagnostic]:
@@ -95,6 +116,20 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def _describe(proofs: list[Proof]) -> str:
+def _describe(proofs: list[Proof], name: str) -> str:
     methods = Counter(proof.method for proof in proofs)
-    return ", ".join(f"{_count(number, 'function')} by {method}" for method, number in methods.items())
+    parts = [", ".join(f"{_count(number, 'function')} by {method}" for method, number in methods.items())]
+    if error := max(proof.error for proof in proofs):
+        parts.append(f"each lowered polynomial is within {_rounded_up(error)} of its series on its domain")
+    if error := max(proof.relative_error for proof in proofs):
+        parts.append(f"each coefficient of a polynomial with no domain is within a relative {_rounded_up(error)}")
+    bound = min((proof.bound for proof in proofs if proof.bound), default=None)
+    limits = [f"{bound} trips of each loop whose trip count is unknown"] if bound else []
+    if any(proof.small_indices for proof in proofs):
+        limits.append(f"index arguments below 2^{INDEX_BITS} in magnitude")
+    scope = f", bounded to {' and to '.join(limits)}" if limits else ""
+    return f"proved equal to {name}{scope}: {'; '.join(parts)}"
+
+
+def _rounded_up(error: float) -> str:
+    return f"{Context(2, ROUND_UP).create_decimal_from_float(error):.1e}"

@@ -51,6 +51,10 @@ class Control:
         """Whether `condition` holds, if that is settled or the cases can be taken one at a time."""
         return self.known(condition)
 
+    def require(self, condition: int) -> bool | None:
+        """Whether `condition` holds, given that the program fails if it does not."""
+        return self.known(condition)
+
     def continues(self, loop: Op, condition: int, trips: int) -> bool | None:
         """Whether `loop` runs again after `trips` trips."""
         return self.known(condition)
@@ -92,7 +96,7 @@ class Execution:
 
     def run(self, function: Op) -> Behaviour:
         body = function.regions[0]
-        arguments = [self._terms.intern(Node("argument", _type(v), (), index)) for index, v in enumerate(body.args)]
+        arguments = [self._terms.argument(_type(v), index) for index, v in enumerate(body.args)]
         results = self._block(body, arguments)
         return Behaviour(results, self._state, self._hazards, self._loops)
 
@@ -183,7 +187,7 @@ class Execution:
         return self._branch(op, operations.membership(self._terms, self._program.text(op.props["condition"]), args))
 
     def _branch(self, op: Op, condition: int) -> list[int]:
-        splits = not self._depth and self._program.holds_loop(op)
+        splits = not self._depth and self._program.may_loop(op)
         taken = self._control.choose(condition) if splits else self._control.known(condition)
         if taken is not None:
             return self._block(op.regions[not taken], ())
@@ -211,10 +215,11 @@ class Execution:
         counter, upper, step, *carried = args
         type = terms.nodes[counter].type
         advances = terms.apply(less, "i1", terms.constant(0, type), step)
-        if not control.known(advances):
+        ends = control.known(advances) if self._depth else control.require(advances)
+        if not ends:
             self._hazards.append(Hazard(op, terms.intern(Node("hazard", "", (advances,))), self._guards))
         runs = terms.apply(less, "i1", counter, upper)
-        if not self._depth and control.unrolls(op) and control.choose(advances):
+        if ends and not self._depth and control.unrolls(op):
             for trips in count():
                 more = control.continues(op, runs, trips)
                 if more is None:

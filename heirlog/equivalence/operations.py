@@ -110,7 +110,7 @@ def hazard(terms: Terms, program: Program, op: Op, args: Sequence[int]) -> int |
     if op.name not in _INDEXED:
         if numbers.get(args[1], 0) not in (0, -1):
             return None
-        return terms.intern(Node("hazard", "", tuple(args), op.name))
+        return terms.intern(Node("division", "", tuple(args), op.name))
     first = _INDEXED[op.name]
     tensor, indices = types.plain_of(op.operands[first - 1].type), args[first:]
     sizes = types.shape(tensor)

@@ -17,7 +17,7 @@ TRANSPARENT = frozenset(
     | {"conceal", "reveal"}
 )
 CONTROL = frozenset({"scf.for", "affine.for", "scf.while", "scf.if", "affine.if", "secret.generic"})
-LOOPS = frozenset({"scf.for", "affine.for", "scf.while"})
+_MAY_LOOP = ("scf.for", "affine.for", "scf.while", "func.call")
 _EFFECTFUL = (None, "memory", "observe")
 _ERASED = (annotations.KEY, "__argattrs", "__resattrs")
 _RESOURCE = re.compile(rf"dense_resource<\s*({STRING}|[^\s>]+)\s*>")
@@ -104,7 +104,7 @@ class Program:
             return self.has_effects(self.callees[op])
         return not (self.is_pure(op) or op.name in CONTROL or op is op.block.ops[-1])
 
-    def holds_loop(self, op: Op) -> bool:
+    def may_loop(self, op: Op) -> bool:
         if op not in self._loops:
-            self._loops[op] = any(inner.name in LOOPS for region in op.regions for inner in region.walk())
+            self._loops[op] = any(inner.name in _MAY_LOOP for region in op.regions for inner in region.walk())
         return self._loops[op]

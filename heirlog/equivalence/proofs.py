@@ -1,33 +1,47 @@
 """The proofs that one pair of functions is equal, from the cheapest up."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from heirlog.equivalence.algebra import Algebra
 from heirlog.equivalence.budget import Budget
-from heirlog.equivalence.execution import Behaviour, Control, Execution
+from heirlog.equivalence.execution import Behaviour, Control, Execution, Hazard
+from heirlog.equivalence.lowerings import Lowerings
 from heirlog.equivalence.programs import Key, Program
-from heirlog.equivalence.terms import Terms
+from heirlog.equivalence.terms import Number, Terms
 from heirlog.ir.core import Op
 
 MAX_STEPS = 3_000_000
+INDEX_BITS = 48
 
 
-@dataclass(frozen=True)
-class Proof:
-    """`bound` is the most trips that the proof covers in a loop of unknown trip count; None if it covers any."""
+class Proof(NamedTuple):
+    """`bound` is the most trips that the proof covers in a loop of unknown trip count; None if it covers any.
+
+    `error` is the most that a lowered polynomial differs from its series on its domain, and `relative_error` the
+    most that a coefficient differs, relatively, in one with no domain. With `small_indices`, the proof covers only
+    index arguments of at most INDEX_BITS bits.
+    """
 
     method: str
     bound: int | None = None
+    error: float = 0.0
+    relative_error: float = 0.0
+    small_indices: bool = False
+
+    @classmethod
+    def of(cls, method: str, terms: Lowerings, bound: int | None = None) -> "Proof":
+        errors = [[t.error for t in terms.targets.values() if t.has_domain == wanted] for wanted in (True, False)]
+        return cls(method, bound, max(errors[0], default=0.0), max(errors[1], default=0.0))
 
 
-@dataclass(frozen=True)
-class Doubt:
-    """What could not be shown, and the op of the new program that it concerns."""
+class Doubt(NamedTuple):
+    """What could not be shown, the op of the new program that it concerns, and arguments that may show it false."""
 
     reason: str
     op: Op
+    arguments: Mapping[int, Number] | None = None
 
 
 @dataclass
@@ -48,7 +62,13 @@ class Pair:
     def execute(self, program: Program, control: Control) -> Behaviour:
         return Execution(program, self.shared, control, self.budget).run(program.functions[self.key])
 
-    def compare(self, new: Behaviour, old: Behaviour, equal: Callable[[int, int], bool]) -> Doubt | None:
+    def compare(
+        self,
+        new: Behaviour,
+        old: Behaviour,
+        equal: Callable[[int, int], bool],
+        harmless: Callable[[Hazard], bool] = lambda _: False,
+    ) -> Doubt | None:
         end = self.function.regions[0].ops[-1]
         for index, pair in enumerate(zip(new.results, old.results, strict=True)):
             if not equal(*pair):
@@ -58,8 +78,9 @@ class Pair:
         met = defaultdict(set)
         for hazard in old.hazards:
             met[hazard.term].add(hazard.guards)
-        for op, term, guards in new.hazards:
-            if guards not in met[term] and not any(needed <= guards for needed in met[term]):
+        for hazard in new.hazards:
+            op, term, guards = hazard
+            if guards not in met[term] and not any(needed <= guards for needed in met[term]) and not harmless(hazard):
                 return Doubt(f"this {op.name} may fail, or never end, where the original does not", op)
         return None
 
@@ -72,17 +93,19 @@ def by_structure(pair: Pair) -> Proof | Doubt:
 
 
 def by_algebra(pair: Pair) -> Proof | Doubt:
-    doubt, new, old = _expand(pair, None)
-    common = set(new.loops.values()) & set(old.loops.values())
-    pair.rolled = {loop for loop, term in (new.loops | old.loops).items() if term in common}
-    if doubt and len(pair.rolled) < len(new.loops | old.loops):
-        return _expand(pair, pair.rolled)[0] or Proof("exact algebra with constant loops unrolled")
-    return doubt or Proof("exact algebra")
+    """With every loop rolled, and then with the constant loops unrolled, but for those that both programs have."""
+    outcome, loops = _expand(pair, "exact algebra", None)
+    common = set(loops[0].values()) & set(loops[1].values())
+    every = loops[0] | loops[1]
+    pair.rolled = {loop for loop, term in every.items() if term in common}
+    if isinstance(outcome, Doubt) and len(pair.rolled) < len(every):
+        outcome, _ = _expand(pair, "exact algebra with constant loops unrolled", pair.rolled)
+    return outcome
 
 
-def _expand(pair: Pair, rolled: Collection[Op] | None) -> tuple[Doubt | None, Behaviour, Behaviour]:
+def _expand(pair: Pair, method: str, rolled: Collection[Op] | None) -> tuple[Proof | Doubt, list[dict[Op, int]]]:
     pair.budget.allow(MAX_STEPS)
-    terms = Algebra(pair.budget)
+    terms = Lowerings(pair.budget)
     control = Control(terms, rolled)
     old, new = pair.execute(pair.original, control), pair.execute(pair.program, control)
-    return pair.compare(new, old, terms.equal), new, old
+    return pair.compare(new, old, terms.equal) or Proof.of(method, terms), [new.loops, old.loops]

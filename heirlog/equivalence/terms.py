@@ -1,6 +1,5 @@
 """Hash-consed terms. A term is a number, and two values with the same number are equal."""
 
-from collections.abc import Hashable
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -23,7 +22,7 @@ class Node(NamedTuple):
     name: str
     type: str
     args: tuple[int, ...] = ()
-    detail: Hashable = None
+    detail: Any = None
 
 
 class Terms:
@@ -59,6 +58,9 @@ class Terms:
         term = self.intern(Node("constant", type, (), number if bits else number.as_integer_ratio()))
         self.numbers[term] = number
         return term
+
+    def argument(self, type: str, index: int) -> int:
+        return self.intern(Node("argument", type, (), index))
 
     def bound(self, type: str, depth: int, index: int) -> int:
         """Argument number `index` of the enclosing rolled region at `depth`."""
