@@ -3,7 +3,7 @@ VENV ?= .venv
 EXTRAS ?= test
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint benchmark
 
 demo: $(VENV)/.has-$(EXTRAS)
 	$(BIN)/heirlog opt examples/dot_product.mlir
@@ -15,6 +15,11 @@ lint: $(VENV)/.has-heir,lint,plot,seal,test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+benchmark:
+	$(PYTHON) -m venv build/wheel-env
+	build/wheel-env/bin/python -m pip install --quiet ".[heir]"
+	build/wheel-env/bin/python benchmarks/speed.py $(FLAGS)
 
 $(VENV)/.has-%: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

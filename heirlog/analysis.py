@@ -27,7 +27,7 @@ class Analysis:
     def of_clone(self, clone: Module, options: Options) -> "Analysis":
         """The analysis of an unchanged copy of the module. Copies are numbered alike, so nothing is derived again."""
         analysis = Analysis(clone, options)
-        analysis._derived = self._derived
+        analysis._derived = dict(self._derived)
         return analysis
 
     def inputs(self, wanted: Sequence[str]) -> dict[str, list[Row]]:

@@ -1,0 +1,56 @@
+import re
+import shlex
+import shutil
+
+import pytest
+from support import ROOT, cli
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"))
+
+
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/relations.md"])
+def test_the_commands_shown_succeed(page, checkout):
+    lines = [line for block in blocks(page, "bash") for line in block.splitlines() if line.startswith("heirlog ")]
+    assert lines
+    for line in lines:
+        done = cli(*shlex.split(line, comments=True)[1:])
+        assert done.exit_code == 0, (line, done.stderr)
+
+
+def test_the_readme_shows_what_the_demo_prints(checkout):
+    done = cli("opt", "examples/dot_product.mlir")
+    assert blocks("README.md", "text")[0] == done.stderr
+    removed_and_added = [line for line in blocks("README.md", "diff")[0].splitlines() if line[0] in "+-"]
+    for line in removed_and_added:
+        assert (line[1:].strip() in done.stdout) == (line[0] == "+")
+
+
+def test_the_python_example_runs(checkout, capsys):
+    exec(blocks("docs/python.md", "python")[0], {})
+    assert "mgmt.relinearize" in capsys.readouterr().out
+
+
+def test_the_target_file_shown_is_read(checkout, tmp_path):
+    (tmp_path / "mine.toml").write_text(blocks("docs/targets.md", "toml")[0])
+    assert "on target mine.toml" in cli("opt", "examples/dot_product.mlir", "--target", "mine.toml").stderr
+
+
+def test_the_relation_reference_is_current():
+    written = (ROOT / "docs" / "relation-reference.md").read_text(encoding="utf-8")
+    assert written == cli("query", "--list").stdout, "run: heirlog query --list > docs/relation-reference.md"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
