@@ -121,10 +121,9 @@ class Sums:
             value = value.op.operands[0]
         if all(self.roles[op] == "modreduce" for op in ops):
             return None
-        declared = self.analysis.facts.declared
-        steps = [(op.name, self.levels.get(op.results[0]), declared.get(op.results[0])) for op in ops]
-        start = self.levels.get(value), declared.get(value), self.degrees[value], value in self._unrescaled
-        return Descent(value, ops, (start, *steps))
+        declared, values = self.analysis.facts.declared, [value, *(op.results[0] for op in ops)]
+        states = [(self.levels.get(each), each in declared and declared[each].scale) for each in values]
+        return Descent(value, ops, (value in self._unrescaled, *states, *(op.name for op in ops)))
 
     def is_wasteful(self, found: Sum, any_degrees: bool) -> bool:
         """Whether another grouping needs less. With `any_degrees`, only a plaintext forces a relinearization."""
