@@ -36,18 +36,21 @@ class Analysis:
 
     def need(self, *names: str) -> None:
         """Derive these relations in one run of the engine, which is much cheaper than one run each."""
-        for name in names:
-            if name not in self.program.relations:
-                from difflib import get_close_matches
-
-                close = ", ".join(get_close_matches(name, self.program.relations))
-                raise HeirlogError(f"there is no relation named {name}", help=close and f"did you mean: {close}")
         missing = [name for name in dict.fromkeys(names) if name not in self._derived]
         for name in missing:
             if name in self.program.inputs and name not in self.program.clauses:
                 self._derived[name] = sorted(self.facts.rows(name))
         if missing := [name for name in missing if name not in self._derived]:
             self._derived |= engines.derive(self.engine, self.program, self.inputs(missing), missing)
+
+    def resolve(self, name: str) -> str:
+        """The relation that a user means by `name`."""
+        if name not in self.program.public and name not in self.program.relations:
+            from difflib import get_close_matches
+
+            close = ", ".join(get_close_matches(name, self.program.public))
+            raise HeirlogError(f"there is no relation named {name}", help=close and f"did you mean: {close}")
+        return self.program.public.get(name, name)
 
     def numbered(self, name: str) -> list[Row]:
         """The sorted rows of a relation, with ops, values and blocks as their numbers in `facts`."""

@@ -42,4 +42,5 @@ def check(module: Module, options: Options | None = None, *, against: Module | N
 
 def derive(module: Module, relation: str, options: Options | None = None) -> list[tuple[int | str, ...]]:
     """The rows that `heirlog query` prints."""
-    return Analysis(module, options or Options()).named(relation)
+    analysis = Analysis(module, options or Options())
+    return analysis.named(analysis.resolve(relation))

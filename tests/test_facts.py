@@ -5,7 +5,10 @@ import subprocess
 import clingo
 import pytest
 from conftest import needs_souffle
-from support import CASES, CORPUS, ROOT, cli, corpus_index, needs_corpus
+from support import CASES, CORPUS, ROOT, cli, corpus, corpus_index, needs_corpus
+
+from heirlog import Options
+from heirlog.analysis import Analysis
 
 NAME = 'say "größe"\t\\ 名; DROP TABLE op'
 ODD_NAMES = """
@@ -84,6 +87,16 @@ def test_a_folder_has_every_relation_and_no_stale_one(tmp_path):
     assert "secret" not in manifest["relations"]
 
 
+def test_a_users_declaration_hides_heirlogs_unless_it_is_an_input(tmp_path, engine):
+    (tmp_path / "mine.dl").write_text(
+        """.decl secret(v: number)
+        .input secret
+        .decl flows(name: symbol)
+        flows(Name) :- secret(Value), value_name(Value, Name), Name = "%p"."""
+    )
+    assert query(CASES / "relin_call.mlir", "flows", "--rules", tmp_path / "mine.dl", "--engine", engine) == [["%p"]]
+
+
 def test_the_rotation_key_example(engine):
     rules = ("--rules", ROOT / "examples" / "rotation_keys.dl", "--engine", engine)
     assert query(CASES / "relin_baby_giant.mlir", "rotation_key", *rules) == [[str(shift)] for shift in range(1, 8)]
@@ -107,3 +120,15 @@ def test_both_engines_export_the_same_bytes(name, tmp_path):
     engines = ("souffle", "clingo")
     first, second = (contents(export(CORPUS / name, tmp_path / e, "--derived", "--engine", e)) for e in engines)
     assert first == second
+
+
+@needs_souffle
+@needs_corpus
+@pytest.mark.parametrize(
+    "name", ["mnist_nokernel.ckks.mlir", "loop.ckks.mlir", "cross_level.bgv.mlir", "lenet.poly.mlir"]
+)
+def test_both_engines_agree_on_the_internal_relations_too(name):
+    first, second = (Analysis(corpus(name), Options(engine=engine)) for engine in ("souffle", "clingo"))
+    for analysis in (first, second):
+        analysis.need(*analysis.program.relations)
+    assert [r for r in first.program.relations if first.numbered(r) != second.numbered(r)] == []

@@ -7,7 +7,7 @@ import click
 
 from heirlog.analysis import Analysis
 from heirlog.commands import common
-from heirlog.datalog.export import WRITERS
+from heirlog.datalog.export import WRITERS, Table
 from heirlog.options import Options
 
 
@@ -25,11 +25,11 @@ def command(file: str, output: Path, derived: bool, format: str, **chosen: Any) 
     with common.progress() as show:
         show("read")
         analysis = Analysis(common.read_module(file), Options(**chosen))
-        names = list(analysis.program.relations if derived else analysis.program.inputs)
+        names = analysis.program.public if derived else {name: name for name in analysis.program.inputs}
         show("derive")
-        analysis.need(*names)
+        analysis.need(*names.values())
         show("write")
-        tables = {name: analysis.numbered(name) for name in names}
+        tables = {name: Table.of(analysis.program, own, analysis.numbered(own)) for name, own in names.items()}
         source = Path(analysis.module.source.name).name.encode(errors="replace").decode()
-        WRITERS[format](output, analysis.program, tables, source)
-    click.echo(f"{output}: {len(tables)} relations, {sum(map(len, tables.values()))} rows", err=True)
+        WRITERS[format](output, tables, source)
+    click.echo(f"{output}: {len(tables)} relations, {sum(len(table.rows) for table in tables.values())} rows", err=True)

@@ -2,7 +2,7 @@
 
 import json
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +26,11 @@ def _passes(context: click.Context, parameter: click.Parameter, text: str | None
 def _domain(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[float, float] | None:
     if text is None:
         return None
-    lower, _, upper = text.partition(",")
-    domain = click.FLOAT.convert(lower, parameter, context), click.FLOAT.convert(upper, parameter, context)
-    if not float("-inf") < domain[0] < domain[1] < float("inf"):
-        raise click.BadParameter("give two finite numbers, the lower first")
-    return domain
+    with suppress(ValueError):
+        lower, upper = map(float, text.split(","))
+        if float("-inf") < lower < upper < float("inf"):
+            return lower, upper
+    raise click.BadParameter("give two finite numbers, the lower first, such as -4,4")
 
 
 optimiser_options = common.together(

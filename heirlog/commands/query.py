@@ -36,4 +36,5 @@ def command(file: str, relation: str, ids: bool, **chosen: Any) -> None:
     Example: heirlog query model.mlir secret
     """
     analysis = Analysis(common.read_module(file), Options(**chosen))
+    relation = analysis.resolve(relation)
     common.write_output(tab_separated(analysis.numbered(relation) if ids else analysis.named(relation)))

@@ -1,20 +1,35 @@
 """Relations written for other tools: Soufflé, clingo and SQLite. docs/relations.md gives the formats."""
 
 import json
+import re
 import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import NamedTuple
 
 from heirlog import files
 from heirlog.datalog.clingo_engine import format_facts
-from heirlog.datalog.parser import RULES
+from heirlog.datalog.parser import RULES, shipped_program
 from heirlog.datalog.program import Program, Row
 from heirlog.errors import HeirlogError, Position
 
 FORMAT = 1
-Tables = Mapping[str, Sequence[Row]]
 _ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
+
+
+class Table(NamedTuple):
+    """A relation's rows. `columns` gives the declared type of each, and `primitives` says `number` or `symbol`."""
+
+    columns: Mapping[str, str]
+    primitives: Sequence[str]
+    derived: bool
+    rows: Sequence[Row]
+
+    @staticmethod
+    def of(program: Program, name: str, rows: Sequence[Row]) -> "Table":
+        columns = dict(zip(program.relations[name].columns, program.relations[name].types, strict=True))
+        return Table(columns, program.primitive_types(name), name not in program.inputs, rows)
 
 
 def tab_separated(rows: Iterable[Sequence[object]]) -> str:
@@ -22,54 +37,54 @@ def tab_separated(rows: Iterable[Sequence[object]]) -> str:
     return "".join(("\t".join([str(cell).translate(_ESCAPES) for cell in row]) if row else "()") + "\n" for row in rows)
 
 
-def _manifest(program: Program, tables: Tables, source: str) -> str:
-    relations = {
-        name: {
-            "columns": dict(zip(program.relations[name].columns, program.relations[name].types, strict=True)),
-            "derived": name not in program.inputs,
-            "rows": len(rows),
-        }
-        for name, rows in tables.items()
-    }
+def _manifest(tables: Mapping[str, Table], source: str) -> str:
+    relations = {name: {"columns": t.columns, "derived": t.derived, "rows": len(t.rows)} for name, t in tables.items()}
     return json.dumps({"format": FORMAT, "source": source, "relations": relations}, indent=2) + "\n"
 
 
-def write_souffle(folder: Path, program: Program, tables: Tables, source: str) -> None:
-    shipped = [relation for relation in program.relations.values() if Path(relation.position.file).parent == RULES]
-    rule_files = dict.fromkeys(Path(relation.position.file) for relation in shipped)
-    outputs = "".join(f".output {relation.name}\n" for relation in shipped if relation.name not in program.inputs)
-    texts = {f"{name}.facts": tab_separated(rows) for name, rows in tables.items()}
+def _shipped_rules() -> str:
+    """All rule files as one. Internal relations get a prefix, so that their names cannot clash with a user's."""
+    program = shipped_program()
+    paths = dict.fromkeys(Path(relation.position.file) for relation in program.relations.values())
+    internal = program.relations.keys() - program.public.keys()
+    text = "\n".join(map(files.read_text, paths))
+    return re.sub(r"\w+(?=\()", lambda word: "heirlog_" * (word[0] in internal) + word[0], text)
+
+
+def write_souffle(folder: Path, tables: Mapping[str, Table], source: str) -> None:
+    derived = [name for name in shipped_program().public if name not in shipped_program().inputs]
+    texts = {f"{name}.facts": tab_separated(table.rows) for name, table in tables.items()}
     texts["schema.dl"] = files.read_text(RULES / "schema.dl")
-    texts["heirlog.dl"] = "\n".join(map(files.read_text, rule_files))
-    texts["derive.dl"] = '.include "heirlog.dl"\n\n' + outputs
-    texts["manifest.json"] = _manifest(program, tables, source)
+    texts["heirlog.dl"] = _shipped_rules()
+    texts["derive.dl"] = '.include "heirlog.dl"\n\n' + "".join(f".output {name}\n" for name in derived)
+    texts["manifest.json"] = _manifest(tables, source)
     folder.mkdir(parents=True, exist_ok=True)
     earlier_export = (folder / "manifest.json").is_file()
     with ExitStack() as pending:
         for name, text in texts.items():
             pending.enter_context(files.replacing(folder / name)).write_bytes(text.encode())
     # Derived rows of an earlier export would describe another program.
-    for relation in shipped if earlier_export else ():
-        if relation.name not in tables:
-            (folder / f"{relation.name}.facts").unlink(missing_ok=True)
+    for name in derived if earlier_export else ():
+        if name not in tables:
+            (folder / f"{name}.facts").unlink(missing_ok=True)
 
 
-def write_clingo(path: Path, program: Program, tables: Tables, source: str) -> None:
-    facts = (format_facts(name, program.primitive_types(name), rows) for name, rows in tables.items())
+def write_clingo(path: Path, tables: Mapping[str, Table], source: str) -> None:
+    facts = (format_facts(name, table.primitives, table.rows) for name, table in tables.items())
     files.write_text(path, format_facts("manifest", ["number", "symbol"], [(FORMAT, source)]) + "".join(facts))
 
 
-def write_sqlite(path: Path, program: Program, tables: Tables, source: str) -> None:
+def write_sqlite(path: Path, tables: Mapping[str, Table], source: str) -> None:
     try:
         with files.replacing(path) as draft, closing(sqlite3.connect(draft)) as database, database:
             database.execute("CREATE TABLE manifest (format INTEGER, source TEXT)")
             database.execute("INSERT INTO manifest VALUES (?, ?)", (FORMAT, source))
-            for name, rows in tables.items():
+            for name, table in tables.items():
                 # The rule reader lets only letters, digits and underscores into these names.
-                columns = zip(program.relations[name].columns, program.primitive_types(name), strict=True)
+                columns = zip(table.columns, table.primitives, strict=True)
                 typed = [f'"{column}" {"TEXT" if type == "symbol" else "INTEGER"}' for column, type in columns]
                 database.execute(f'CREATE TABLE "{name}" ({", ".join(typed) or "holds INTEGER"})')
-                database.executemany(f'INSERT INTO "{name}" VALUES ({", ".join("?" * len(typed)) or 1})', rows)
+                database.executemany(f'INSERT INTO "{name}" VALUES ({", ".join("?" * len(typed)) or 1})', table.rows)
     except sqlite3.Error as fault:
         raise HeirlogError(f"cannot write it: {fault}", Position(str(path))) from None
 

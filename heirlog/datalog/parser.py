@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
@@ -45,7 +46,7 @@ _MAX_BRACKETS = 20
 @cache
 def shipped_program() -> Program:
     program = Program()
-    _Parser(RULES / "heirlog.dl", program, set(), ()).file()
+    _Parser(RULES / "heirlog.dl", program, set(), None).file()
     return program
 
 
@@ -56,9 +57,9 @@ def load_program(extra: Sequence[Path] = ()) -> Program:
     program = shipped_program().copy()
     seen: set[Path] = set()
     for path in extra:
-        _Parser(path, program, seen, _SHIPPED).file()
+        _Parser(path, program, seen, shipped_program()).file()
     for name, position in program.inputs.items():
-        if name not in shipped_program().relations:
+        if name not in shipped_program().public:
             raise HeirlogError(f"{name} is an input, but heirlog exports no such relation", position)
     program.inputs = shipped_program().inputs
     program.validate()
@@ -66,8 +67,10 @@ def load_program(extra: Sequence[Path] = ()) -> Program:
 
 
 class _Parser:
-    def __init__(self, path: Path, program: Program, seen: set[Path], skipped: Sequence[str]) -> None:
-        self.path, self.program, self.seen, self.skipped = path, program, seen, skipped
+    """Adds one file to `program`. For a user's file, `shipped` is what was there before any of them."""
+
+    def __init__(self, path: Path, program: Program, seen: set[Path], shipped: Program | None) -> None:
+        self.path, self.program, self.seen, self.shipped = path, program, seen, shipped
         self.source = Source(str(path), "" if path.resolve() in seen else read_text(path))
         seen.add(path.resolve())
         self.tokens: list[str] = []
@@ -81,6 +84,15 @@ class _Parser:
                 self.offsets.append(match.start(1))
         self.tokens += ["", ""]
         self.index = self.start = 0
+        if shipped:
+            self.claim_names(shipped)
+
+    def claim_names(self, shipped: Program) -> None:
+        """A name that the user declares is theirs, whatever heirlog calls so, unless they load it with `.input`."""
+        following = list(pairwise(self.tokens))
+        for directive, name in following:
+            if directive == ".decl" and (".input", name) not in following:
+                self.program.public[name] = name + "__mine" if name in shipped.relations else name
 
     def position(self) -> Position:
         return self.source.position(self.offsets[min(self.index, len(self.offsets) - 1)])
@@ -142,15 +154,16 @@ class _Parser:
                 self.subtype(position)
             elif self.accept(".include", "#include"):
                 path = self.path.parent / self.string()
-                if path.name not in self.skipped:
+                if not (self.shipped and path.name in _SHIPPED):
                     if not path.is_file():
                         raise HeirlogError(f"there is no file {path} to include", position)
-                    _Parser(path, self.program, self.seen, self.skipped).file()
+                    _Parser(path, self.program, self.seen, self.shipped).file()
             elif directive := self.accept(".input", ".output"):
                 names = self.separated(self.name)
                 if self.peek() == "(":
                     self.parenthesised(lambda: (self.name(), self.expect("="), self.expect(self.peek() or "a value")))
                 self.program.inputs |= dict.fromkeys(names if directive == ".input" else (), position)
+                self.program.public |= {} if self.shipped else {name: name for name in names}
             elif self.accept("#pragma"):
                 self.expect("once")
             elif not self.accept(".once"):
@@ -169,8 +182,14 @@ class _Parser:
             self.expect(":")
             return name, self.expect(*self.program.types)
 
-        name, columns = self.name(), self.parenthesised(column)
+        name, columns = self.relation(), self.parenthesised(column)
         names, types = tuple(name for name, _ in columns), tuple(type for _, type in columns)
+        if len(set(names)) < len(names):
+            raise HeirlogError(f"relation {name} has two columns of one name", position)
+        if self.shipped and name in self.shipped.relations:
+            if [self.program.types[type] for type in types] != self.shipped.primitive_types(name):
+                raise HeirlogError(f"these are not the columns that heirlog exports for {name}", position)
+            return
         if earlier := self.program.relations.get(name):
             raise HeirlogError(f"relation {name} is already declared in {Path(earlier.position.file).name}", position)
         self.program.relations[name] = Relation(name, names, types, self.docs.get(self.start, ""), position)
@@ -179,11 +198,16 @@ class _Parser:
         head = self.atom()
         body = self.separated(self.literal) if self.accept(":-") else ()
         self.expect(".")
-        text = self.source.text[self.offsets[self.start] : self.offsets[self.index - 1] + 1]
+        text = " ".join(self.tokens[self.start : self.index])
         self.program.clauses.setdefault(head.relation, []).append(Clause(head, body, text, position))
 
+    def relation(self) -> str:
+        name = self.name()
+        self.tokens[self.index - 1] = self.program.public.get(name, name)
+        return self.tokens[self.index - 1]
+
     def atom(self, negated: bool = False) -> Atom:
-        return Atom(self.name(), self.parenthesised(self.term), negated)
+        return Atom(self.relation(), self.parenthesised(self.term), negated)
 
     def literal(self) -> Literal:
         if self.peek(1) != "=" or self.peek(2) not in _AGGREGATES or self.peek(3) == "(":

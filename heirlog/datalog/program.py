@@ -81,14 +81,18 @@ def variables(terms: Iterable[Term]) -> set[str]:
 
 @dataclass
 class Program:
+    """`public` has the inputs, the shipped outputs and the user's own relations: each name as users write it, with the
+    name that it has here. The two differ where a user declares a name that the shipped rules also use."""
+
     types: dict[str, str] = field(default_factory=lambda: {"number": "number", "symbol": "symbol"})
     relations: dict[str, Relation] = field(default_factory=dict)
     inputs: dict[str, Position] = field(default_factory=dict)
     clauses: dict[str, list[Clause]] = field(default_factory=dict)
+    public: dict[str, str] = field(default_factory=dict)
 
     def copy(self) -> Program:
         clauses = {name: list(clauses) for name, clauses in self.clauses.items()}
-        return Program(dict(self.types), dict(self.relations), dict(self.inputs), clauses)
+        return Program(dict(self.types), dict(self.relations), dict(self.inputs), clauses, dict(self.public))
 
     def primitive_types(self, name: str) -> list[str]:
         """`number` or `symbol` for each column."""

@@ -8,7 +8,8 @@ from heirlog.datalog.program import Program
 
 def reference(program: Program) -> str:
     lines = ["# Relation reference", "", "This page is the output of `heirlog query --list`."]
-    for file, relations in groupby(program.relations.values(), lambda relation: Path(relation.position.file).name):
+    public = (relation for name, relation in program.relations.items() if name in program.public)
+    for file, relations in groupby(public, lambda relation: Path(relation.position.file).name):
         lines += ["", f"## {file}", ""]
         for relation in relations:
             columns = ", ".join(map("{}: {}".format, relation.columns, relation.types))

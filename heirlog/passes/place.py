@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from heirlog import costs
 from heirlog.passes.context import Context
 from heirlog.passes.place_model import Model
+from heirlog.passes.place_prices import planned_work, set_prices
 from heirlog.passes.place_rewrite import rewrite
 from heirlog.solvers.cut import solve_cut
 from heirlog.solvers.placement import Plan
@@ -22,6 +23,7 @@ class Placement:
 def solve(context: Context) -> Placement:
     options = context.options
     model = Model(context.analysis, options)
+    exact_weights = set_prices(model)
     plan = solve_cut(model.problem)
     if options.solver == "ilp" or not plan.optimal:
         from heirlog.solvers.ilp import solve_ilp
@@ -29,8 +31,8 @@ def solve(context: Context) -> Placement:
         exact = solve_ilp(model.problem, options.time_limit)
         if exact and (exact.optimal or exact.cost < plan.cost):
             plan = exact
-    plan.optimal &= model.exact_weights
-    return Placement(model, plan, costs.total(model.work(plan), model.executions, model.target))
+    plan.optimal &= exact_weights
+    return Placement(model, plan, costs.total(planned_work(model, plan), model.executions, model.target))
 
 
 def apply(context: Context, placement: Placement) -> None:

@@ -1,14 +1,10 @@
 """From a module's relations to the placement problem, keeping the way back to the IR."""
 
-from collections.abc import Iterator
-from math import lcm
-
 from heirlog import costs, executions
 from heirlog.analysis import Analysis
-from heirlog.costs import ASSUMED_LEVEL, Work, level_of
 from heirlog.ir.core import Block, Op, Value
 from heirlog.options import Options
-from heirlog.solvers.placement import OWED_MODREDUCE, RELINEARIZE, Ciphertext, Plan, Problem, Site, Use
+from heirlog.solvers.placement import Ciphertext, Problem, Site, Use
 
 RELATIONS = (
     *executions.RELATIONS,
@@ -18,11 +14,14 @@ RELATIONS = (
 )
 _LINEAR = 0
 """The site of every op that needs degree 1, gives degree 1 and cannot be deferred."""
-_MAX_TOTAL_COST = 1 << 52
 
 
 class Model:
-    """`origins` looks through relinearizations and modreduces: a value's number, and the modreduces since."""
+    """The problem, not yet priced.
+
+    `values` and `operands` say what each of its values and uses is. `origins` looks through relinearizations and
+    modreduces, to a value's number and the modreduces since. `plaintexts` are public operands of deferrable sites.
+    """
 
     def __init__(self, analysis: Analysis, options: Options) -> None:
         analysis.need(*RELATIONS)
@@ -35,18 +34,18 @@ class Model:
         self.origins: dict[Value, tuple[int, int]] = {}
         self.operands: list[tuple[Op, int]] = []
         self.plaintexts: list[tuple[Op, int, int]] = []
+        self.most_drops: dict[int, int] = {}
         self.op_sites: dict[Op, int] = {}
         self.levels: dict[Value, int] = analysis.mapping("level")
         self.problem = Problem(sites=[Site("fixed")], max_degree=self.target.max_degree)
-        self.problem.per_degree = options.objective == "time"
+        ids = analysis.facts.block_ids
+        self.problem.parents = [0, *(ids[block.parent.block] for block in self.blocks[1:])]
 
         self._secret: set[Value] = analysis.members("secret")
         self._deferrable: set[Value] = analysis.members("deferrable")
         self._quadratic_roles: set[str] = analysis.members("quadratic_role")
-        self._drops: dict[int, int] = {}
         self._tied = self._tie_carried_values()
         self._read_ops()
-        self.exact_weights = self._price()
 
     def _new_site(self, site: Site) -> int:
         if site == self.problem.sites[_LINEAR]:
@@ -139,60 +138,6 @@ class Model:
     def _add_use(self, op: Op, index: int, site: int, block: int, exact: bool) -> None:
         number, drops = self.origins[op.operands[index]]
         if drops:
-            self._drops[number] = max(drops, self._drops.get(number, 0))
+            self.most_drops[number] = max(drops, self.most_drops.get(number, 0))
         self.problem.uses.append(Use(number, site, block, drops, exact))
         self.operands.append((op, index))
-
-    def _price(self) -> bool:
-        """Fill in weights and costs. False if counts had to be rounded to fit the solvers' integers."""
-        problem, ids, cost = self.problem, self.analysis.facts.block_ids, self.target.cost
-        runs = [self.executions.blocks.get(block, 0) for block in self.blocks]
-        unit = lcm(*(count.denominator for count in runs))
-        problem.parents = [0, *(ids[block.parent.block] for block in self.blocks[1:])]
-        weights = [int(count * unit) for count in runs]
-        steps = sum(weights[value.block] for value in problem.values) + sum(weights[use.block] for use in problem.uses)
-        steps *= 2 + max(self._drops.values(), default=0)
-        timed = self.options.objective == "time"
-        # When counting, one relinearization outweighs all modreduces.
-        relinearization = steps + 1 if self._drops else 1
-        top = max(self.levels.values(), default=ASSUMED_LEVEL) + 1
-        dearest = max(cost(role, level, 8) for role in self.target.costs for level in range(max(top, 0) + 1))
-        excess = max(0, (steps * (dearest if timed else relinearization)).bit_length() - _MAX_TOTAL_COST.bit_length())
-        shift = excess if timed or not self._drops else (excess + 1) // 2
-        problem.weights = [-(-weight >> shift) for weight in weights]
-        relinearization = -(-relinearization >> shift)
-
-        tables: dict[tuple[int, bool, int], list[int]] = {}
-        for number, (value, (site, block, _)) in enumerate(zip(self.values, problem.values, strict=True)):
-            key = self.levels.get(value, ASSUMED_LEVEL), problem.sites[site].deferrable, self._drops.get(number, 0)
-            if key not in tables:
-                level, deferrable, drops = key
-                tables[key] = [cost("relinearize", level + deferrable) if timed else relinearization]
-                tables[key] += [
-                    max(1, cost("modreduce", level + 1 - drop)) if timed else 1 for drop in range(drops + 1)
-                ]
-            problem.values[number] = Ciphertext(site, block, tables[key])
-        for op, number in self.op_sites.items() if timed else ():
-            site, role, level = problem.sites[number], self.roles[op], level_of(op, self.roles[op], self.levels)
-            if site.deferrable or site.rule == "sum":
-                weight, high = problem.weights[ids[op.block]], level + site.deferrable
-                quadratic, deferred = cost(role, high, 2) - cost(role, high), cost(role, high) - cost(role, level)
-                problem.sites[number] = Site(
-                    site.rule, 1, site.deferrable, weight * quadratic, weight * max(0, deferred)
-                )
-        return not shift
-
-    def work(self, plan: Plan) -> Iterator[Work]:
-        """Every ciphertext op of the program that `plan` makes."""
-        for op, role in self.roles.items():
-            if op in self.op_sites:
-                site = self.op_sites[op]
-                degree = max(1, plan.degrees[site] - (role == "mul"))
-                yield Work(role, op.block, level_of(op, role, self.levels) + plan.deferred[site], degree)
-        for (number, step), blocks in plan.steps.items():
-            site, level = self.problem.values[number].site, self.levels.get(self.values[number], ASSUMED_LEVEL)
-            for block in blocks:
-                if step == RELINEARIZE:
-                    yield Work("relinearize", self.blocks[block], level + plan.deferred[site], plan.degrees[site])
-                else:
-                    yield Work("modreduce", self.blocks[block], level + 1 - (step - OWED_MODREDUCE), 1)
