@@ -116,8 +116,10 @@ violation("edge_degree", Op, Source, Target, X, Y) :-
     degree_edge(Op, Source, Target), high(Source, X), degree(Target, Y), X > Y, not masked(Op, Target).
 violation("edge_degree", Op, Source, Target, X, Y) :-
     degree_edge(Op, Source, Target), degree(Source, X), high(Target, Y), X < Y, not doubtful(Source).
+% The degree that a receiver is held to means little if it was taken from a doubtful source.
 masked(Op, Target) :- back(Op, _, Target), forward(_, Source, Target), doubtful(Source).
-masked(Op, Target) :- forward(Op, _, Target), forward(Other, Source, Target), Other != Op, doubtful(Source).
+masked(Op, Target) :-
+    merges(Target), forward(Op, _, Target), forward(Other, Source, Target), Other != Op, doubtful(Source).
 
 misdeclared(Value, Degree, Declared) :-
     declared_degree(Value, Declared), degree(Value, Degree), Degree != Declared, not doubtful(Value).

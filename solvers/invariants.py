@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-import clingo
+from heirlog.solvers.grounding import Grounder, Table
 
 RELATIONS = (
     *("op", "operand", "result", "region", "argument", "secret_type", "integer_property"),
@@ -15,7 +15,7 @@ RELATIONS = (
 
 
 def solve(
-    relations: Iterable[str],
+    relations: Iterable[str | Table],
     promised: Iterable[tuple[int, int, int, int]],
     *,
     max_degree: int,
@@ -31,19 +31,10 @@ def solve(
     }
     facts = [*(flag for flag, holds in flags.items() if holds), *(f"promised{row}" for row in promised)]
     invariants = Path(__file__).with_suffix(".lp").read_text(encoding="utf-8")
-    control = clingo.Control(["--warn=none"])
-    for piece in [*relations, "".join(f"{fact}.\n" for fact in facts), invariants]:
-        control.add(piece)
-    control.ground([("base", [])])
-
-    def found(predicate: str, arity: int) -> bool:
-        return next(control.symbolic_atoms.by_signature(predicate, arity), None) is not None
-
+    grounder = Grounder([*relations, "".join(f"{fact}.\n" for fact in facts), invariants])
     # Even a rule that never fires costs an index of each relation in its body, so these parts wait until needed.
-    parts = {
-        "causes": found("violation", 6),
-        "equations": export_equations and (found("back", 3) or found("open_level", 0)),
-    }
-    control.ground([(part, []) for part, needed in parts.items() if needed])
-    with control.solve(yield_=True) as models:
-        return str(next(iter(models)))
+    if grounder.found("violation", 6):
+        grounder.ground("causes")
+    if export_equations and (grounder.found("back", 3) or grounder.found("open_level", 0)):
+        grounder.ground("equations")
+    return grounder.model_text()

@@ -5,6 +5,7 @@ from dataclasses import replace
 from heirlog.analysis import Analysis
 from heirlog.checks.findings import Findings
 from heirlog.checks.messages import Messages
+from heirlog.checks.noise import Noise
 from heirlog.checks.wording import counted
 from heirlog.errors import Diagnostic
 from heirlog.options import Options
@@ -12,11 +13,16 @@ from heirlog.verdicts import Verdict
 
 
 def check(analysis: Analysis, options: Options, *, prove: bool = True) -> Verdict:
-    """Test the invariants with clingo. With `prove`, Z3 also proves what loops carry to be inductive."""
+    """Test the invariants with clingo.
+
+    With `prove`, Z3 also proves what loops carry to be inductive, and the noise is bounded if parameters are known.
+    """
     findings = Findings(analysis, export_equations=prove)
     messages = Messages(findings)
     errors = [messages.diagnostic(violation) for violation in findings.violations]
-    doubts, proved = _unmodeled(findings), ""
+    doubts, remarks = _unmodeled(findings), list[Diagnostic]()
+    target = f"on target {analysis.target.name}"
+    shown = [f"degrees, levels and secret types are sound {target}"]
     if prove and findings.rows("equation"):
         from heirlog.checks.proof import Proof
 
@@ -28,13 +34,18 @@ def check(analysis: Analysis, options: Options, *, prove: bool = True) -> Verdic
             if failure := proof.failure():
                 (errors if failure.severity == "error" else doubts).append(failure)
             elif carried := len(findings.rows("carries")):
-                proved = f"; Z3 proved {counted(carried, 'carried ciphertext')} inductive, for every trip count"
-    target = f"on target {analysis.target.name}"
+                shown.append(f"Z3 proved {counted(carried, 'carried ciphertext')} inductive, for every trip count")
+    # The noise model believes the degrees and levels, so it has nothing to add where they are wrong.
+    if prove and not errors:
+        noise = Noise(analysis, options)
+        errors, remarks = noise.errors, noise.warnings
+        shown += noise.least()
+    found = (*errors, *doubts, *remarks)
     if errors:
-        return Verdict("violated", f"violated: {counted(len(errors), 'error')} {target}", (*errors, *doubts))
+        return Verdict("violated", f"violated: {counted(len(errors), 'error')} {target}", found)
     if doubts:
-        return Verdict("unknown", f"unknown: no error found {target}, but not all was checked", tuple(doubts))
-    return Verdict("holds", f"holds: degrees, levels and secret types are sound {target}{proved}")
+        return Verdict("unknown", f"unknown: no error found {target}, but not all was checked", found)
+    return Verdict("holds", f"holds: {'; '.join(shown)}", found)
 
 
 def _unmodeled(findings: Findings) -> list[Diagnostic]:

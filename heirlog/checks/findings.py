@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from heirlog.analysis import Analysis
-from heirlog.datalog.clingo_engine import read_atoms, translate
+from heirlog.datalog.clingo_engine import read_atoms, to_clingo
 from heirlog.ir import annotations
 from heirlog.ir.core import Op, Value
 from heirlog.solvers import invariants
@@ -28,7 +28,7 @@ class Findings:
         self.module, self.facts, target = analysis.module, analysis.facts, analysis.target
         self.target = target
         model = invariants.solve(
-            translate(analysis.program, analysis.inputs(invariants.RELATIONS), invariants.RELATIONS),
+            to_clingo(analysis.program, analysis.inputs(invariants.RELATIONS), invariants.RELATIONS),
             self._promises(),
             max_degree=target.max_degree,
             mixed_degree=target.mixed_degree,

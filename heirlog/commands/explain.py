@@ -1,5 +1,6 @@
 """heirlog explain"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import click
 
 from heirlog import executions
 from heirlog.analysis import Analysis
+from heirlog.checks.noise import Noise
 from heirlog.commands import common
 from heirlog.explain import relations, relinearizations, values
 from heirlog.explain.graph import Graph
@@ -50,11 +52,14 @@ def command(file: str, value: str | None, line: int | None, graph: Path | None, 
         common.write_output(drawing.svg(options.time_limit) if graph.suffix.lower() == ".svg" else drawing.dot(), graph)
         if str(graph) == "-":
             return
+    noise = Noise(analysis, options)
     if found:
         explainer = values.Explainer(known)
-        sections = [list(explainer.describe(each)) for each in found[:_EXPLAINED_VALUES]]
+        sections = [[*explainer.describe(each), *noise.of(each)] for each in found[:_EXPLAINED_VALUES]]
         if len({each.op for each in found}) > 1 or len(found) > len(sections):
             sections.append([f"{len(found)} values have this name, {len(sections)} shown; choose with --line"])
     else:
-        sections = [list(relinearizations.describe(known, options.assumed_trips))]
+        sections = [[*relinearizations.describe(known, options.assumed_trips), *noise.least()]]
     common.write_output("\n\n".join(map("\n".join, sections)) + "\n")
+    for finding in (*noise.errors, *noise.warnings):
+        click.echo(replace(finding, severity="warning"), err=True)

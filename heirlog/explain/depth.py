@@ -79,7 +79,7 @@ class _Walker:
     def run(self) -> dict[Value, float]:
         order = self.callees_first()
         for body in order:
-            self.paths |= {value: {value: 0} for value in body.args}
+            self.paths |= {value: {value: 0} for value in body.args if self.steps[value]}
             self.block(body)
         found: dict[Value, float] = dict.fromkeys(self.values, 0)
 

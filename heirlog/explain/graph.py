@@ -36,7 +36,8 @@ class Graph:
         edges = dict.fromkeys(self._edges())
         shown: set[Value | Op] = {*relations.secret, *(end for edge in edges for end in edge[:2])}
         if focus:
-            shown = set(islice(nearest_first(focus, relations.reasons.__getitem__), NEIGHBOURS)) & {*shown, *focus}
+            nearest = islice(nearest_first(focus, relations.reasons.__getitem__), NEIGHBOURS)
+            shown = shown.intersection(nearest).union(focus)
         self.nodes = shown
         self.edges = [edge for edge in edges if edge[0] in shown and edge[1] in shown]
 
@@ -48,8 +49,8 @@ class Graph:
             if target in relations.secret and not (target.owner is op and relations.trips.get(op) != 0):
                 yield op.operands[index], target, "back" if (op, index, target) in back else ""
         for op in relations.roles:
-            for target in op.results or [op]:
-                yield from ((source, target, "") for source in op.operands)
+            targets: Sequence[Value | Op] = op.results if op.results else (op,)
+            yield from ((source, target, "") for target in targets for source in op.operands)
         for value, source, reason in analysis.rows("depends_on"):
             if reason != "flow" and source in relations.secret:
                 yield source, value, "" if reason == "operand" else "indirect"

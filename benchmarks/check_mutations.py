@@ -1,0 +1,48 @@
+"""Optimise each program, delete its relinearizations one at a time, and count the deletions that `check` catches.
+
+python -m benchmarks.check_mutations tests/cases/*.mlir
+"""
+
+import sys
+from pathlib import Path
+
+from heirlog.analysis import Analysis
+from heirlog.checks import check
+from heirlog.ir.core import Module
+from heirlog.ir.reader import parse
+from heirlog.options import Options
+from heirlog.pipeline import optimise
+
+
+def deletions_caught(placed: Module, options: Options) -> list[bool]:
+    """For each relinearization, whether its deletion is an error. A stale annotation alone does not count."""
+    caught = []
+    for index in (index for index, op in enumerate(placed.walk()) if op.name == "mgmt.relinearize"):
+        mutant = placed.clone()
+        op = list(mutant.walk())[index]
+        op.block.ops.remove(op)
+        mutant.body.substitute({op.results[0]: op.operands[0]})
+        findings = check(Analysis(mutant, options), options, prove=False).diagnostics
+        caught.append(any(found.severity == "error" and found.code != "degree_annotation" for found in findings))
+    return caught
+
+
+def main() -> int:
+    failures = 0
+    for target in ("heir", "seal"):
+        options = Options(target=target, engine="clingo", check=False)
+        caught, held = [], 0
+        for path in map(Path, sys.argv[1:]):
+            placed = optimise(parse(path.read_text(), path.name), options).module
+            verdict, results = check(Analysis(placed, options), options), deletions_caught(placed, options)
+            if verdict.status != "holds" or not all(results):
+                failures += 1
+                print(f"{path.name}: {results.count(False)} deletions missed; {verdict}")
+            caught += results
+            held += verdict.status == "holds"
+        print(f"{target}: {held} of {len(sys.argv) - 1} outputs hold; {sum(caught)} of {len(caught)} deletions caught")
+    return int(failures > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
