@@ -69,6 +69,13 @@ func.func @"a b"(%x: !t loc(#here)) -> (!t, !t) {
     assert str(parse(text)) == text
 
 
+@needs_heir
+def test_heir_reads_the_output_for_input_with_locations():
+    located = heir_opt((CASES / "relin_baby_giant.mlir").read_text(), "--mlir-print-debuginfo")
+    output = cli("opt", "-", input=located).stdout
+    assert "loc(" in output and heir_opt(output).count("mgmt.relinearize") == 1
+
+
 def test_older_spellings_are_printed_in_the_current_one():
     old = """
     func.func @f(%s: !secret.secret<i32>) -> !secret.secret<i32> {

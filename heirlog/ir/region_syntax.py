@@ -156,6 +156,8 @@ class Generic(_Nested):
 
     def write(self, out: Output, draft: Draft) -> str:
         op = draft.op
+        if op.loc:  # heir-opt crashes on a location after this custom form
+            raise Unwritable
         slots = zip(op.operands, _unpack(op.attrs.get("__argattrs"), len(op.operands)), strict=True)
         operands = ", ".join(f"{out.names[v]}: {out.type(v.type)}{out.attributes(slot)}" for v, slot in slots)
         result_slots = _unpack(op.attrs.get("__resattrs"), len(op.results))
