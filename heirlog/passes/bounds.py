@@ -45,6 +45,7 @@ class Emitter:
     def __init__(self, type: str, offset: int) -> None:
         self.type = type
         self.offset = offset
+        self.largest = (1 << (types.integer_bits(type) or 1) - 1) - 1
         self.ops: list[Op] = []
         self._constants: dict[int, Value] = {}
 
@@ -56,7 +57,7 @@ class Emitter:
 
     def fits(self, number: int) -> bool:
         """Whether `number` reads the same in this type with a sign and without one."""
-        return 0 <= number < 1 << (types.integer_bits(self.type) or 1) - 1
+        return 0 <= number <= self.largest
 
     def number(self, bound: Bound) -> Number:
         if not isinstance(bound, MapBound):

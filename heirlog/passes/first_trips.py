@@ -1,5 +1,6 @@
-"""Keeping management true when trips are copied out of a loop.
+"""Tidying up after trips are copied out of a loop.
 
+In a copy the counter may be a constant, which decides the branches on it.
 A carried value that starts public is a ciphertext throughout the loop, but a plaintext in the copy of the first trip.
 So are the values computed from it alone, and its products with a ciphertext have degree 1.
 """
@@ -7,24 +8,28 @@ So are the values computed from it alone, and its products with a ciphertext hav
 from collections.abc import Callable, Sequence
 
 from heirlog.ir import annotations
-from heirlog.ir.core import Op, Value
+from heirlog.ir.affine import parse_affine
+from heirlog.ir.core import Block, Op, Value
 from heirlog.passes.context import Context
 from heirlog.passes.loops import Loop, Replacement, rewrite_loops
 
-RELATIONS = ("starts_public", "secret")
+RELATIONS = ("receives_public", "secret")
+_BRANCHES = ("scf.if", "affine.if")
 
 
 def rewrite_trips(context: Context, loops: Sequence[Loop], rewrite: Callable[[Loop], Replacement | None]) -> int:
-    """`rewrite_loops` for a rewrite that copies trips. It also corrects management, and calls `changed`."""
+    """`rewrite_loops` for a rewrite that copies trips. It also folds branches, corrects management, and calls `changed`."""
+    if not loops:
+        return 0
     analysis = context.analysis
     analysis.need(*RELATIONS)
-    late = analysis.members("starts_public")
-    exposes = any(loop.op in late for loop in loops)
+    exposes = bool(analysis.numbered("receives_public"))
     public = set(analysis.facts.values) - analysis.members("secret") if exposes else set()
     was_sound = exposes and context.named and "place" not in (context.options.passes or ()) and _is_sound(context)
     count = rewrite_loops(context.module, loops, rewrite)
     if count:
         context.changed()
+        _fold_branches(context, set(analysis.facts.ops))
     if count and exposes and any(op.name.startswith("mgmt.") or op.attrs for op in context.module.walk()):
         _correct(context, public)
     if count and was_sound and not _is_sound(context):
@@ -39,6 +44,52 @@ def _is_sound(context: Context) -> bool:
     from heirlog.checks import check
 
     return check(context.analysis, context.options, prove=False).status != "violated"
+
+
+def _fold_branches(context: Context, old: set[Op]) -> None:
+    """Replace each new branch on constants by the region that runs, and drop new constants that nothing uses."""
+    module = context.module
+    if not any(op.name in _BRANCHES and op not in old for op in module.walk()):
+        return
+    integers = context.analysis.mapping("folded_integer")
+    mapping: dict[Value, Value] = {}
+
+    def holds(op: Op) -> bool | None:
+        if op.name not in _BRANCHES or op in old or any(value not in integers for value in op.operands):
+            return None
+        inputs = [integers[value] for value in op.operands]
+        if op.name == "scf.if":
+            return bool(inputs[0])
+        try:
+            return parse_affine(module.resolve(op.props["condition"])).contains(inputs)
+        except ZeroDivisionError:
+            return None
+
+    def folded(block: Block) -> list[Op]:
+        ops = []
+        for op in block.ops:
+            taken = holds(op)
+            op.operands = [mapping.get(value, value) for value in op.operands]
+            if taken is None:
+                for region in op.regions:
+                    region.set_ops(folded(region))
+                ops.append(op)
+            elif inner := folded(op.regions[not taken]):
+                mapping.update(zip(op.results, inner.pop().operands, strict=True))
+                ops += inner
+        return ops
+
+    folded(module.body)
+    used: set[Value] = set()
+    dead = set()
+    for op in reversed(list(module.walk())):
+        if op not in old and op.results and all(value in integers and value not in used for value in op.results):
+            dead.add(op)
+        else:
+            used.update(op.operands)
+    for block in {op.block for op in dead}:
+        block.ops = [op for op in block.ops if op not in dead]
+    context.changed()
 
 
 def _correct(context: Context, always_public: set[Value]) -> None:

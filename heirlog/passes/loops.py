@@ -16,7 +16,7 @@ from heirlog.limits import MAX_NESTING
 from heirlog.passes.bounds import Bound, Emitter, MapBound, Number, as_map, is_combined
 
 LOOP_OPS = frozenset({"scf.for", "affine.for", "scf.while"})
-RELATIONS = ("known_integer", "integer_property", "secret_control", "always_entered")
+RELATIONS = ("folded_integer", "integer_property", "secret_control", "always_entered")
 """What `find_loops` reads. Name them in a pass's own `analysis.need`, to run the engine once."""
 
 
@@ -102,7 +102,7 @@ def has_loops(module: Module) -> bool:
 def find_loops(analysis: Analysis) -> list[Loop]:
     """Every loop, in source order."""
     analysis.need(*RELATIONS)
-    integers, entered = analysis.mapping("known_integer"), analysis.members("always_entered")
+    integers, entered = analysis.mapping("folded_integer"), analysis.members("always_entered")
     properties = {(op, name): number for op, name, number in analysis.rows("integer_property") if op.name in LOOP_OPS}
     secret = analysis.members("secret_control")
     loops = []
@@ -283,12 +283,13 @@ def peel_first(loop: Loop) -> Replacement | None:
 
 
 def _second_count(emit: Emitter, loop: Loop, first: Number, name: str) -> Number:
-    """Where the second trip starts, given that there is a first. It never wraps past the upper bound."""
-    _, upper, step = loop.bounds
-    if isinstance(first, int) and isinstance(step, int) and (loop.counts or first < 0 or emit.fits(first + step)):
+    """Where the second trip starts, given that there is a first. It saturates where it would wrap round."""
+    step = loop.bounds[2]
+    if isinstance(first, int) and isinstance(step, int) and (first < 0 or emit.fits(first + step)):
         return first + step
     if name == "affine.for":
         return emit.apply("{} + {}", first, step)
     if step != 1:
-        step = emit.arith("minui", emit.arith("subi", emit.number(upper), first), step)
+        top = -1 if loop.unsigned else emit.largest
+        first = emit.arith("minui" if loop.unsigned else "minsi", first, emit.arith("subi", top, step))
     return emit.arith("addi", first, step)

@@ -40,7 +40,7 @@ def run(context: Context) -> None:
 
 def _wanted(context: Context) -> list[Loop]:
     analysis = context.analysis
-    analysis.need(*loops.RELATIONS, *first_trips.RELATIONS, "worth_peeling")
-    worth = analysis.members("worth_peeling")
+    analysis.need(*loops.RELATIONS, *first_trips.RELATIONS, "worth_peeling", "peeling_upsets_heir")
+    worth = analysis.members("worth_peeling") - (set() if context.named else analysis.members("peeling_upsets_heir"))
     found = loops.find_loops(analysis) if worth else []
     return [loop for loop in found if loop.op in worth and loop.counts != range(0)]

@@ -74,8 +74,8 @@ def _obstacle(loop: Loop, factor: int | None) -> str:
         return "its bounds are not constants; use --unroll-factor" if loop.counts is None else ""
     if loop.counts is not None and _length(loop.counts) < 2 * factor:
         return ""
-    if not loop.emitter().fits(factor * (loop.known[2] or 1)):
-        return f"{factor} steps do not fit in {loop.counter.type}"
+    if not loop.emitter().fits(4 * factor * (loop.known[2] or 1)):
+        return f"{factor} steps are too large a stride for {loop.counter.type}"
     if loops.rebounded_name(loop, *loop.bounds[:2]) is None:
         return "it has a minimum or maximum as a bound, and affine ops use its counter"
     return ""
@@ -112,6 +112,14 @@ def _unroll_constant(loop: Loop, counts: range, factor: int) -> Replacement:
     return Replacement(emit.ops, loops.copy_trips(emit, loop, left, values))
 
 
+def _span_modulo(emit: Emitter, loop: Loop, first: Number, last: Number, stride: int) -> Number:
+    """`(last - first) mod stride`, with no overflow. HEIR's backends have only the signed remainder."""
+    if loop.unsigned or (isinstance(first, int) and first >= 0):
+        return emit.arith("remui" if loop.unsigned else "remsi", emit.arith("subi", last, first), stride)
+    difference = emit.arith("subi", emit.arith("remsi", last, stride), emit.arith("remsi", first, stride))
+    return emit.arith("remsi", emit.arith("addi", difference, 2 * stride), stride)
+
+
 def _unroll_computed(loop: Loop, factor: int) -> Replacement:
     """A second loop runs the trips that are left over."""
     emit, (lower, upper, step) = loop.emitter(), loop.bounds
@@ -124,15 +132,14 @@ def _unroll_computed(loop: Loop, factor: int) -> Replacement:
         resume = MapBound("affine_map<(d0, d1) -> (d0, d1)>", [emit.value(first), split], "affine.max")
         return Replacement(emit.ops, loops.copy_loop(emit, loop, (resume, upper, step), values, name).results)
 
-    # Read without a sign, the span is exact, and nothing computed from it passes the upper bound.
-    span = emit.arith("subi", emit.arith("maxui" if loop.unsigned else "maxsi", first, last), first)
+    top = emit.arith("maxui" if loop.unsigned else "maxsi", first, last)
     stride = emit.arith("muli", step, factor)
     if isinstance(step, int):
-        end = emit.arith("addi", first, emit.arith("subi", span, emit.arith("remui", span, stride)))
+        end = emit.arith("subi", top, _span_modulo(emit, loop, first, top, step * factor))
         values = _main_loop(emit, loop, (first, end, stride), name, factor, _stepping(name, step))
     else:
         # The stride may wrap round, which suits a factor but not a step, so this loop counts groups of trips.
-        groups = emit.arith("divui", emit.arith("divui", span, step), factor)
+        groups = emit.arith("divui", emit.arith("divui", emit.arith("subi", top, first), step), factor)
         end = emit.arith("addi", first, emit.arith("muli", groups, stride))
 
         def count(inner: Emitter, group: Value, copy: int) -> Number:
