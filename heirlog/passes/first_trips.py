@@ -117,6 +117,7 @@ def _correct(context: Context, always_public: set[Value]) -> None:
         _erase(op, lost)
 
     plaintexts = set(analysis.rows("meets_ciphertext")) if lost else set()
+    cleartext = {value.op for value in lost if not value.op.regions}
     source: dict[Value, Value] = {}
     for op in analysis.facts.ops:
         if op in idle:
@@ -125,7 +126,9 @@ def _correct(context: Context, always_public: set[Value]) -> None:
         ops = []
         for op in block.ops:
             for index, value in enumerate(op.operands):
-                op.operands[index] = source.get(value, value)
+                op.operands[index] = plain = source.get(value, value)
+                if value in lost or op in cleartext:
+                    op.operands[index] = _without_init(plain)
                 if value in lost and (op, index) in plaintexts:
                     attrs = annotations.written({}, lost[value])
                     ops.append(Op("mgmt.init", [op.operands[index]], [value.type], attrs=attrs, offset=op.offset))
@@ -134,6 +137,11 @@ def _correct(context: Context, always_public: set[Value]) -> None:
                 ops.append(op)
         block.set_ops(ops)
     context.changed()
+
+
+def _without_init(value: Value) -> Value:
+    """HEIR's scale analysis crashes on a `mgmt.init` that feeds anything but a ciphertext op."""
+    return value.op.operands[0] if value.op.name == "mgmt.init" else value
 
 
 def _erase(op: Op, lost: dict[Value, annotations.Mgmt]) -> None:

@@ -25,12 +25,13 @@ def run(context: Context) -> None:
 class _Hoister:
     def __init__(self, context: Context) -> None:
         analysis = context.analysis
-        analysis.need(*loops.RELATIONS, "invariant_op", "speculable", "works_on_ciphertext")
+        analysis.need(*loops.RELATIONS, "invariant_op", "speculable", "works_on_ciphertext", "guard_upsets_heir")
         self.invariant: dict[Op, set[Op]] = {}
         for loop, op in analysis.rows("invariant_op"):
             self.invariant.setdefault(loop, set()).add(op)
         self.speculable = analysis.members("speculable")
         self.wanted = None if context.named else analysis.members("works_on_ciphertext")
+        self.unguardable = set() if context.named else analysis.members("guard_upsets_heir")
         self.loops = [loop for loop in loops.find_loops(analysis) if loop.op in self.invariant]
         self.moved: set[Op] = set()
         self.guards = 0
@@ -44,7 +45,7 @@ class _Hoister:
         before = [] if loop.counted else self.take(loop.op.regions[0], invariant)
         if loop.entered or all(op in self.speculable for op in loop.body.ops if op in invariant):
             before += self.take(loop.body, invariant)
-        elif not loop.secret_control and loop.counts is None:
+        elif not loop.secret_control and loop.counts is None and loop.op not in self.unguardable:
             self.guards += 1
             ops, values = zero_trip.guarded(loop, self.take(loop.body, invariant))
             return Replacement([*before, *ops], values)

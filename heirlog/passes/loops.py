@@ -213,11 +213,9 @@ def copy_loop(emit: Emitter, loop: Loop, bounds: tuple[Bound, Bound, Number], in
     return copy
 
 
-def rebounded_name(loop: Loop, *computed_with: Bound) -> str | None:
-    """The op that can hold this loop once its bounds are computed from these; None if there is none."""
-    if any(map(is_combined, computed_with)):
-        return None if reads_counter(loop, "affine.") else "scf.for"
-    return loop.op.name
+def must_stay_affine(loop: Loop) -> bool:
+    """Whether affine ops use the counter, which they could not do with that of an `scf.for`."""
+    return loop.op.name == "affine.for" and reads_counter(loop, "affine.")
 
 
 def guard(emit: Emitter, loop: Loop, test: Value, taken: Replacement, otherwise: Sequence[Value]) -> Replacement:
@@ -270,9 +268,9 @@ def peel_first(loop: Loop) -> Replacement | None:
         return guard(outer, loop, test, Replacement([*inner.ops, rest], rest.results), passed)
 
     lower, upper, step = loop.bounds
-    name = rebounded_name(loop, lower)
-    if name is None:
+    if is_combined(lower) and must_stay_affine(loop):
         return None
+    name = "scf.for" if is_combined(lower) else loop.op.name
     first = inner.number(lower)
     values = copy_trips(inner, loop, [0], loop.inits, lambda _: first)
     if loop.counts is None or loop.counts[1:]:

@@ -6,7 +6,7 @@ from heirlog.errors import HeirlogError
 from heirlog.ir.core import Value
 from heirlog.limits import MAX_UNROLLED_OPS
 from heirlog.passes import first_trips, loops
-from heirlog.passes.bounds import Bound, Emitter, MapBound, Number
+from heirlog.passes.bounds import Bound, Emitter, MapBound, Number, is_combined
 from heirlog.passes.context import Context
 from heirlog.passes.loops import Loop, Replacement
 
@@ -76,7 +76,7 @@ def _obstacle(loop: Loop, factor: int | None) -> str:
         return ""
     if not loop.emitter().fits(4 * factor * (loop.known[2] or 1)):
         return f"{factor} steps are too large a stride for {loop.counter.type}"
-    if loops.rebounded_name(loop, *loop.bounds[:2]) is None:
+    if any(map(is_combined, loop.bounds[:2])) and loops.must_stay_affine(loop):
         return "it has a minimum or maximum as a bound, and affine ops use its counter"
     return ""
 
@@ -121,9 +121,9 @@ def _span_modulo(emit: Emitter, loop: Loop, first: Number, last: Number, stride:
 
 
 def _unroll_computed(loop: Loop, factor: int) -> Replacement:
-    """A second loop runs the trips that are left over."""
+    """A second loop runs the trips that are left over. HEIR lowers such a pair only as `scf.for`."""
     emit, (lower, upper, step) = loop.emitter(), loop.bounds
-    name = loops.rebounded_name(loop, lower, upper) or ""
+    name = "affine.for" if loops.must_stay_affine(loop) else "scf.for"
     first, last = emit.number(lower), emit.number(upper)
     if name == "affine.for" and isinstance(step, int):
         split = emit.apply("{0} + (({1} - {0}) floordiv {2}) * {2}", first, last, step * factor)
