@@ -13,7 +13,6 @@
 #show violation/6.
 #show unmodeled_op/1.
 
-input(Op, Role, Value) :- ciphertext_op(Op, Role), operand(Op, _, Value), secret(Value).
 edge(Op, Source, Target) :- forwards(Op, Index, Target), secret(Target), operand(Op, Index, Source).
 back(Op, Source, Target) :- back_edge(Op, Index, Target), secret(Target), operand(Op, Index, Source).
 forward(Op, Source, Target) :- edge(Op, Source, Target), not back(Op, Source, Target).
@@ -46,7 +45,8 @@ form("min", Role) :- binary_role(Role), linear_role(Role), not mixed_degree.
 
 % combines(Value, Form, A, B): the degree of Value is the sum, the maximum or the minimum of those of A and B.
 combines(Value, Form, A, B) :- form(Form, Role), tolerant(Role), binary(_, Role, A, B, Value).
-combines(Value, "min", A, A) :- tolerant(Role), not binary_role(Role), input(Op, Role, A), result(Op, 0, Value).
+combines(Value, "min", A, A) :-
+    tolerant(Role), not binary_role(Role), ciphertext_op(Op, Role), operand(Op, _, A), secret(A), result(Op, 0, Value).
 combines(Value, "min", A, B) :- joined(Value), forward(_, A, Value), forward(_, B, Value), A < B.
 combines(Value, "min", A, A) :- joined(Value), forward(_, A, Value), not merges(Value).
 merges(Value) :- joined(Value), forward(_, A, Value), forward(_, B, Value), A < B.
@@ -74,7 +74,7 @@ high(Value, Degree) :- degree(Value, Degree), Degree > 1.
 % Every backend decrypts at any degree, and what an unmodeled op needs is not known.
 takes_any_degree("relinearize"; "reveal"; "opaque").
 strict(Role) :- ciphertext_op(_, Role), not tolerant(Role), not takes_any_degree(Role).
-refused(Op, Value, Degree) :- strict(Role), input(Op, Role, Value), high(Value, Degree).
+refused(Op, Value, Degree) :- strict(Role), ciphertext_op(Op, Role), operand(Op, _, Value), high(Value, Degree).
 uneven(Op, A, B, X, Y) :- form("min", Role), tolerant(Role), binary(Op, Role, A, B, _), high(A, X), degree(B, Y), X > Y.
 uneven(Op, B, A, Y, X) :- form("min", Role), tolerant(Role), binary(Op, Role, A, B, _), high(B, Y), degree(A, X), Y > X.
 overflows(Op, Value, X + Y) :-
@@ -105,7 +105,7 @@ violation("degree_cap", Op, Value, Value, Degree, Cap) :- overflows(Op, Value, D
 violation("degree_cap", Op, Value, Value, Degree, Cap) :-
     entry(Value), high(Value, Degree), max_degree(Cap), Degree > Cap, argument(Body, _, Value), region(Op, _, Body).
 violation("needless_relinearization", Op, Value, Value, 1, 2) :-
-    input(Op, "relinearize", Value), not high(Value, _), not doubtful(Value).
+    ciphertext_op(Op, "relinearize"), operand(Op, 0, Value), not high(Value, _), not doubtful(Value).
 violation("public_relinearization", Op, Value, Value, 0, 2) :-
     idle_management(Op, "relinearize"), operand(Op, 0, Value).
 
@@ -152,7 +152,8 @@ drop(Op, 1) :- ciphertext_op(Op, "level_reduce"), not integer_property(Op, "leve
 % step(Op, Source, Value, Count): Value is Count levels below Source.
 step(Op, Source, Value, Count) :- drop(Op, Count), operand(Op, 0, Source), result(Op, 0, Value).
 step(Op, Source, Value, 0) :-
-    leveled, input(Op, Role, Source), not unrelated(Role), not drop(Op, _), result(Op, _, Value), secret(Value).
+    leveled, ciphertext_op(Op, Role), not unrelated(Role), not drop(Op, _), operand(Op, _, Source), secret(Source),
+    result(Op, _, Value), secret(Value).
 step(Op, Source, Value, 0) :- leveled, forward(Op, Source, Value), secret(Source).
 
 origin(Value, 0) :- leveled, not absolute, entry(Value).
@@ -222,8 +223,8 @@ violation("level_annotation", Op, Value, Value, Level, Declared) :-
     promised(Op, Index, Declared, _), operand(Op, Index, Value), level(Value, Level), Level != Declared,
     not unsure(Value).
 violation("level_gain", Op, Value, Source, X, Y) :-
-    input(Op, "kernel", Source), result(Op, _, Value), level(Value, X), level(Source, Y), X > Y, Y >= 0,
-    not unsure(Source).
+    ciphertext_op(Op, "kernel"), operand(Op, _, Source), result(Op, _, Value), level(Value, X), level(Source, Y),
+    X > Y, Y >= 0, not unsure(Source).
 
 
 %%% Secret types

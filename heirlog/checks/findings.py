@@ -25,8 +25,8 @@ class Findings:
     """The shown atoms of one clingo run. Ops and values in `rows` are their numbers in `facts`."""
 
     def __init__(self, analysis: Analysis, export_equations: bool) -> None:
-        self.module, self.facts, target = analysis.module, analysis.facts, analysis.target
-        self.target = target
+        self.module, self.facts = analysis.module, analysis.facts
+        self.target = target = analysis.target
         model = invariants.solve(
             to_clingo(analysis.program, analysis.inputs(invariants.RELATIONS), invariants.RELATIONS),
             self._promises(),

@@ -127,9 +127,9 @@ class Messages:
         if "level" in code:
             ciphertexts = [other] if code in ("plaintext_level", "level_gain") else [value, other]
             return [step for start in ciphertexts for step in self._chain("level", start, op)]
-        notes = self._chain("degree", value if found > expected else other, op) if max(found, expected) > 1 else []
         if code == "degree_annotation":
             return self._chain("degree", value, op) if found > 1 else []
+        notes = self._chain("degree", value if found > expected else other, op)
         if source := self._public_sources.get(other):
             notes.append(self._note(other, f"{name(other)} also receives the public {name(source)}, so has degree 1"))
         return notes
@@ -137,7 +137,7 @@ class Messages:
     def _chain(self, kind: str, value: Value, at: Op) -> list[Diagnostic]:
         """The first few steps by which `value` inherits its degree or level, and the op that set it."""
         root, distance = self._root(kind, value)
-        notes = []
+        notes: list[Diagnostic] = []
         for left in range(distance, max(distance - _NEAR_STEPS, 0), -1):
             source = self._causes[kind, value]
             if len(notes) == _NEAR_STEPS - 1 and left > 1:

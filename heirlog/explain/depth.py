@@ -132,7 +132,8 @@ class _Walker:
 
     def regions(self, op: Op, carried: Iterable[Value] = ()) -> None:
         for region in op.regions:
-            self.paths |= {value: {value: 0} if value in carried else self.arriving(value) for value in region.args}
+            for value in region.args:
+                self.paths[value] = {value: 0} if value in carried else self.arriving(value)
             self.block(region)
 
     def call(self, op: Op, body: Block) -> None:
