@@ -6,10 +6,11 @@ from decimal import ROUND_UP, Context
 
 from heirlog.analysis import Analysis
 from heirlog.equivalence.budget import Budget, GaveUp, OutOfTime
-from heirlog.equivalence.execution import Control, Execution
+from heirlog.equivalence.controls import Control
+from heirlog.equivalence.execution import Execution
 from heirlog.equivalence.interfaces import Interfaces
 from heirlog.equivalence.programs import Key, Program
-from heirlog.equivalence.proofs import INDEX_BITS, MAX_STEPS, Doubt, Pair, Proof, by_algebra, by_structure
+from heirlog.equivalence.proofs import INDEX_BITS, MAX_STEPS, Doubt, Pair, Proof, by_algebra, by_structure, by_unrolling
 from heirlog.equivalence.terms import Terms
 from heirlog.errors import Diagnostic
 from heirlog.ir.core import Module, Source
@@ -64,7 +65,7 @@ def _compare(pair: Pair) -> Proof | Diagnostic:
 def _decide(pair: Pair) -> Proof | Doubt | Diagnostic:
     if not (_is_defined(pair.key, pair.program) and _is_defined(pair.key, pair.original)):
         return Doubt("only one of the two files gives it a body", pair.function)
-    for method in (by_structure, by_algebra):
+    for method in (by_structure, by_algebra, by_unrolling):
         if isinstance(outcome := _attempt(method, pair), Proof):
             return outcome
     from heirlog.equivalence import refutation

@@ -3,7 +3,8 @@
 from functools import partial
 
 from heirlog.equivalence.budget import GaveUp
-from heirlog.equivalence.execution import Control, Hazard
+from heirlog.equivalence.controls import Control
+from heirlog.equivalence.execution import Hazard
 from heirlog.equivalence.lowerings import Lowerings
 from heirlog.equivalence.proofs import INDEX_BITS, MAX_STEPS, Doubt, Pair, Proof
 from heirlog.equivalence.queries import Queries

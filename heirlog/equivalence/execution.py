@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from heirlog.equivalence import operations
 from heirlog.equivalence.budget import Budget, GaveUp
+from heirlog.equivalence.controls import Bounds, Control
 from heirlog.equivalence.programs import TRANSPARENT, Key, Program
-from heirlog.equivalence.terms import STATE, Node, Terms
+from heirlog.equivalence.terms import STATE, Node
 from heirlog.ir import attributes, types
 from heirlog.ir.core import Block, Op, Value
 
@@ -24,44 +25,13 @@ class Hazard(NamedTuple):
 
 
 class Behaviour(NamedTuple):
-    """`state` stands for the side effects, in order. `loops` has the terms of the outermost rolled loops."""
+    """`state` is the side effects in order. Of the rolled loops, `loops` has the outermost and `bounds` the counted."""
 
     results: list[int]
     state: int
     hazards: list[Hazard]
     loops: dict[Op, int]
-
-
-class Control:
-    """What an execution knows of conditions. This one knows constants only, and unrolls no loop in `rolled`."""
-
-    def __init__(self, terms: Terms, rolled: Collection[Op] | None) -> None:
-        self.terms = terms
-        self._rolled = rolled
-
-    def unrolls(self, loop: Op) -> bool:
-        return self._rolled is not None and loop not in self._rolled
-
-    def known(self, condition: int) -> bool | None:
-        """Whether `condition` holds, if that is settled already."""
-        number = self.terms.numbers.get(condition)
-        return None if number is None else bool(number)
-
-    def choose(self, condition: int) -> bool | None:
-        """Whether `condition` holds, if that is settled or the cases can be taken one at a time."""
-        return self.known(condition)
-
-    def require(self, condition: int) -> bool | None:
-        """Whether `condition` holds, given that the program fails if it does not."""
-        return self.known(condition)
-
-    def continues(self, loop: Op, condition: int, trips: int) -> bool | None:
-        """Whether `loop` runs again after `trips` trips."""
-        return self.known(condition)
-
-    def counter(self, term: int) -> int:
-        """A term for the same number as this loop counter."""
-        return term
+    bounds: set[Bounds]
 
 
 class Execution:
@@ -78,6 +48,7 @@ class Execution:
         self._state = self._terms.intern(Node("start", STATE))
         self._hazards: list[Hazard] = []
         self._loops: dict[Op, int] = {}
+        self._bounds: set[Bounds] = set()
         self._guards: frozenset[int] = frozenset()
         self._depth = 0
         self._inlined: list[Op] = []
@@ -98,7 +69,7 @@ class Execution:
         body = function.regions[0]
         arguments = [self._terms.argument(_type(v), index) for index, v in enumerate(body.args)]
         results = self._block(body, arguments)
-        return Behaviour(results, self._state, self._hazards, self._loops)
+        return Behaviour(results, self._state, self._hazards, self._loops, self._bounds)
 
     def effects(self, ops: Sequence[Op]) -> tuple[int, ...]:
         """The terms of ops that stand outside any function."""
@@ -111,6 +82,12 @@ class Execution:
         self._values.update(zip(block.args, arguments, strict=True))
         self._run(block.ops[:-1])
         return self._operands(block.ops[-1])
+
+    def _unmodeled_block(self, block: Block, arguments: Sequence[int]) -> list[int]:
+        """Its last op is an effect like any other."""
+        self._values.update(zip(block.args, arguments, strict=True))
+        self._run(block.ops)
+        return []
 
     def _operands(self, op: Op) -> list[int]:
         try:
@@ -157,7 +134,7 @@ class Execution:
     def _effect(self, op: Op, args: list[int]) -> list[int]:
         """An op that may do anything with its operands, with its regions and with what earlier effects left."""
         start, first = self._state, len(self._hazards)
-        bodies = [self._roll(region, whole=True) for region in op.regions]
+        bodies = [self._roll(region, self._unmodeled_block) for region in op.regions]
         written = [[value.type for value in values] for values in (op.operands, op.results)]
         written += [[value.type for value in region.args] for region in op.regions]
         detail = (op.name, self._program.settings(op), tuple(map(tuple, written)), self._depth)
@@ -218,25 +195,39 @@ class Execution:
         ends = control.known(advances) if self._depth else control.require(advances)
         if not ends:
             self._hazards.append(Hazard(op, terms.intern(Node("hazard", "", (advances,))), self._guards))
+        elif groups := control.grouping(Bounds(counter, upper, step, less)):
+            offsets = range(0, terms.numbers[groups.step], terms.numbers[step])
+            carried = self._keep(op, groups, terms.apply(less, "i1", counter, groups.upper), carried, offsets)
+            counter = groups.upper
         runs = terms.apply(less, "i1", counter, upper)
-        if ends and not self._depth and control.unrolls(op):
-            for trips in count():
-                more = control.continues(op, runs, trips)
-                if more is None:
-                    break
-                if not more:
-                    return carried
-                counter = control.counter(counter)
-                carried = self._block(op.regions[0], [counter, *carried])
-                # The distance is exact without sign, where the next counter could overflow.
-                runs = terms.apply("ult", "i1", step, terms.apply("sub", type, upper, counter))
-                counter = terms.apply("add", type, counter, step)
-        known = control.known(runs)
+        for trips in count() if ends and control.unrolls(op, self._depth > 0) else ():
+            if control.keeps(Bounds(counter, upper, step, less)) or not control.continues(op, runs, trips):
+                break
+            counter = control.counter(counter)
+            carried = self._block(op.regions[0], [counter, *carried])
+            # The distance is exact without sign, where the next counter could overflow.
+            runs = terms.apply("ult", "i1", step, terms.apply("sub", type, upper, counter))
+            counter = terms.apply("add", type, counter, step)
+        return self._keep(op, Bounds(counter, upper, step, less), runs, carried, [0])
+
+    def _keep(self, op: Op, bounds: Bounds, runs: int, carried: list[int], offsets: Sequence[int]) -> list[int]:
+        """A counted loop as one term. Its body is a trip of `op` for each of the `offsets` from the counter."""
+        terms, known = self._terms, self._control.known(runs)
         if known is False:
             return carried
+
+        def trips(block: Block, arguments: Sequence[int]) -> list[int]:
+            counter, *values = arguments
+            type = terms.nodes[counter].type
+            for offset in offsets:
+                moved = terms.apply("add", type, counter, terms.constant(offset, type)) if offset else counter
+                values = self._block(block, [moved, *values])
+            return values
+
         start, first = self._state, len(self._hazards)
-        body = self._roll(op.regions[0])
-        loop = Node("for", "", (counter, upper, step, *carried, body), (less, self._depth))
+        body = self._roll(op.regions[0], trips)
+        self._bounds.add(bounds)
+        loop = Node("for", "", (*bounds[:3], *carried, body), (bounds.less, self._depth))
         results = self._finish(op, loop, [body], first, None if known else runs)
         if known:
             return results
@@ -245,7 +236,7 @@ class Execution:
 
     def _while(self, op: Op, carried: list[int]) -> Sequence[int]:
         before, after = op.regions
-        for trips in count() if not self._depth and self._control.unrolls(op) else ():
+        for trips in count() if self._control.unrolls(op, self._depth > 0) else ():
             start, first = self._state, len(self._hazards)
             condition, *passed = self._block(before, carried)
             more = self._control.continues(op, condition, trips)
@@ -256,19 +247,16 @@ class Execution:
                 return passed
             carried = self._block(after, passed)
         first = len(self._hazards)
-        bodies = [self._roll(before), self._roll(after)]
+        bodies = [self._roll(region, self._block) for region in op.regions]
         return self._finish(op, Node("while", "", (*carried, *bodies), self._depth), bodies, first, None)
 
-    def _roll(self, block: Block, whole: bool = False) -> int:
-        """The term of a region, for any arguments. With `whole`, its last op is taken as an effect like any other."""
+    def _roll(self, block: Block, run: Callable[[Block, Sequence[int]], list[int]]) -> int:
+        """The term of a region, for any arguments and after any effects."""
         terms, start = self._terms, self._state
         self._state = terms.bound(STATE, self._depth, -1)
         arguments = [terms.bound(_type(value), self._depth, index) for index, value in enumerate(block.args)]
         self._depth += 1
-        if whole:
-            self._values.update(zip(block.args, arguments, strict=True))
-            self._run(block.ops)
-        results = [] if whole else self._block(block, arguments)
+        results = run(block, arguments)
         self._depth -= 1
         end, self._state = self._state, start
         return terms.intern(Node("region", "", (end, *results)))

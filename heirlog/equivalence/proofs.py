@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from heirlog.equivalence.budget import Budget
-from heirlog.equivalence.execution import Behaviour, Control, Execution, Hazard
+from heirlog.equivalence.controls import Control, Mirror
+from heirlog.equivalence.execution import Behaviour, Execution, Hazard
 from heirlog.equivalence.lowerings import Lowerings
 from heirlog.equivalence.programs import Key, Program
 from heirlog.equivalence.terms import Number, Terms
@@ -14,6 +15,7 @@ from heirlog.ir.core import Op
 
 MAX_STEPS = 3_000_000
 INDEX_BITS = 48
+_RESHAPING_STEPS = 600_000
 
 
 class Proof(NamedTuple):
@@ -93,19 +95,24 @@ def by_structure(pair: Pair) -> Proof | Doubt:
 
 
 def by_algebra(pair: Pair) -> Proof | Doubt:
-    """With every loop rolled, and then with the constant loops unrolled, but for those that both programs have."""
-    outcome, loops = _expand(pair, "exact algebra", None)
-    common = set(loops[0].values()) & set(loops[1].values())
-    every = loops[0] | loops[1]
-    pair.rolled = {loop for loop, term in every.items() if term in common}
-    if isinstance(outcome, Doubt) and len(pair.rolled) < len(every):
-        outcome, _ = _expand(pair, "exact algebra with constant loops unrolled", pair.rolled)
-    return outcome
-
-
-def _expand(pair: Pair, method: str, rolled: Collection[Op] | None) -> tuple[Proof | Doubt, list[dict[Op, int]]]:
+    """With the loops as they are, and then with the original's reshaped to the bounds of the new ones."""
     pair.budget.allow(MAX_STEPS)
     terms = Lowerings(pair.budget)
-    control = Control(terms, rolled)
+    control = Control(terms, None)
     old, new = pair.execute(pair.original, control), pair.execute(pair.program, control)
-    return pair.compare(new, old, terms.equal) or Proof.of(method, terms), [new.loops, old.loops]
+    common = set(old.loops.values()) & set(new.loops.values())
+    pair.rolled = {loop for loop, term in (old.loops | new.loops).items() if term in common}
+    doubt = pair.compare(new, old, terms.equal)
+    if doubt is None or not old.bounds - new.bounds:
+        return doubt or Proof.of("exact algebra", terms)
+    pair.budget.allow(_RESHAPING_STEPS)
+    reshaped = pair.execute(pair.original, Mirror(terms, new.bounds))
+    return pair.compare(new, reshaped, terms.equal) or Proof.of("exact algebra with loops reshaped", terms)
+
+
+def by_unrolling(pair: Pair) -> Proof | Doubt:
+    pair.budget.allow(MAX_STEPS)
+    terms = Lowerings(pair.budget)
+    control = Control(terms, pair.rolled)
+    old, new = pair.execute(pair.original, control), pair.execute(pair.program, control)
+    return pair.compare(new, old, terms.equal) or Proof.of("exact algebra with constant loops unrolled", terms)

@@ -1,0 +1,98 @@
+"""What a symbolic execution knows of conditions, and what it does with each loop."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from heirlog.equivalence.terms import Terms
+from heirlog.ir.core import Op
+
+_MAX_GROUP = 1024
+
+
+class Bounds(NamedTuple):
+    """The terms that control a counted loop. `less` is its comparison, `slt` or `ult`."""
+
+    lower: int
+    upper: int
+    step: int
+    less: str
+
+
+class Control:
+    """Knows constants only. It unrolls the loops that are not in `rolled` or inside one; none if that is None."""
+
+    def __init__(self, terms: Terms, rolled: Collection[Op] | None) -> None:
+        self.terms = terms
+        self._rolled = rolled
+
+    def unrolls(self, loop: Op, inside_rolled: bool) -> bool:
+        return self._rolled is not None and loop not in self._rolled and not inside_rolled
+
+    def keeps(self, rest: Bounds) -> bool:
+        """Whether to stop unrolling, and keep the remaining trips as a loop."""
+        return False
+
+    def grouping(self, bounds: Bounds) -> Bounds | None:
+        """The bounds of a loop that runs the first trips of this one several at a time, if it is to be split so."""
+        return None
+
+    def known(self, condition: int) -> bool | None:
+        """Whether `condition` holds, if that is settled already."""
+        number = self.terms.numbers.get(condition)
+        return None if number is None else bool(number)
+
+    def choose(self, condition: int) -> bool | None:
+        """Whether `condition` holds, if that is settled or the cases can be taken one at a time."""
+        return self.known(condition)
+
+    def require(self, condition: int) -> bool | None:
+        """Whether `condition` holds, given that the program fails if it does not."""
+        return self.known(condition)
+
+    def continues(self, loop: Op, condition: int, trips: int) -> bool | None:
+        """Whether `loop` runs again after `trips` trips."""
+        return self.known(condition)
+
+    def counter(self, term: int) -> int:
+        """A term for the same number as this loop counter."""
+        return term
+
+
+class Mirror(Control):
+    """Peels, groups or unrolls the trips of each counted loop, towards the `wanted` loops of the other program.
+
+    Each of these keeps the trips and their order for any bounds, so the proof needs no limit on their number.
+    """
+
+    def __init__(self, terms: Terms, wanted: Collection[Bounds]) -> None:
+        super().__init__(terms, None)
+        self._wanted = wanted
+        self._strides = sorted({bounds.step for bounds in wanted if terms.numbers.get(bounds.step, 0) > 0})
+
+    def unrolls(self, loop: Op, inside_rolled: bool) -> bool:
+        return loop.name != "scf.while"
+
+    def keeps(self, rest: Bounds) -> bool:
+        return rest in self._wanted
+
+    def grouping(self, bounds: Bounds) -> Bounds | None:
+        numbers = self.terms.numbers
+        step = numbers.get(bounds.step, 0)
+        if step <= 0 or bounds in self._wanted:
+            return None
+        for stride in self._strides:
+            if step < numbers[stride] <= step * _MAX_GROUP and numbers[stride] % step == 0:
+                grouped = bounds._replace(upper=self._end(bounds, stride), step=stride)
+                if grouped in self._wanted:
+                    return grouped
+        return None
+
+    def _end(self, bounds: Bounds, stride: int) -> int:
+        """Where the whole groups end. Read without sign, the span is exact, so nothing here overflows."""
+        terms, (lower, upper, step, less) = self.terms, bounds
+        type = terms.nodes[lower].type
+        span = terms.apply("sub", type, terms.apply(f"max{less[0]}i", type, lower, upper), lower)
+        length = terms.numbers.get(span, -1)
+        if length >= 0 and -length % terms.numbers[stride] < terms.numbers[step]:
+            return upper
+        return terms.apply("add", type, lower, terms.apply("sub", type, span, terms.apply("remui", type, span, stride)))
