@@ -1,42 +1,17 @@
-"""How often each block runs, found by following the program's public integer arithmetic."""
+"""How often each block runs, found by following the program's public arithmetic."""
 
-import operator
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
 from heirlog.analysis import Analysis
-from heirlog.ir import attributes, constants, types
-from heirlog.ir.affine import Affine, parse_affine
-from heirlog.ir.core import Block, Op, Value
+from heirlog.ir.core import Block, Op
+from heirlog.known_numbers import EVALUATED, KnownNumbers, Number
 
 RELATIONS = ("secret", "trip_count", "region_kind", "called_body", "guards_loop")
 Count = int | Fraction
 _STEP_BUDGET = 200_000
-_ARITHMETIC: dict[str, Callable[..., int]] = {
-    "arith.addi": operator.add,
-    "arith.subi": operator.sub,
-    "arith.muli": operator.mul,
-    "arith.andi": operator.and_,
-    "arith.ori": operator.or_,
-    "arith.xori": operator.xor,
-    "arith.minsi": min,
-    "arith.maxsi": max,
-    "arith.floordivsi": operator.floordiv,
-    "arith.ceildivsi": lambda left, right: -(-left // right),
-    "arith.divsi": lambda left, right: int(Fraction(left, right)),
-    "arith.remsi": lambda left, right: left - right * int(Fraction(left, right)),
-    "arith.divui": operator.floordiv,
-    "arith.remui": operator.mod,
-    "arith.select": lambda test, left, right: left if test else right,
-    "arith.index_cast": int,
-    "mgmt.init": int,
-}
-_COMPARISONS = (operator.eq, operator.ne, *[operator.lt, operator.le, operator.gt, operator.ge] * 2)
-_FIRST_UNSIGNED_PREDICATE = 6
-_AFFINE = {"affine.apply": min, "affine.min": min, "affine.max": max}
-_EVALUATED = frozenset((*_ARITHMETIC, *_AFFINE, "arith.cmpi", "arith.constant"))
 
 
 @dataclass
@@ -64,7 +39,7 @@ class _Walker:
         self.trips: dict[Op, int] = analysis.mapping("trip_count")
         self.bodies: dict[Op, Block] = analysis.mapping("called_body")
         self.guards: set[Op] = analysis.members("guards_loop")
-        self.known: dict[Value, int | None] = {}
+        self.known = KnownNumbers(analysis.module)
         self.found = Executions()
         self.calls: dict[Block, Count] = defaultdict(int)
         self.budget = _STEP_BUDGET
@@ -74,7 +49,7 @@ class _Walker:
         secret, live = analysis.members("secret"), set(self.bodies)
         for block in reversed(analysis.facts.blocks):
             self.skeletons[block] = ops = [
-                op for op in block.ops if op in live or (op.name in _EVALUATED and op.results[0] not in secret)
+                op for op in block.ops if op in live or (op.name in EVALUATED and op.results[0] not in secret)
             ]
             nested = [op for op in ops if op.regions]
             if any(op not in self.trips or op.regions[0] in self.varying for op in nested):
@@ -107,34 +82,28 @@ class _Walker:
                     ready += [callee] * (not waiting[callee])
         return self.found
 
-    def read(self, values: Sequence[Value]) -> list[int | None]:
-        return [self.known.get(value) for value in values]
-
-    def bind(self, values: Sequence[Value], numbers: Sequence[int | None]) -> None:
-        self.known.update(zip(values, numbers or [None] * len(values), strict=True))
-
-    def block(self, block: Block, arguments: Sequence[int | None], runs: Count) -> list[int | None]:
+    def block(self, block: Block, arguments: Sequence[Number], runs: Count) -> list[Number]:
         """Count `runs` runs of a block, and return what is known of the values that it yields."""
         self.found.blocks[block] += runs
         self.budget -= 1 + len(self.skeletons[block])
-        self.bind(block.args, arguments)
+        self.known.bind(block.args, arguments)
         for op in self.skeletons[block]:
             if op in self.bodies:
                 self.calls[self.bodies[op]] += runs
             else:
-                self.bind(op.results, self.enter(op, runs) if op.regions else [self.evaluate(op)])
-        return self.read(block.ops[-1].operands) if block.ops else []
+                self.known.bind(op.results, self.enter(op, runs) if op.regions else [self.known.evaluate(op)])
+        return self.known.read(block.ops[-1].operands) if block.ops else []
 
-    def enter(self, op: Op, runs: Count) -> Sequence[int | None]:
+    def enter(self, op: Op, runs: Count) -> Sequence[Number]:
         match self.kinds.get(op):
             case "for":
                 return self.counted_loop(op, runs)
             case "while":
                 return self.while_loop(op, runs)
             case "generic":
-                return self.block(op.regions[0], self.read(op.operands), runs)
+                return self.block(op.regions[0], self.known.read(op.operands), runs)
             case "branch":
-                if (test := self.test(op)) is not None:
+                if (test := self.known.test(op)) is not None:
                     return self.block(op.regions[not test], (), runs)
                 if op in self.guards:  # a loop that is assumed to run has its guard taken
                     self.block(op.regions[0], (), runs)
@@ -145,10 +114,10 @@ class _Walker:
             self.block(region, (), runs)
         return ()
 
-    def counted_loop(self, op: Op, runs: Count) -> Sequence[int | None]:
-        body, counter = op.regions[0], self.counter(op)
+    def counted_loop(self, op: Op, runs: Count) -> Sequence[Number]:
+        body, counter = op.regions[0], self.known.counter(op)
         if counter is not None and body in self.varying and counter[max(self.budget, 0) // 8 :] == range(0):
-            carried = self.read(op.operands[len(op.operands) - len(op.results) :])
+            carried = self.known.read(op.operands[len(op.operands) - len(op.results) :])
             for index in counter:
                 carried = self.block(body, [index, *carried], runs)
             return carried
@@ -160,9 +129,9 @@ class _Walker:
         self.block(body, (), runs * trips)
         return ()
 
-    def while_loop(self, op: Op, runs: Count) -> Sequence[int | None]:
+    def while_loop(self, op: Op, runs: Count) -> Sequence[Number]:
         before, after = op.regions
-        test, *carried = self.block(before, self.read(op.operands), runs)
+        test, *carried = self.block(before, self.known.read(op.operands), runs)
         while test and self.budget > 0:
             test, *carried = self.block(before, self.block(after, carried, runs), runs)
         if test == 0:
@@ -171,49 +140,3 @@ class _Walker:
         for region in op.regions:
             self.block(region, (), runs * self.assumed_trips)
         return ()
-
-    def integers(self, values: Sequence[Value], unsigned: bool = False) -> list[int] | None:
-        """The values, if all are known and, where they are read without sign, none is negative."""
-        numbers = [number for number in self.read(values) if number is not None and (number >= 0 or not unsigned)]
-        return numbers if len(numbers) == len(values) else None
-
-    def affine(self, op: Op, name: str) -> Affine:
-        return parse_affine(self.module.resolve(op.props[name]))
-
-    def test(self, op: Op) -> bool | None:
-        if (inputs := self.integers(op.operands)) is None:
-            return None
-        try:
-            return self.affine(op, "condition").contains(inputs) if "condition" in op.props else bool(inputs[0])
-        except ZeroDivisionError:
-            return None
-
-    def counter(self, op: Op) -> range | None:
-        inputs = self.integers(op.operands[: len(op.operands) - len(op.results)], "unsignedCmp" in op.props)
-        if inputs is None or "step" not in op.props:
-            return range(*inputs) if inputs and inputs[2] > 0 else None
-        lower, upper = self.affine(op, "lowerBoundMap"), self.affine(op, "upperBoundMap")
-        split = lower.dimensions + lower.symbols
-        try:
-            start, stop = max(lower.evaluate(inputs[:split])), min(upper.evaluate(inputs[split:]))
-        except ZeroDivisionError:
-            return None
-        return range(start, stop, attributes.integer(op.props["step"]) or 1)
-
-    def evaluate(self, op: Op) -> int | None:
-        type = op.results[0].type
-        predicate = attributes.integer(op.props["predicate"]) or 0 if op.name == "arith.cmpi" else 0
-        inputs = self.integers(op.operands, op.name.endswith("ui") or predicate >= _FIRST_UNSIGNED_PREDICATE)
-        if inputs is None or types.is_shaped(type) or not (bits := types.integer_bits(type)):
-            return None
-        try:
-            if op.name == "arith.constant":
-                number = constants.uniform_value(self.module, op)
-                return None if number is None else int(number)
-            if op.name == "arith.cmpi":
-                return int(_COMPARISONS[predicate](*inputs))
-            if op.name in _AFFINE:
-                return _AFFINE[op.name](self.affine(op, "map").evaluate(inputs), default=None)
-            return constants.wrap(_ARITHMETIC[op.name](*inputs), bits)
-        except ZeroDivisionError:
-            return None

@@ -62,11 +62,10 @@ def test_guards_on_loop_counters_are_followed():
 
 @needs_corpus
 def test_counts_match_the_corpus_index():
-    exact = 0
     for row in managed_corpus():
         found = report(corpus(row["file"]))
-        if not found["assumed_branches"]:
-            exact += 1
-            for key in ("products", "relinearizations", "modreduces", "rotations"):
-                assert found["before"][key] == int(row[key]), row["file"]
-    assert exact > 60
+        # In two files a guard can hand on a public zero, which is encrypted and rotated. The index leaves those out.
+        zeros = {"conv_1d.ckks.mlir": 1, "conv_pool_fusion_nokernel.ckks.mlir": 2}.get(row["file"], 0)
+        assert found["before"]["rotations"] == int(row["rotations"]) + zeros and not found["assumed_branches"]
+        for key in ("products", "relinearizations", "modreduces"):
+            assert found["before"][key] == int(row[key]), row["file"]
