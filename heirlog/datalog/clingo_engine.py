@@ -30,16 +30,6 @@ def derive(program: Program, facts: Mapping[str, Sequence[Row]], wanted: Sequenc
     return {name: atoms.get(predicate(name), []) for name in wanted}
 
 
-def translate(program: Program, facts: Mapping[str, Sequence[Row]], wanted: Sequence[str]) -> list[str]:
-    """`to_clingo`, with the facts as statements."""
-    names = program.needed(wanted)
-    rules = [piece for piece in to_clingo(program, {}, wanted) if isinstance(piece, str)]
-    return [
-        *(format_facts(name, program.primitive_types(name), facts[name]) for name in names if name in facts),
-        *rules,
-    ]
-
-
 def to_clingo(program: Program, facts: Mapping[str, Sequence[Row]], wanted: Sequence[str]) -> list[str | Table]:
     """The facts, and the rules that derive `wanted` from them, as pieces of a clingo program."""
     names = program.needed(wanted, facts.keys() - program.inputs.keys())
