@@ -20,7 +20,8 @@ ARGUMENTS = [2, 3, 5, 7]
 
 def function(body, type="i32"):
     secrets = ", ".join(f"%{name}: T {{secret.secret}}" for name in "abcd")
-    constants = "%zero = arith.constant 0 : T\n%k = arith.constant 9 : T".replace(" :", ".0 :" if "f" in type else " :")
+    literal = "dense<{}>" if "tensor" in type else "{}.0" if "f" in type else "{}"
+    constants = f"%zero = arith.constant {literal.format(0)} : T\n%k = arith.constant {literal.format(9)} : T"
     text = f"func.func @f({secrets}, %n: index) -> T {{\n{constants}\n{body}\nreturn %r : T\n}}"
     text = re.sub(r"= (add|sub|mul) (.*)", rf"= arith.\1{'f' if 'f' in type else 'i'} \2 : T", text)
     return parse(re.sub(r"\bT\b", type, text), "in.mlir")
@@ -143,11 +144,30 @@ PAIR = "%ab = mul %a, %b\n%cd = mul %c, %d\n"
         loop("%p = mul %acc, %b\n%next = add %acc, %p"),
         loop("%p = mul %a, %b\n%next = sub %p, %acc"),
         loop("%next = add %acc, %b"),
+        PAIR + "%s = add %ab, %a\n%t = add %s, %cd\n%r = sub %t, %ab",
     ],
-    ids=["good order", "shared partial sum", "cleartext", "read accumulator", "alternating", "linear"],
+    ids=["good order", "shared partial sum", "cleartext", "read accumulator", "alternating", "linear", "cancelling"],
 )
 def test_nothing_to_gain(body):
     assert not applies(function(body, "f32"))
+
+
+@pytest.mark.parametrize(
+    ("body", "scheme", "expected"),
+    [
+        ("%s = add %ab, %left\n%r = add %s, %cd", "ckks", True),
+        ("%s = add %ab, %left\n%t = add %s, %cd\n%r = tensor_ext.rotate %t, %n : T, index", "bfv", False),
+        ("%s = add %ab, %left\n%t = add %s, %cd\n%r = tensor_ext.rotate %t, %n : T, index", None, True),
+        ("%s = add %zero, %left\n%r = tensor_ext.rotate %s, %n : T, index", "bfv", False),
+        ("%s = add %zero, %left\n%r = add %s, %right", "bfv", False),
+    ],
+)
+def test_annotated_rotations_are_not_brought_where_heir_would_merge_them(body, scheme, expected):
+    rotations = "%left = tensor_ext.rotate %a, %n : T, index\n%right = tensor_ext.rotate %b, %n : T, index\n"
+    assert (
+        applies(optimised(function(PAIR + rotations + body, "tensor<4xi32>"), "manage", "place", scheme=scheme))
+        == expected
+    )
 
 
 def test_with_mixed_degrees_only_a_plaintext_is_in_the_way():

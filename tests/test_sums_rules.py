@@ -36,7 +36,7 @@ def test_a_private_part_has_one_use_in_its_own_block(derive):
         op=[*((op, "name", "main") for op in (*defined, "user")), ("inner", "name", "body")],
         result=[(op, 0, value) for op, value in defined.items()],
         operand=[(op, max(0, index - 1), value) for index, (op, value) in enumerate(uses)],
-        back_edge=[("yield", 0, "%acc")],
+        loop=["loop"],
         region=[("loop", 0, "body")],
         argument=[("body", 0, "%i"), ("body", 1, "%acc")],
         secret=["%acc"],
@@ -86,17 +86,40 @@ def test_linear_terms(derive):
     assert rows == {"%x", "%rotated", "%plus_one", "%mixed", "%concealed", "%called", "%started", "%acc"}
 
 
-def test_rescaled_and_unrescaled_terms(derive):
-    facts = {
-        "ciphertext_op": [("mul", "mul"), ("drop", "level_reduce"), ("rescale", "modreduce")],
-        "result": [("mul", 0, "%product"), ("drop", 0, "%dropped"), ("rescale", 0, "%low")],
-    }
-    assert derive("rescaled_term", **facts, deferrable=["%low_sum"]) == {"%low", "%low_sum"}
+def test_a_rotation_keeps_its_modreduce_from_the_sum(derive):
+    rows = derive(
+        "rescaled_term",
+        ciphertext_op=[("rescale", "modreduce"), ("rotate", "rotate")],
+        result=[("rescale", 0, "%low"), ("rotate", 0, "%turned")],
+        deferrable=["%sum", "%turned", "%turned_sum"],
+        linear_step=[("%low", "%sum"), ("%sum", "%turned"), ("%turned", "%turned_sum")],
+    )
+    assert rows == {"%low", "%sum"}
+
+
+def test_unrescaled_terms(derive):
     rows = derive(
         "unrescaled_term",
-        **facts,
+        ciphertext_op=[("mul", "mul"), ("drop", "level_reduce"), ("rescale", "modreduce")],
+        result=[("mul", 0, "%product"), ("drop", 0, "%dropped"), ("rescale", 0, "%low")],
         has_levels=[()],
         linear_step=[("%product", "%sum"), ("%low", "%low_sum")],
         operand=[("drop", 0, "%sum"), ("rescale", 0, "%sum")],
     )
     assert rows == {"%product", "%sum", "%dropped"}
+
+
+def test_rotated_values_and_their_uses(derive):
+    rows = derive(
+        "rotated",
+        ciphertext_op=[("first", "rotate"), ("second", "rotate"), ("relinearize", "relinearize"), ("add", "add")],
+        operand=[
+            ("first", 0, "%x"),
+            ("add", 0, "%x"),
+            ("add", 1, "%y"),
+            ("second", 0, "%lin"),
+            ("relinearize", 0, "%s"),
+        ],
+        result=[("relinearize", 0, "%lin")],
+    )
+    assert rows == {("%x", 2), ("%lin", 1), ("%s", 1)}

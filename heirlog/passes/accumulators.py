@@ -55,7 +55,7 @@ def find(sums: Sums, loop: Loop, any_degrees: bool) -> Iterator[Accumulator]:
         start = sums.read(loop.inits[slot], loop.op, linear)
         added = [term for term in step.terms if term.value is not running and term.value not in sums.zeros]
         before, inside = _group(sums, sums.without_zeros(start.terms)), _group(sums, added)
-        if not sums.at_one_level(step.terms + start.terms) or (
+        if not sums.may_reorder(step.terms + start.terms, loop.op.results[exit]) or (
             LINEAR in inside and not _has_ciphertext(inside[LINEAR])
         ):
             continue

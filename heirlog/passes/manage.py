@@ -24,11 +24,12 @@ def run(context: Context) -> None:
         return
     if any(op.name in _LEVEL_OPS for op in module.walk()) or context.analysis.facts.declared:
         return
-    context.analysis.need("secret", "unknown_level_use", *_PLAN)
+    called = {function for _, function in context.analysis.rows("callee")}
+    # Calls that still share a function can make a false cycle, round which stages would climb to the limit.
+    context.analysis.need("secret", "unknown_level_use", *_PLAN * (not called))
     secret = context.analysis.members("secret")
     if not secret:
         return
-    called = {function for _, function in context.analysis.rows("callee")}
     specialiser = Specialiser(
         module, [op for op in module.functions() if op in called and not secret.isdisjoint(op.regions[0].args)]
     )

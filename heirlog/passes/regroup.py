@@ -51,6 +51,7 @@ def _find_waste(context: Context) -> _Waste | None:
     carried = [found for loop in views for found in accumulators.find(reader, loop, any_degrees)]
     taken = {op for found in carried if not found.needs_first_trip for op in found.start.ops + found.step.ops}
     wasteful = [found for found in reader.maximal(taken) if reader.is_wasteful(found, any_degrees)]
+    wasteful = [found for found in wasteful if reader.may_reorder(found.terms, found.value)]
     return _Waste(reader, wasteful, carried) if wasteful or carried else None
 
 

@@ -10,7 +10,7 @@ from heirlog.ir.core import Op, Value
 
 RELATIONS = (
     *("secret", "ciphertext_op", "degree", "level", "sum_op", "matching_role", "private_part", "public_zero"),
-    *("linear_term", "rescaled_term", "unrescaled_term"),
+    *("linear_term", "rescaled_term", "unrescaled_term", "rotated", "known_integer"),
 )
 
 
@@ -71,6 +71,8 @@ class Sums:
         self.levels: dict[Value, int] = analysis.mapping("level")
         self.private: set[Value] = analysis.members("private_part")
         self.zeros: set[Value] = analysis.members("public_zero")
+        self._rotated: dict[Value, int] = analysis.mapping("rotated")
+        self._integers: dict[Value, int] = analysis.mapping("known_integer")
         self._matching: set[str] = analysis.members("matching_role")
         self._linear: set[Value] = analysis.members("linear_term")
         self._rescaled: set[Value] = analysis.members("rescaled_term")
@@ -105,8 +107,27 @@ class Sums:
                 taken.update(found.ops)
                 yield found
 
-    def at_one_level(self, terms: list[Term]) -> bool:
-        return len({self.levels.get(term.value) for term in terms if term.kind is not None}) == 1
+    def may_reorder(self, terms: list[Term], total: Value) -> bool:
+        """Not if levels differ, or if x - x could result: SEAL refuses that ciphertext, and MLIR folds it away."""
+        secrets = [term for term in terms if term.kind is not None]
+        signed = {(found.base if (found := self.descent(t.value)) else t.value, t.sign) for t in secrets}
+        return (
+            len({self.levels.get(term.value) for term in secrets}) == 1
+            and not any((value, -sign) in signed for value, sign in signed)
+            and not (self.analysis.facts.declared and self._invites_folding([value for value, _ in signed], total))
+        )
+
+    def _invites_folding(self, values: list[Value], total: Value) -> bool:
+        """Whether HEIR's canonicalizer might merge rotations in the new sum. It drops their annotations if it does."""
+        rotations = [value.op for value in values if self.roles.get(value.op) == "rotate"]
+        if len({self._integers.get(op.operands[1], op.operands[1]) for op in rotations}) < len(rotations):
+            return True
+        if len(values) == 1:
+            inner = any(self.roles.get(operand.op) == "rotate" for operand in values[0].op.operands)
+            return bool(rotations) or (inner and total in self._rotated)
+        return (
+            bool(rotations) and total in self._rotated and (self._rotated[total] == 1 or len(rotations) == len(values))
+        )
 
     def without_zeros(self, terms: list[Term]) -> list[Term]:
         """A zero stays if all else is subtracted from it."""
@@ -128,14 +149,12 @@ class Sums:
     def is_wasteful(self, found: Sum, any_degrees: bool) -> bool:
         """Whether another grouping needs less. With `any_degrees`, only a plaintext forces a relinearization."""
         terms = found.terms
-        if len(self.without_zeros(terms)) < len(terms):
-            return self.at_one_level(terms)
         keys = Counter(descent.key for term in terms if (descent := self.descent(term.value)))
-        if max(keys.values(), default=0) > 1:
-            return self.at_one_level(terms)
+        if len(self.without_zeros(terms)) < len(terms) or max(keys.values(), default=0) > 1:
+            return True
         kinds = {term.kind for term in terms}
         if len(terms) < 3 or len(kinds) == 1:
             return False
         wanted = [] if any_degrees and None not in kinds else [Kind(True, True), Kind(False, True)]
         tests: list[Callable[[Kind], bool]] = [lambda kind: kind.rescaled, *(kind.__eq__ for kind in wanted)]
-        return any(found.pieces(test) > 1 for test in tests) and self.at_one_level(terms)
+        return any(found.pieces(test) > 1 for test in tests)
