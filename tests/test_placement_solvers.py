@@ -1,11 +1,12 @@
 """The cut, the integer program and exhaustive search agree."""
 
+import re
 from itertools import combinations, product
 
 import pytest
 from programs import random_program
 
-from heirlog import Options, parse
+from heirlog import Options, check, optimise, parse
 from heirlog.passes import place
 from heirlog.passes.context import Context
 from heirlog.solvers.cut import solve_cut
@@ -15,11 +16,16 @@ from heirlog.solvers.placement import Ciphertext, Problem, Site, Use
 MOST_CHOICES = 10
 
 
-def placement(seed, size, passes=(), **options):
-    context = Context(parse(random_program(seed, size)), Options(engine="clingo", **options))
-    for name in passes:
-        name.run(context)
-    return place.solve(context)
+def placement(text, **options):
+    return place.solve(Context(parse(text), Options(engine="clingo", **options)))
+
+
+def with_eager_modreduces(seed):
+    """A random program in which the inputs and every product are one modreduce below the arguments."""
+    head, body = random_program(seed, 14, type="i32", generic=False).split("\n", 1)
+    inputs = "%x0 = mgmt.modreduce %high0 : i32\n%x1 = mgmt.modreduce %high1 : i32\n"
+    product = r"%\1_high = arith.muli %high0, %high1 : i32\n%\1 = mgmt.modreduce %\1_high : i32"
+    return head.replace("%x", "%high") + "\n" + inputs + re.sub(r"%(\w+) = arith.muli .* : i32", product, body)
 
 
 def degrees_under(problem, relinearized):
@@ -87,7 +93,7 @@ def exhaustive_cost(problem):
 def test_solvers_agree_on_random_programs(options):
     searched = 0
     for seed in range(24):
-        chosen = placement(seed, 4 if seed % 2 else 14, **options)
+        chosen = placement(random_program(seed, 4 if seed % 2 else 14), **options)
         problem = chosen.model.problem
         exact = solve_ilp(problem, 60)
         assert chosen.plan.optimal and exact.optimal and chosen.plan.cost == exact.cost
@@ -97,6 +103,25 @@ def test_solvers_agree_on_random_programs(options):
             assert least == exact.cost
             searched += least > 0
     assert searched >= 3
+
+
+@pytest.mark.parametrize("options", [{"target": "heir"}, {"target": "seal"}, {"objective": "count"}], ids=str)
+def test_solvers_agree_on_sinking_and_the_rewritten_program_costs_what_they_say(options):
+    sunk = 0
+    for seed in range(12):
+        text = with_eager_modreduces(seed)
+        chosen = placement(text, **options)
+        exact = solve_ilp(chosen.model.problem, 60)
+        assert chosen.plan.optimal and exact.optimal and chosen.plan.cost == exact.cost
+        sunk += any(chosen.plan.deferred)
+        settings = Options(passes=("place",), engine="clingo", solver=("cut", "ilp")[seed % 2], **options)
+        result = optimise(parse(text), settings)
+        again = optimise(result.module, settings).report
+        assert again["before"] == result.report["after"]
+        if again["estimate"]:
+            assert again["estimate"]["before_us"] == result.report["estimate"]["after_us"]
+        assert check(result.module, settings, against=parse(text)).status == "holds"
+    assert sunk > 6
 
 
 def test_a_cut_that_is_only_a_bound_is_not_called_optimal():

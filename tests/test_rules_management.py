@@ -74,7 +74,7 @@ LOWERING = merged(
         ("6", "mgmt.level_reduce_min", "a", "floor"),
         ("7", "mgmt.modreduce", "x", "x2"),
     ),
-    holder("for", "affine.for", "a", "r", ("i x", "x2")),
+    holder("for", "affine.for", "a public", "r s", ("i x y", "x2 one")),
     {"marked_secret": ["a"], "integer_property": [("2", "levelToDrop", 2)]},
 )
 
@@ -82,7 +82,7 @@ LOWERING = merged(
 def test_levels_count_down_from_the_annotation(derive):
     rows = derive("level", declared_level=[("a", 7), ("also_one", 2)], **LOWERING)
     expected = {"a": 7, "one": 6, "three": 4, "also_one": 2, "mixed": 4, "fresh": 7, "floor": 0}
-    assert dict(rows) == {**expected, "x": 7, "x2": 6, "r": 6}
+    assert dict(rows) == {**expected, "x": 7, "x2": 6, "r": 6, "y": 6, "s": 6}
 
 
 def test_with_no_annotation_the_top_level_is_just_enough(derive):
