@@ -114,11 +114,11 @@ class _Splitter:
 
     def split(self, generic: Op) -> list[Op]:
         body = generic.regions[0]
+        _annotate_signature(generic)
         self.attrs = attributes.without(generic.attrs, annotations.KEY, "__argattrs", "__resattrs")
         for argument, operand, slot in zip(body.args, generic.operands, annotations.slots(generic, "arg"), strict=True):
             self.outer[argument] = self.results.get(operand, operand)
             self.slots[argument] = slot
-            _annotate_parameter(operand, slot)
         for value, result, slot in zip(
             body.ops[-1].operands, generic.results, annotations.slots(generic, "res"), strict=True
         ):
@@ -195,10 +195,21 @@ def _substitute(op: Op, mapping: dict[Value, Value]) -> None:
         region.substitute(mapping)
 
 
-def _annotate_parameter(value: Value, slot: Attributes) -> None:
-    """Give a function's argument the dialect attributes that only its generic stated: HEIR reads them there."""
-    if slot and isinstance(value.owner, Block) and value.op.name == "func.func":
-        slots, index = annotations.slots(value.op, "arg"), value.owner.args.index(value)
-        if missing := {name: text for name, text in slot.items() if "." in name and name not in slots[index]}:
-            slots[index] = {**slots[index], **missing}
-            annotations.set_slots(value.op, "arg", slots)
+def _annotate_signature(generic: Op) -> None:
+    """Give the function the dialect attributes that only its generic stated: HEIR reads them there."""
+    function = generic.block.parent
+    if function.name != "func.func":
+        return
+    sides: dict[annotations.Side, tuple[list[Value], list[Value]]] = {
+        "arg": (generic.operands, generic.block.args),
+        "res": (generic.results, generic.block.ops[-1].operands),
+    }
+    for side, (own, shared) in sides.items():
+        stated = dict(zip(own, annotations.slots(generic, side), strict=True))
+        slots = annotations.slots(function, side)
+        merged = [
+            {**{name: text for name, text in stated.get(value, {}).items() if "." in name}, **slot}
+            for value, slot in zip(shared, slots, strict=True)
+        ]
+        if merged != slots:
+            annotations.set_slots(function, side, merged)
