@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 from programs import random_arguments, random_program
-from support import case, heir_opt, needs_heir
+from support import case, heir_opt, needs_heir, needs_seal
 
 from heirlog.analysis import Analysis
 from heirlog.checks import check
@@ -83,6 +83,11 @@ def test_ckks_drops_a_shallower_product_without_a_modreduce_and_scales_a_fresh_t
         *("level_reduce@1", "addf@1"),
         *("level_reduce@1", "init@1", "mulf@1", "addf@1", "modreduce@0"),
     ]
+
+
+def test_a_dynamic_shape_gets_levels_but_no_product_by_one():
+    output, _ = placed(function("%ab = mul %a, %b : T\n%r = add %ab, %c : T", "tensor<?xf32>"), "ckks")
+    assert steps(output) == "mulf@1 relinearize@1 addf@1 modreduce@0"
 
 
 def test_a_plaintext_product_uses_a_level_and_each_plaintext_gets_its_users_level():
@@ -200,6 +205,16 @@ def test_random_programs_keep_their_results(seed):
         output, _ = placed(text, "bfv")
     arguments = random_arguments(text, 2, seed % 3 == 0)
     assert np.array_equal(run(output, arguments=arguments).results, run(parse(text, ""), arguments=arguments).results)
+
+
+@needs_seal
+@pytest.mark.parametrize(("scheme", "type", "error"), [("bgv", "i16", 0), ("bfv", "i16", 0), ("ckks", "f64", 1e-3)])
+def test_the_output_decrypts_to_the_right_result(scheme, type, error):
+    from heirlog.encrypted import run_encrypted
+
+    output, _ = placed(function(MIXED_DEPTHS, type), scheme)
+    (result,) = run_encrypted(output, None, [2, 1, 3], options=Options(engine="clingo")).results
+    assert abs(result - (2**2 * 3 + 2 + 2)) <= error
 
 
 @needs_heir

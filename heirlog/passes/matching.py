@@ -75,7 +75,7 @@ class Matcher:
         if self.scheme == "bgv":
             return self._emit("mgmt.adjust_scale", value, stage, anchor, {"id": f"{next(self._ids)} : i64"})
         if None in types.shape(value.type):
-            raise self.module.error(anchor, f"cannot match the scale of a ciphertext of dynamic shape, {value.type}")
+            return value  # No constant has this type. HEIR matches the scales that are left unequal.
         # Under CKKS, HEIR fails on an adjust_scale made before the parameters are, so write what it would lower to.
         one = constants.constant(1, value.type, anchor.offset)
         self._before[anchor].append(one)
