@@ -73,7 +73,8 @@ def test_the_second_carried_value_is_an_operand_and_annotations_follow():
     module = apply("distribute", SHARED_INIT).module
     rotation, addition = ops(module, "secret.generic")
     assert rotation.operands == ops(module, "affine.for")[0].regions[0].args[2:]
-    slots = [annotations.slots(op, side)[0] for op in (module.functions()[0], rotation) for side in ("arg", "res")]
+    places = [(module.functions()[0], "arg"), (module.functions()[0], "res"), (rotation, "res"), (addition, "res")]
+    slots = [annotations.slots(op, side)[0] for op, side in places]
     assert [annotations.read(slot) for slot in slots] == [annotations.Mgmt(2)] * 4
     assert addition.operands[1] is rotation.results[0]
     assert_sound(module)
