@@ -18,7 +18,7 @@ _BRANCHES = ("scf.if", "affine.if")
 
 
 def rewrite_trips(context: Context, loops: Sequence[Loop], rewrite: Callable[[Loop], Replacement | None]) -> int:
-    """`rewrite_loops` for a rewrite that copies trips. It also folds branches, corrects management, and calls `changed`."""
+    """`rewrite_loops` for a rewrite that copies trips. It also tidies the copies, and calls `changed`."""
     if not loops:
         return 0
     analysis = context.analysis
@@ -96,7 +96,7 @@ def _correct(context: Context, always_public: set[Value]) -> None:
     """Drop the management of new plaintexts, give them to ciphertext ops through `mgmt.init`, and restate degrees."""
     analysis = context.analysis
     declared = analysis.facts.declared
-    analysis.need("manages_public", *["secret", "degree", "meets_ciphertext"] * bool(declared))
+    analysis.need("manages_public", *["degree", "meets_ciphertext"] * bool(declared))
     idle = {op for op in analysis.members("manages_public") if op.results[0] not in always_public}
     degree = analysis.mapping("degree") if declared else {}
     lost = {

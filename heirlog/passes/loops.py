@@ -1,7 +1,7 @@
 """A read-only view of a loop, and the rewrites that several passes build on it.
 
-To unroll some loops: `rewrite_loops(module, [loop for loop in find_loops(analysis) if ...], unroll_fully)`, and then
-`context.changed()`. Views stay valid while `rewrite_loops` runs, and are out of date after it.
+A pass chooses among `find_loops` and hands them to `rewrite_loops` with a rewrite, such as `unroll_fully`.
+Views stay valid while `rewrite_loops` runs, and are out of date after it.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
