@@ -16,7 +16,7 @@ from heirlog.ir.printer import print_module
 from heirlog.ir.reader import parse
 from heirlog.limits import MAX_UNROLLED_OPS
 from heirlog.options import Options
-from heirlog.passes import first_trips, loops
+from heirlog.passes import loops
 from heirlog.passes.context import Context
 from heirlog.pipeline import optimise
 
@@ -27,6 +27,7 @@ _TRANSLATIONS = {
     ("openfhe", "code"): ("--emit-openfhe-pke", "code.cpp"),
     ("openfhe", "header"): ("--emit-openfhe-pke-header", "code.h"),
 }
+_MANAGEMENT = "secret-insert-mgmt-"
 _READABLE = ("--mlir-print-op-generic", "--mlir-print-debuginfo")
 _LOCATION = re.compile(r'-source\.mlir":(\d{1,9}):(\d{1,9})')
 _UNSUPPORTED = {
@@ -83,7 +84,7 @@ def _words(text: str) -> list[str]:
 
 def resumed(passes: Pipeline) -> Pipeline:
     """The part of HEIR's pipeline that follows ciphertext management."""
-    return passes.cut("secret-insert-mgmt-", after=True)[1]
+    return passes.cut(_MANAGEMENT, after=True)[1]
 
 
 def lower_managed(heir: Heir, rest: Pipeline, managed: Path, job: Job) -> Path:
@@ -109,7 +110,7 @@ class Compiler:
     summary: list[str] = field(default_factory=list)
 
     def compile(self) -> str:
-        front, rest = self.heir.pipeline(self.job.flags()).cut("secret-insert-mgmt-", after=True)
+        front, rest = self.heir.pipeline(self.job.flags()).cut(_MANAGEMENT, after=True)
         if not rest.passes:
             raise HeirlogError("HEIR's pipeline for these options has no secret-insert-mgmt pass to step in after")
         copy = self.heir.save("source.mlir", self.source.text)
@@ -129,8 +130,6 @@ class Compiler:
             result = optimise(module, self.options, lambda step: self.heir.progress(f"optimise: {step}"), in_place=True)
             self.warnings += result.warnings
             self.summary += result.summary
-            if self.job.scheme != "ckks" and self.job.emit != "managed":
-                self._unroll_for_noise_analysis(Context(result.module, self.options))
             return self.heir.save("optimised.mlir", str(result.module))
 
     def _read(self, path: Path) -> Module:
@@ -165,11 +164,20 @@ class Compiler:
             raise StageFailure(name, f"heirlog stopped\n{fault}") from None
 
     def _manage(self, front: Pipeline, source: Path) -> Path:
-        early, late = front.cut("lower-polynomial-eval")
+        packing, managing = front.cut(_MANAGEMENT)
+        early, late = packing.cut("lower-polynomial-eval")
         if early.passes and late.passes:
             approximated = self.heir.run("prepare", [early.flag, *_READABLE], source, "prepared.mlir")
-            source, front = self._lower_polynomials(approximated, Pipeline(late.passes[:1])), late
-        return self.heir.run("pack and manage", [front.flag, *_READABLE], source, "managed.mlir")
+            source, packing = self._lower_polynomials(approximated, Pipeline(late.passes[:1])), late
+        if packing.passes:
+            source = self.heir.run("pack", [packing.flag, *_READABLE], source, "packed.mlir")
+        if self.job.scheme != "ckks" and (unrolled := self._unroll_for_noise_analysis(source)):
+            # What HEIR folds once there are annotations loses them, so it has to fold first.
+            source, managing = unrolled, Pipeline(("canonicalize", "cse", *managing.passes))
+        return self.heir.run("manage", [managing.flag, *_READABLE], source, "managed.mlir")
+
+    def _save(self, name: str, module: Module) -> Path:
+        return self.heir.save(name, print_module(module, generic=True))
 
     def _lower_polynomials(self, source: Path, heirs_pass: Pipeline) -> Path:
         """Lower those that HEIR would expand itself. The others become calls of the backend's Chebyshev routine."""
@@ -194,10 +202,9 @@ class Compiler:
             lower(context, evaluations)
         self.warnings += context.warnings
         self.summary += context.summary
-        # heir-opt crashes on a secret.generic in custom form that has locations.
-        return self.heir.save("lowered.mlir", print_module(context.module, generic=True))
+        return self._save("lowered.mlir", context.module)
 
-    def _unroll_for_noise_analysis(self, context: Context) -> None:
+    def _unroll_for_noise_analysis(self, source: Path) -> Path | None:
         """HEIR chooses BGV and BFV parameters with a noise analysis that does not end on a loop that accumulates."""
         room, total = MAX_UNROLLED_OPS, 0
 
@@ -209,10 +216,15 @@ class Compiler:
             room -= size
             return loops.unroll_fully(loop)
 
-        while count := first_trips.rewrite_trips(context, _ciphertext_loops(context), unroll):
-            total += count
-        if total:
-            self.summary.append(f"compile: loops unrolled for HEIR's noise analysis: {total}")
+        with self._stage("unroll"):
+            context = Context(self._read(source), self.options)
+            while count := loops.rewrite_loops(context.module, _ciphertext_loops(context), unroll):
+                context.changed()
+                total += count
+        if not total:
+            return None
+        self.summary.append(f"compile: loops unrolled for HEIR's noise analysis: {total}")
+        return self._save("unrolled.mlir", context.module)
 
 
 def _drop_locations(module: Module) -> None:
@@ -236,6 +248,6 @@ def _fits_kernel(context: Context, op: Op) -> bool:
 
 
 def _ciphertext_loops(context: Context) -> list[loops.Loop]:
-    context.analysis.need(*loops.RELATIONS, *first_trips.RELATIONS)
+    context.analysis.need(*loops.RELATIONS, "secret")
     secret = context.analysis.members("secret")
     return [loop for loop in loops.find_loops(context.analysis) if not secret.isdisjoint(loop.carried)]

@@ -54,7 +54,11 @@ def test_a_ckks_loop_stays_rolled(backend, call, tmp_path):
 
 @needs_heir
 def test_a_bgv_loop_is_unrolled_because_heir_would_stall_on_it():
-    done = compile(LOOP.replace("f32", "i16").replace("f %", "i %"), "--emit", "scheme", "--stage-time-limit", 60)
+    """Unrolled, its rotations follow each other, and HEIR merges them."""
+    loop = LOOP.replace("f32", "i16").replace("f %", "i %").replace("%sum = %a", "%sum = %b")
+    loop = loop.replace("arith.addi %walk, %b : !t", "tensor_ext.rotate %walk, %one : !t, index")
+    loop = loop.replace("  %r:2", "  %one = arith.constant 1 : index\n  %r:2").replace("to 12", "to 4")
+    done = compile(loop, "--emit", "scheme", "--heir-options", "min-slot-count=8 enable-arithmetization=false")
     assert done.stdout.count("bgv.relinearize") == 1 and "unrolled for HEIR's noise analysis: 1" in done.stderr
 
 
@@ -121,7 +125,7 @@ cat "$last"
 @pytest.mark.parametrize(
     ("failing_pass", "action", "message"),
     [
-        ("secret-insert-mgmt", "kill -KILL $$", "stage 'pack and manage' failed: heir-opt crashed (Killed)"),
+        ("secret-insert-mgmt", "kill -KILL $$", "stage 'manage' failed: heir-opt crashed (Killed)"),
         ("secret-insert-mgmt", "echo '%' && exit", "stage 'optimise' failed: heirlog stopped"),
         ("generate-param", "exec sleep 30", "stage 'lower to bgv' failed: heir-opt did not finish in 2 s"),
         ("generate-param", "echo 'x.mlir:3:1: error: no' >&2", "exited with status 0\n  x.mlir:3:1: error: no"),
