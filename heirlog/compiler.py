@@ -28,6 +28,8 @@ _TRANSLATIONS = {
     ("openfhe", "header"): ("--emit-openfhe-pke-header", "code.h"),
 }
 _MANAGEMENT = "secret-insert-mgmt-"
+# What HEIR folds once there are annotations loses them, and its noise analysis crashes on a table of ciphertexts.
+_AFTER_UNROLLING = ("canonicalize", "func.func(forward-insert-slice-to-extract-slice)", "canonicalize", "cse")
 _READABLE = ("--mlir-print-op-generic", "--mlir-print-debuginfo")
 _LOCATION = re.compile(r'-source\.mlir":(\d{1,9}):(\d{1,9})')
 _UNSUPPORTED = {
@@ -172,8 +174,7 @@ class Compiler:
         if packing.passes:
             source = self.heir.run("pack", [packing.flag, *_READABLE], source, "packed.mlir")
         if self.job.scheme != "ckks" and (unrolled := self._unroll_for_noise_analysis(source)):
-            # What HEIR folds once there are annotations loses them, so it has to fold first.
-            source, managing = unrolled, Pipeline(("canonicalize", "cse", *managing.passes))
+            source, managing = unrolled, Pipeline((*_AFTER_UNROLLING, *managing.passes))
         return self.heir.run("manage", [managing.flag, *_READABLE], source, "managed.mlir")
 
     def _save(self, name: str, module: Module) -> Path:

@@ -63,6 +63,20 @@ def test_a_bgv_loop_is_unrolled_because_heir_would_stall_on_it():
 
 
 @needs_heir
+def test_a_bgv_matrix_product_with_rolled_kernel_loops():
+    matrix = [[(3 * row + column) % 5 for column in range(8)] for row in range(8)]
+    source = f"""!t = tensor<8xi16>
+    func.func @f(%v: !t {{secret.secret}}) -> !t {{
+      %m = arith.constant dense<{matrix}> : tensor<8x8xi16>
+      %zero = arith.constant dense<0> : !t
+      %r = linalg.matvec ins(%m, %v : tensor<8x8xi16>, !t) outs(%zero : !t) -> !t
+      return %r : !t
+    }}"""
+    done = compile(source, "--emit", "scheme", NO_KERNEL.replace("Chebyshev", "LinearTransform"))
+    assert done.stdout.count("bgv.mul_plain") == 8
+
+
+@needs_heir
 def test_emit_managed_and_header():
     managed = compile(THREE_PRODUCTS, "--emit", "managed").stdout
     assert managed.count("mgmt.relinearize") == 1 and "loc(" not in managed
