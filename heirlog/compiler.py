@@ -28,8 +28,11 @@ _TRANSLATIONS = {
     ("openfhe", "header"): ("--emit-openfhe-pke-header", "code.h"),
 }
 _MANAGEMENT = "secret-insert-mgmt-"
-# What HEIR folds once there are annotations loses them, and its noise analysis crashes on a table of ciphertexts.
-_AFTER_UNROLLING = ("canonicalize", "func.func(forward-insert-slice-to-extract-slice)", "canonicalize", "cse")
+# What HEIR folds once there are annotations loses them, and its noise analysis crashes on slices left unfolded.
+_AFTER_UNROLLING = (
+    *("canonicalize", "func.func(forward-insert-slice-to-extract-slice)", "apply-folders", "fold-constant-tensors"),
+    *("canonicalize", "cse"),
+)
 _READABLE = ("--mlir-print-op-generic", "--mlir-print-debuginfo")
 _LOCATION = re.compile(r'-source\.mlir":(\d{1,9}):(\d{1,9})')
 _UNSUPPORTED = {
