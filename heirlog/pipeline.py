@@ -159,12 +159,17 @@ class _Pipeline:
                         changed.append(name)
                     elif not changed:
                         break
-                if changed:
+                if changed and (self.suits_heir(trial) or not self.suits_heir(self.context)):
                     self.placement = self.placement or place.solve(self.context)
                     candidate = place.solve(trial)
                     if self.price(candidate.tally) < self.price(self.placement.tally):
                         self.context, self.placement = trial, candidate
                         self.ran += changed
+
+    def suits_heir(self, context: Context) -> bool:
+        """Whether the program is free of a loop form on which HEIR's later passes fail."""
+        context.analysis.need(*place_model.RELATIONS, "init_upsets_heir")
+        return not context.analysis.numbered("init_upsets_heir")
 
     def price(self, tally: costs.Tally) -> tuple[Count, Count]:
         return 0 if self.timed else tally.counts["relinearizations"], tally.microseconds
