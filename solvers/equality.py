@@ -82,6 +82,12 @@ OPERATORS = frozenset(_MEANINGS) | frozenset(_CASTS)
 """Named as in MLIR's `arith`. The signed ones also serve reals."""
 
 
+def encode(operator: str, args: list[Any], bits: int) -> Any:
+    if operator in _CASTS:
+        return z3.Extract(bits - 1, 0, _CASTS[operator](max(0, bits - args[0].size()), args[0]))
+    return _MEANINGS[operator](*args)
+
+
 class _Encoding:
     """The Z3 expression of each term, the variable of each input, and what is known of those variables."""
 
@@ -122,10 +128,10 @@ class Prover:
         tries = [(self._vectors, self._vector, z3.Solver)]
         if self._suits_integers(cone):
             tries.insert(0, (self._integers, self._integer, z3.SimpleSolver))
-        for encoding, encode, make_solver in tries:
+        for encoding, express, make_solver in tries:
             for number in cone:
                 if number not in encoding.expressions:
-                    encoding.expressions[number] = encode(number, self._terms[number])
+                    encoding.expressions[number] = express(number, self._terms[number])
             if any(encoding.expressions[number] is None for number, _ in conditions):
                 continue
             solver = make_solver(ctx=self._context)
@@ -176,10 +182,8 @@ class Prover:
             return z3.BitVecVal(term.value, sort) if term.bits else z3.RealVal(str(term.value), self._context)
         if term.operator == "input":
             return self._vectors.inputs.setdefault(number, z3.Const(f"t{number}", sort))
-        if term.operator in _CASTS:
-            return z3.Extract(term.bits - 1, 0, _CASTS[term.operator](max(0, term.bits - args[0].size()), args[0]))
-        if term.operator in _MEANINGS:
-            return _MEANINGS[term.operator](*args)
+        if term.operator in OPERATORS:
+            return encode(term.operator, args, term.bits)
         return z3.Function(term.operator, *(arg.sort() for arg in args), sort)(*args)
 
 

@@ -10,7 +10,17 @@ from heirlog.equivalence.controls import Control
 from heirlog.equivalence.execution import Execution
 from heirlog.equivalence.interfaces import Interfaces
 from heirlog.equivalence.programs import Key, Program
-from heirlog.equivalence.proofs import INDEX_BITS, MAX_STEPS, Doubt, Pair, Proof, by_algebra, by_structure, by_unrolling
+from heirlog.equivalence.proofs import (
+    INDEX_BITS,
+    MAX_STEPS,
+    Doubt,
+    Helpers,
+    Pair,
+    Proof,
+    by_algebra,
+    by_structure,
+    by_unrolling,
+)
 from heirlog.equivalence.terms import Terms
 from heirlog.errors import Diagnostic
 from heirlog.ir.core import Module, Source
@@ -30,9 +40,7 @@ def check_against(module: Module, original: Module, options: Options) -> Verdict
     findings = [*interfaces.missing(), *filter(None, map(interfaces.difference, shared))]
     proofs = []
     if not findings:
-        outcomes = [
-            _compare(Pair(key, new, old, frozenset(shared), budget)) for key in shared if _is_defined(key, new, old)
-        ]
+        outcomes = _compare_functions(new, old, shared, budget)
         proofs = [outcome for outcome in outcomes if isinstance(outcome, Proof)]
         findings = [outcome for outcome in outcomes if isinstance(outcome, Diagnostic)]
         findings += _compare_others(new, old, budget)
@@ -46,14 +54,31 @@ def check_against(module: Module, original: Module, options: Options) -> Verdict
     return Verdict("holds", _describe(proofs, name))
 
 
-def _is_defined(key: Key, *programs: Program) -> bool:
-    return any(program.functions[key].regions[0].ops for program in programs)
+def _compare_functions(new: Program, old: Program, keys: list[Key], budget: Budget) -> list[Proof | Diagnostic]:
+    """Every function by structure first, so that a hard one leaves no easy one undecided."""
+    helpers: Helpers = {}
+    shared = frozenset(keys)
+    pairs = [Pair(key, new, old, shared, budget, helpers) for key in keys]
+    outcomes = {pair.key: _compare(_by_form, pair) for pair in pairs if any(_has_bodies(pair))}
+    for pair in pairs:
+        if isinstance(outcomes.get(pair.key), Proof) and not new.has_effects(pair.function):
+            ops = [op for side in (new, old) for op in side.functions[pair.key].regions[0].walk()]
+            if all(op.name != "func.call" for op in ops):
+                helpers[pair.key] = []
+    for pair in pairs:
+        if all(_has_bodies(pair)) and not isinstance(outcomes[pair.key], Proof):
+            outcomes[pair.key] = _compare(_by_meaning, pair)
+    return list(outcomes.values())
 
 
-def _compare(pair: Pair) -> Proof | Diagnostic:
+def _has_bodies(pair: Pair) -> list[bool]:
+    return [bool(side.functions[pair.key].regions[0].ops) for side in (pair.program, pair.original)]
+
+
+def _compare(decide: Callable[[Pair], Proof | Doubt | Diagnostic], pair: Pair) -> Proof | Diagnostic:
     help = ""
     try:
-        outcome = _decide(pair)
+        outcome = decide(pair)
     except OutOfTime:
         outcome, help = Doubt("the time limit passed", pair.function), "raise --time-limit"
     if not isinstance(outcome, Doubt):
@@ -62,10 +87,14 @@ def _compare(pair: Pair) -> Proof | Diagnostic:
     return Diagnostic(f"@{pair.key[-1]}: {outcome.reason}", position, "warning", "unproved", help=help)
 
 
-def _decide(pair: Pair) -> Proof | Doubt | Diagnostic:
-    if not (_is_defined(pair.key, pair.program) and _is_defined(pair.key, pair.original)):
+def _by_form(pair: Pair) -> Proof | Doubt:
+    if not all(_has_bodies(pair)):
         return Doubt("only one of the two files gives it a body", pair.function)
-    for method in (by_structure, by_algebra, by_unrolling):
+    return _attempt(by_structure, pair)
+
+
+def _by_meaning(pair: Pair) -> Proof | Doubt | Diagnostic:
+    for method in (by_algebra, by_unrolling):
         if isinstance(outcome := _attempt(method, pair), Proof):
             return outcome
     from heirlog.equivalence import refutation

@@ -11,7 +11,7 @@ from collections import defaultdict
 from fractions import Fraction
 
 from heirlog.equivalence.budget import Budget
-from heirlog.equivalence.terms import RING, Node, Number, Terms, bits_of
+from heirlog.equivalence.terms import RING, Node, Number, Terms, bits_of, is_dynamic
 from heirlog.ir import types
 
 _PRIME = (1 << 61) - 1
@@ -46,11 +46,16 @@ class Algebra(Terms):
 
     def equal(self, left: int, right: int) -> bool:
         """Whether two terms of one type are the same polynomial, which may take wrapping round to see."""
-        return left == right or self._vanishes(self.nodes[left].type, [((left,), 1), ((right,), -1)])
+        type = self.nodes[left].type
+        return left == right or (
+            type == self.nodes[right].type and self._vanishes(type, [((left,), 1), ((right,), -1)])
+        )
 
     @staticmethod
     def _is_arithmetic(node: Node) -> bool:
-        return node.name in RING or (node.name == "select" and bool(bits_of(node.type) or types.is_float(node.type)))
+        if node.name != "select":
+            return node.name in RING
+        return bool(bits_of(node.type) or types.is_float(node.type)) and not is_dynamic(node.type)
 
     def _fingerprint(self, node: Node) -> int:
         if node.name == "constant":

@@ -1,6 +1,7 @@
 """What a symbolic execution knows of conditions, and what it does with each loop."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from heirlog.equivalence.terms import Terms
@@ -62,12 +63,15 @@ class Mirror(Control):
     """Peels, groups or unrolls the trips of each counted loop, towards the `wanted` loops of the other program.
 
     Each of these keeps the trips and their order for any bounds, so the proof needs no limit on their number.
+    `same` proves two terms equal for all inputs.
     """
 
-    def __init__(self, terms: Terms, wanted: Collection[Bounds]) -> None:
+    def __init__(self, terms: Terms, wanted: Collection[Bounds], same: Callable[[int, int], bool]) -> None:
         super().__init__(terms, None)
-        self._wanted = wanted
-        self._strides = sorted({bounds.step for bounds in wanted if terms.numbers.get(bounds.step, 0) > 0})
+        self._wanted, self._same = wanted, same
+        self._starting: dict[tuple[int, str], list[Bounds]] = defaultdict(list)
+        for bounds in sorted(wanted):
+            self._starting[bounds.lower, bounds.less].append(bounds)
 
     def unrolls(self, loop: Op, inside_rolled: bool) -> bool:
         return loop.name != "scf.while"
@@ -76,23 +80,21 @@ class Mirror(Control):
         return rest in self._wanted
 
     def grouping(self, bounds: Bounds) -> Bounds | None:
-        numbers = self.terms.numbers
-        step = numbers.get(bounds.step, 0)
-        if step <= 0 or bounds in self._wanted:
-            return None
-        for stride in self._strides:
-            if step < numbers[stride] <= step * _MAX_GROUP and numbers[stride] % step == 0:
-                grouped = bounds._replace(upper=self._end(bounds, stride), step=stride)
-                if grouped in self._wanted:
-                    return grouped
+        step = self.terms.numbers.get(bounds.step, 0)
+        for grouped in self._starting[bounds.lower, bounds.less] if step > 0 and bounds not in self._wanted else ():
+            stride = self.terms.numbers.get(grouped.step, 0)
+            if step < stride <= step * _MAX_GROUP and stride % step == 0 and self._ends_whole(bounds, grouped):
+                return grouped
         return None
 
-    def _end(self, bounds: Bounds, stride: int) -> int:
-        """Where the whole groups end. Read without sign, the span is exact, so nothing here overflows."""
+    def _ends_whole(self, bounds: Bounds, grouped: Bounds) -> bool:
+        """Whether `grouped` ends after the last whole group. Read without sign, the span cannot overflow."""
         terms, (lower, upper, step, less) = self.terms, bounds
-        type = terms.nodes[lower].type
-        span = terms.apply("sub", type, terms.apply(f"max{less[0]}i", type, lower, upper), lower)
-        length = terms.numbers.get(span, -1)
-        if length >= 0 and -length % terms.numbers[stride] < terms.numbers[step]:
-            return upper
-        return terms.apply("add", type, lower, terms.apply("sub", type, span, terms.apply("remui", type, span, stride)))
+        type, numbers = terms.nodes[lower].type, terms.numbers
+        top = terms.apply(f"max{less[0]}i", type, lower, upper)
+        span = terms.apply("sub", type, top, lower)
+        length = numbers.get(span, -1)
+        if length >= 0 and grouped.upper == upper and -length % numbers[grouped.step] < numbers[step]:
+            return True
+        end = terms.apply("sub", type, top, terms.apply("remui", type, span, grouped.step))
+        return end == grouped.upper or (end not in numbers and self._same(end, grouped.upper))

@@ -14,6 +14,7 @@ from heirlog.ir import attributes, types
 from heirlog.ir.core import Block, Op, Value
 
 Handler = Callable[[Op, list[int]], Sequence[int]]
+_MAX_WHILE_TRIPS = 10_000
 
 
 class Hazard(NamedTuple):
@@ -245,6 +246,8 @@ class Execution:
                 break
             if not more:
                 return passed
+            if trips > _MAX_WHILE_TRIPS:
+                raise GaveUp(f"an scf.while runs past the limit of {_MAX_WHILE_TRIPS} trips")
             carried = self._block(after, passed)
         first = len(self._hazards)
         bodies = [self._roll(region, self._block) for region in op.regions]

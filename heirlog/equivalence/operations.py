@@ -5,7 +5,7 @@ from functools import cache, partial, reduce
 
 from heirlog.equivalence import integers
 from heirlog.equivalence.programs import Program
-from heirlog.equivalence.terms import Node, Terms
+from heirlog.equivalence.terms import Node, Terms, is_dynamic, unsized
 from heirlog.ir import attributes, types
 from heirlog.ir.affine import parse_affine
 from heirlog.ir.core import Op
@@ -24,12 +24,15 @@ def builder(terms: Terms, program: Program, op: Op) -> Builder:
     short = op.name.removeprefix("arith.")
     if op.name == "arith.constant":
         return cache(partial(_constant, terms, program, op, type))
-    # Arithmetic could cancel a value of dynamic shape, and its shape with it.
-    if None not in types.shape(type) and "*" not in type:
-        if op.name in _RING:
-            return partial(_ring, terms, _RING[op.name], type)
-        if op.name == "arith.negf":
-            return partial(_ring, terms, "sub", type, terms.constant(0, type))
+    if op.name in _RING:
+        return partial(_ring, terms, _RING[op.name], type)
+    if op.name == "arith.negf":
+        return lambda value: _ring(terms, "sub", type, terms.constant(0, terms.sized(value)), value)
+    if op.name == "polynomial.eval":
+        return partial(terms.polynomial, read_series(program.module, op))
+    if op.name == "tensor.splat":
+        return partial(_splat, terms, type)
+    if not is_dynamic(type):
         if short in integers.FOLDED and "isExact" not in op.props:
             return partial(terms.apply, short, type)
         match op.name:
@@ -38,10 +41,6 @@ def builder(terms: Terms, program: Program, op: Op) -> Builder:
                 return partial(compare, terms, predicate, type)
             case "arith.select":
                 return terms.select
-            case "polynomial.eval":
-                return partial(terms.polynomial, read_series(program.module, op))
-            case "tensor.splat":
-                return partial(_splat, terms, type)
             case "affine.apply" | "affine.min" | "affine.max":
                 name = "maxsi" if op.name == "affine.max" else "minsi"
                 return lambda *inputs: extreme(terms, name, program.text(op.props["map"]), inputs)
@@ -61,13 +60,27 @@ def _constant(terms: Terms, program: Program, op: Op, type: str) -> int:
 def _ring(terms: Terms, name: str, type: str, left: int, right: int) -> int:
     if terms.nodes[left].name == "infinite" or terms.nodes[right].name == "infinite":
         return terms.intern(Node("infinite", type, (left, right), name))
-    return terms.apply(name, type, left, right)
+    # Arithmetic can cancel a value, which must not lose its shape.
+    if is_dynamic(type) and terms.sized(left) != terms.sized(right):
+        return terms.intern(Node(f"{name} of two shapes", type, (left, right)))
+    return terms.apply(name, terms.sized(left), left, right)
 
 
-def _splat(terms: Terms, type: str, scalar: int) -> int:
-    if scalar in terms.numbers:
-        return terms.constant(terms.numbers[scalar], type)
-    return terms.intern(Node("infinite" if terms.nodes[scalar].name == "infinite" else "splat", type, (scalar,)))
+def _splat(terms: Terms, type: str, scalar: int, *sizes: int) -> int:
+    if scalar in terms.numbers and (sized := _sized_by(terms, type, sizes) if sizes else type):
+        return terms.constant(terms.numbers[scalar], sized)
+    return terms.intern(Node("infinite" if terms.nodes[scalar].name == "infinite" else "splat", type, (scalar, *sizes)))
+
+
+def _sized_by(terms: Terms, type: str, sizes: Sequence[int]) -> str | None:
+    """The type of arithmetic on the one tensor whose dynamic dimensions these are, if there is one."""
+    dimensions = [terms.nodes[size] for size in sizes]
+    if any(node.name != "tensor.dim" for node in dimensions):
+        return None
+    sized = terms.sized(dimensions[0].args[0])
+    found = [(terms.sized(node.args[0]), terms.numbers.get(node.args[1])) for node in dimensions]
+    wanted = [(sized, axis) for axis, size in enumerate(types.shape(type)) if size is None]
+    return sized if found == wanted and unsized(sized) == type else None
 
 
 def compare(terms: Terms, predicate: str, type: str, left: int, right: int) -> int:

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 from heirlog.equivalence.budget import Budget
 from heirlog.equivalence.controls import Control, Mirror
@@ -16,6 +17,7 @@ from heirlog.ir.core import Op
 MAX_STEPS = 3_000_000
 INDEX_BITS = 48
 _RESHAPING_STEPS = 600_000
+Helpers = dict[Key, list[tuple[list[Any], list[Any]]]]
 
 
 class Proof(NamedTuple):
@@ -34,7 +36,7 @@ class Proof(NamedTuple):
 
     @classmethod
     def of(cls, method: str, terms: Lowerings, bound: int | None = None) -> "Proof":
-        errors = [[t.error for t in terms.targets.values() if t.has_domain == wanted] for wanted in (True, False)]
+        errors = [[e for t, e in terms.errors.items() if t.has_domain == wanted] for wanted in (True, False)]
         return cls(method, bound, max(errors[0], default=0.0), max(errors[1], default=0.0))
 
 
@@ -48,13 +50,17 @@ class Doubt(NamedTuple):
 
 @dataclass
 class Pair:
-    """Two functions of one name. `rolled` are the loops that both share, which need no unrolling."""
+    """Two functions of one name. `rolled` are the loops that both share, which need no unrolling.
+
+    `helpers` holds the inputs and results of past runs of each function that is known to be the same in both programs.
+    """
 
     key: Key
     program: Program
     original: Program
     shared: Collection[Key]
     budget: Budget
+    helpers: Helpers
     rolled: set[Op] = field(default_factory=set)
 
     @property
@@ -106,7 +112,10 @@ def by_algebra(pair: Pair) -> Proof | Doubt:
     if doubt is None or not old.bounds - new.bounds:
         return doubt or Proof.of("exact algebra", terms)
     pair.budget.allow(_RESHAPING_STEPS)
-    reshaped = pair.execute(pair.original, Mirror(terms, new.bounds))
+    from heirlog.equivalence.queries import Queries
+
+    queries = Queries(terms, pair.budget)
+    reshaped = pair.execute(pair.original, Mirror(terms, new.bounds, partial(queries.same, {})))
     return pair.compare(new, reshaped, terms.equal) or Proof.of("exact algebra with loops reshaped", terms)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from heirlog.equivalence.algebra import Algebra
 from heirlog.equivalence.budget import Budget
-from heirlog.equivalence.terms import Node, Number, bits_of
+from heirlog.equivalence.terms import Node, Number, bits_of, is_dynamic
 from heirlog.ir import attributes, types
 from heirlog.ir.forms import FLOAT_PREDICATES
 from heirlog.solvers.equality import OPERATORS, REAL, Answer, Prover, Term
@@ -116,7 +116,7 @@ class Queries:
     def _bits(self, term: int) -> int | None:
         """The sort of a term's elements; None if Z3 is not to reason about them."""
         type = self.terms.nodes[term].type
-        if None in types.shape(type) or type.startswith("memref"):
+        if is_dynamic(type) or type.startswith("memref"):
             return None
         bits = REAL if types.is_float(type) else bits_of(type) or None
         return bits if (bits or 0) <= _MAX_BITS else None

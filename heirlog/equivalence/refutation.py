@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from heirlog import interpreter
-from heirlog.equivalence.lowerings import ROUNDOFF
-from heirlog.equivalence.programs import Program
+from heirlog.equivalence.curves import ROUNDOFF
 from heirlog.equivalence.proofs import Pair
+from heirlog.equivalence.runs import Returned, run, widened
 from heirlog.equivalence.terms import Number
 from heirlog.errors import Diagnostic, HeirlogError
 from heirlog.interpreter.arguments import complete_arguments
@@ -17,8 +16,7 @@ from heirlog.ir import types
 
 _SCALARS = (None, None, 0, 1, 2, None, 7, 12, 37, -1)
 """For each run, the number given to every index or public integer; None leaves it to the seed."""
-_MAX_STEPS = 20_000_000
-_FAILURES = ("divides by zero", "out of range", "assertion failed", "step must be positive")
+_SPARE_STEPS = 20_000
 _NOISE_MARGIN, _ROUNDINGS = 100, 500
 _SHOWN = 64
 
@@ -50,15 +48,15 @@ def _random_arguments(pair: Pair) -> list[Arguments]:
 
 
 def _first_difference(pair: Pair, trials: Iterator[tuple[int, Arguments]]) -> Diagnostic | None:
-    name = pair.key[-1]
-    if any(sum(key[-1] == name for key in side.functions) > 1 for side in (pair.program, pair.original)):
-        return None
     for seed, given in trials:
         try:
             arguments = complete_arguments(pair.original.module, pair.original.functions[pair.key], given, seed)
         except HeirlogError:
             return None
-        if difference := _difference(pair, arguments):
+        old = run(pair, pair.original, arguments)
+        if old is None:
+            return None
+        if difference := _difference(pair, arguments, old):
             message, now, before = difference
             values = zip(pair.function.regions[0].args, arguments, strict=True)
             shown = ", ".join(f"{value.name} = {_show(data)}" for value, data in values) or "no arguments"
@@ -67,33 +65,23 @@ def _first_difference(pair: Pair, trials: Iterator[tuple[int, Arguments]]) -> Di
             notes = [(f"with {shown}", here), (f"this program {now}", here), (f"the original {before}", there)]
             position = pair.program.module.position(pair.function.regions[0].ops[-1])
             described = tuple(Diagnostic(text, place, "note") for text, place in notes)
-            return Diagnostic(f"@{name}: {message}", position, code="not_equivalent", notes=described)
+            return Diagnostic(f"@{pair.key[-1]}: {message}", position, code="not_equivalent", notes=described)
     return None
 
 
-def _run(pair: Pair, program: Program, arguments: Arguments) -> list[Any] | Diagnostic | None:
-    """The results, or the failure; None if the interpreter cannot run the program."""
-    # The interpreter has no clock, and takes about a microsecond a step.
-    steps = min(_MAX_STEPS, int(pair.budget.seconds_left() * 1e6))
-    try:
-        return interpreter.run(program.module, pair.key[-1], arguments, max_steps=steps).results
-    except HeirlogError as error:
-        return error.diagnostic if any(text in error.diagnostic.message for text in _FAILURES) else None
-
-
-def _difference(pair: Pair, arguments: Arguments) -> tuple[str, str, str] | None:
+def _difference(pair: Pair, arguments: Arguments, old: Returned | Diagnostic) -> tuple[str, str, str] | None:
     """What differs on these arguments, and what the new program and the original do."""
-    old = _run(pair, pair.original, arguments)
-    if old is None or (isinstance(old, Diagnostic) and "assertion failed" not in old.message):
+    if isinstance(old, Diagnostic) and "assertion failed" not in old.message:
         return None
-    new = _run(pair, pair.program, arguments)
-    if isinstance(old, list) and isinstance(new, list):
-        return _different_results(pair, arguments, new, old)
-    if new is None or isinstance(old, list) == isinstance(new, list):
+    steps = _SPARE_STEPS + (10 * old.steps if isinstance(old, Returned) else 0)
+    new = run(pair, pair.program, arguments, steps)
+    if isinstance(old, Returned) and isinstance(new, Returned):
+        return _different_results(pair, arguments, new.results, old.results)
+    if new is None or type(old) is type(new):
         return None
     now, before = (
-        f"returns {', '.join(map(_show, outcome)) or 'nothing'}"
-        if isinstance(outcome, list)
+        f"returns {', '.join(map(_show, outcome.results)) or 'nothing'}"
+        if isinstance(outcome, Returned)
         else f"fails at {outcome.position}: {outcome.message}"
         for outcome in (new, old)
     )
@@ -104,13 +92,14 @@ def _different_results(pair: Pair, arguments: Arguments, new: list[Any], old: li
     if all(map(np.array_equal, new, old)):
         return None
     roundoff = _roundoff(pair)
-    nearby = _nearby_results(pair, arguments, roundoff) if roundoff else []
-    if any(not isinstance(results, list) for results in nearby):
+    nearby = _nearby_runs(pair, arguments, roundoff) if roundoff else []
+    outcomes = [outcome for outcome in nearby if isinstance(outcome, Returned)]
+    if len(outcomes) < len(nearby):
         return None
     for index, (now, before) in enumerate(zip(new, old, strict=True)):
         place = ""
         if np.shape(now) == np.shape(before):
-            others = [results[index] for results in nearby]
+            others = [outcome.results[index] for outcome in outcomes]
             differs = _beyond_noise(now, before, others, roundoff)
             if not differs.any():
                 continue
@@ -136,20 +125,24 @@ def _roundoff(pair: Pair) -> float:
     return max(ROUNDOFF.get(types.element(type), 0.0) for type in written)
 
 
-def _nearby_results(pair: Pair, arguments: Arguments, roundoff: float) -> list[Any]:
-    """The results of the new program and the original in turn, on floats that are moved by a few roundings."""
+def _nearby_runs(pair: Pair, arguments: Arguments, roundoff: float) -> list[Returned | Diagnostic | None]:
+    """The new program and the original in turn, rounded another way: in f64, or else on inputs moved a little."""
+    if roundoff > ROUNDOFF["f64"]:
+        return [run(pair, widened(side), arguments) for side in (pair.program, pair.original)]
     random, found = np.random.default_rng(0), []
-    for _ in range(2):
+    for roundings in (16, 4096):
         moved = [
-            data * (1 - 16 * roundoff * random.uniform(size=np.shape(data))) if types.is_float(value.type) else data
+            data * (1 - roundings * roundoff * random.uniform(size=np.shape(data)))
+            if types.is_float(value.type)
+            else data
             for value, data in zip(pair.function.regions[0].args, arguments, strict=True)
         ]
-        found += [_run(pair, side, moved) for side in (pair.program, pair.original)]
+        found += [run(pair, side, moved) for side in (pair.program, pair.original)]
     return found
 
 
 def _beyond_noise(now: Any, before: Any, nearby: list[Any], roundoff: float) -> Any:
-    """Where two results differ by far more than they change when the inputs are rounded another way."""
+    """Where two results differ by far more than rounding changes either of them."""
     if any(np.shape(other) != np.shape(now) for other in nearby):
         return np.asarray(False)
     pairs = list(zip(nearby, [now, before] * 2, strict=False))

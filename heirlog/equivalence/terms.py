@@ -13,7 +13,16 @@ Number = int | Fraction
 STATE = "state"
 RING = ("add", "sub", "mul")
 _COMMUTATIVE = frozenset({"add", "mul", "eq", "andi", "ori", "xori", "minsi", "maxsi", "minui", "maxui"})
+_SIZED_AS = ", sized as "
 bits_of = lru_cache(maxsize=1024)(types.integer_bits)
+
+
+def is_dynamic(type: str) -> bool:
+    return None in types.shape(type) or type.startswith("tensor<*")
+
+
+def unsized(type: str) -> str:
+    return type.partition(_SIZED_AS)[0] + ">" if _SIZED_AS in type else type
 
 
 class Node(NamedTuple):
@@ -85,6 +94,11 @@ class Terms:
             args = args[::-1]
         return self.intern(Node(name, type, args))
 
+    def sized(self, term: int) -> str:
+        """The type of arithmetic on `term`. If its shape is dynamic, the type names a term that has that shape."""
+        type = self.nodes[term].type
+        return f"{type[:-1]}{_SIZED_AS}{term}>" if is_dynamic(type) and _SIZED_AS not in type else type
+
     def negate(self, condition: int) -> int:
         node = self.nodes[condition]
         if condition in self.numbers:
@@ -99,11 +113,13 @@ class Terms:
         chosen, other = self._under(condition, chosen, 1), self._under(condition, other, 2)
         if chosen == other:
             return chosen
-        return self.intern(Node("select", self.nodes[chosen].type, (condition, chosen, other)))
+        type = self.nodes[chosen].type
+        type = type if type == self.nodes[other].type else unsized(type)
+        return self.intern(Node("select", type, (condition, chosen, other)))
 
     def _under(self, condition: int, term: int, side: int) -> int:
         node = self.nodes[term]
         return node.args[side] if node.name == "select" and node.args[0] == condition else term
 
     def polynomial(self, series: Series, operand: int) -> int:
-        return self.intern(Node("polynomial.eval", self.nodes[operand].type, (operand,), series))
+        return self.intern(Node("polynomial.eval", self.sized(operand), (operand,), series))
