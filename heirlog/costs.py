@@ -62,8 +62,8 @@ def total(work: Iterable[Work], executions: Executions, target: Target) -> Tally
 
 def tally(analysis: Analysis, executions: Executions, timed: bool = True) -> Tally:
     """The program as it is written. Unless `timed`, no degree is derived, and every one is priced as 1."""
-    analysis.need(*RELATIONS, *["degree"] * timed)
-    levels, degrees = analysis.mapping("level"), analysis.mapping("degree") if timed else {}
+    analysis.need(*RELATIONS, *["high_degree"] * timed)
+    levels, degrees = analysis.mapping("level"), analysis.mapping("high_degree") if timed else {}
 
     def work(op: Op, role: str) -> Work:
         degree = max([degrees.get(value, 1) for value in op.operands], default=1) if timed else 1

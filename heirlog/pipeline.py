@@ -114,7 +114,7 @@ class _Pipeline:
             with self.stage("analyse"):
                 analysis = self.context.analysis
                 regrouping = () if self.context.named else _load("regroup").RELATIONS
-                analysis.need(*place_model.RELATIONS, *regrouping, *["degree"] * self.timed)
+                analysis.need(*place_model.RELATIONS, *regrouping, *["high_degree"] * self.timed)
                 executions = count_executions(analysis, self.options.assumed_trips)
                 self.measured = self.context.revision, costs.tally(analysis, executions, self.timed), executions
         return self.measured[1:]

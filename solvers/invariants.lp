@@ -131,8 +131,6 @@ violation("degree_annotation", Op, Value, Value, 1, Declared) :-
     promised(Op, Index, _, Declared), Declared != 1, operand(Op, Index, Value), degree(Value, 1), not doubtful(Value).
 
 definer(Value, Op) :- misdeclared(Value, _, _), result(Op, _, Value).
-definer(Value, Op) :- offset(Value, _), result(Op, _, Value).
-definer(Value, Op) :- exhausted(Value, _), result(Op, _, Value).
 definer(Value, Op) :- argument(Block, _, Value), region(Op, _, Block).
 
 
@@ -142,6 +140,8 @@ definer(Value, Op) :- argument(Block, _, Value), region(Op, _, Block).
 absolute :- declared_level(_, _).
 leveled :- absolute.
 leveled :- ciphertext_op(_, ("modreduce"; "level_reduce"; "level_reduce_min")).
+
+#program levels.
 
 % Nothing but an annotation tells the level of what these ops give.
 unrelated("bootstrap"; "level_reduce_min"; "kernel"; "cleartext"; "memory"; "opaque").
@@ -195,6 +195,8 @@ apart(Op, Source, Value, X, Y) :- back(Op, Source, Value), level(Source, X), lev
 misencoded(Op, Plain, Value, X, Y) :- encodes(Op, Plain, Value), plaintext(Plain, X), level(Value, Y), X != Y.
 offset(Value, Declared - Level) :- declared_level(Value, Declared), level(Value, Level), Declared != Level.
 exhausted(Value, Level) :- absolute, level(Value, Level), Level < 0.
+definer(Value, Op) :- offset(Value, _), result(Op, _, Value).
+definer(Value, Op) :- exhausted(Value, _), result(Op, _, Value).
 
 % Doubt stays within one trip and one call, so that it never comes round to hide its own cause.
 within(Source, Value) :- follows(Value, Source, Count), step(_, Source, Value, Count), not crosses_call(Value).
@@ -228,6 +230,8 @@ violation("level_gain", Op, Value, Source, X, Y) :-
 
 
 %%% Secret types
+
+#program base.
 
 generic_body(Body, Generic) :- region_kind(Generic, "generic"), region(Generic, _, Body).
 inside(Body, Generic) :- generic_body(Body, Generic).

@@ -33,6 +33,8 @@ def solve(
     invariants = Path(__file__).with_suffix(".lp").read_text(encoding="utf-8")
     grounder = Grounder([*relations, "".join(f"{fact}.\n" for fact in facts), invariants])
     # Even a rule that never fires costs an index of each relation in its body, so these parts wait until needed.
+    if grounder.found("leveled", 0):
+        grounder.ground("levels")
     if grounder.found("violation", 6):
         grounder.ground("causes")
     if export_equations and (grounder.found("back", 3) or grounder.found("open_level", 0)):

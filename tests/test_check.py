@@ -234,10 +234,10 @@ def test_the_solver_takes_plain_equations():
 
 
 def valid_by_the_placement_rules(analysis):
-    analysis.need("possible_degree", "degree", "needs_linear", "ciphertext_op", "idle_management")
+    analysis.need("flows", "degree", "needs_linear", "ciphertext_op", "idle_management")
     degrees, roles = analysis.mapping("degree"), analysis.rows("ciphertext_op")
     return (
-        len(degrees) == len(analysis.rows("possible_degree"))
+        all(degrees.get(source, 1) == degrees.get(target, 1) for source, target in analysis.rows("flows"))
         and all(degrees[op.operands[index]] == 1 for op, index in analysis.rows("needs_linear"))
         and all(degrees[op.operands[0]] > 1 for op, role in roles if role == "relinearize")
         and all(len({degrees[v] for v in op.operands}) == 1 for op, role in roles if role in ("add", "sub"))

@@ -5,10 +5,11 @@ import re
 
 import pytest
 from conftest import needs_souffle
-from support import ROOT
+from support import CASES, ROOT
 
-from heirlog import HeirlogError
-from heirlog.datalog import engines
+from heirlog import HeirlogError, Options, parse
+from heirlog.analysis import Analysis
+from heirlog.datalog import clingo_engine, engines
 from heirlog.datalog.parser import load_program
 
 NUMBERS = """
@@ -67,6 +68,19 @@ def test_symbols_stay_text(load, engine):
     names = ['a"b\\c', '"). evil(1', "tab\there", "two\nlines", "größe 名", "", "\\", "a,b", " x ", "%s", "cr\rlf"]
     rows = engines.derive(engine, program, {"scheme": [(name,) for name in names]}, ["copy", "hit"])
     assert rows == {"copy": sorted((name,) for name in names), "hit": [('a"b\\c',)]}
+
+
+def test_leaving_out_dead_clauses_changes_no_relation(monkeypatch):
+    def everything(module):
+        analysis = Analysis(module, Options(engine="clingo"))
+        analysis.need(*analysis.program.relations)
+        return {name: analysis.numbered(name) for name in analysis.program.relations}
+
+    for path in [*CASES.glob("[rs]*.mlir"), ROOT / "tests" / "every_form.mlir"]:
+        whole = everything(parse(path.read_text()))
+        with monkeypatch.context() as patch:
+            patch.setattr(clingo_engine, "_ROWS_WORTH_PRUNING", 0)
+            assert everything(parse(path.read_text())) == whole
 
 
 def test_includes_are_read_once(load, tmp_path):

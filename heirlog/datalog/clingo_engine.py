@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from heirlog.datalog.program import (
     Aggregate,
@@ -21,6 +22,7 @@ from heirlog.solvers.grounding import Grounder, Table
 
 _ATOM = re.compile(r'(\w+)(?:\(((?:[^()"]++|"(?:[^"\\]|\\.)*+")*+)\))?')
 _ROWS_PER_TABLE = 100_000
+_ROWS_WORTH_PRUNING = 3_000
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 
 
@@ -32,16 +34,50 @@ def derive(program: Program, facts: Mapping[str, Sequence[Row]], wanted: Sequenc
 
 def to_clingo(program: Program, facts: Mapping[str, Sequence[Row]], wanted: Sequence[str]) -> list[str | Table]:
     """The facts, and the rules that derive `wanted` from them, as pieces of a clingo program."""
-    names = program.needed(wanted, facts.keys() - program.inputs.keys())
-    derived = (name for name in names if name in program.inputs or name not in facts)
-    rules = "".join(translate_clause(clause) for name in derived for clause in program.clauses.get(name, ()))
-    pieces: list[str | Table] = [rules]
+    given = facts.keys() - program.inputs.keys()
+    names = program.needed(wanted, given)
+    if sum(map(len, facts.values())) > _ROWS_WORTH_PRUNING:
+        program = _without_dead_clauses(program, facts, [name for name in names if name not in given])
+        names = program.needed(wanted, given)
+    clauses = (clause for name in names if name not in given for clause in program.clauses.get(name, ()))
+    pieces: list[str | Table] = ["".join(map(translate_clause, clauses))]
     for name in filter(facts.__contains__, names):
         types, rows = program.primitive_types(name), facts[name]
         for start in range(0, len(rows), _ROWS_PER_TABLE):
             text = _format_rows("({}),", types, rows[start : start + _ROWS_PER_TABLE])
             pieces.append(Table(predicate(name), len(types), text))
     return pieces
+
+
+def _without_dead_clauses(program: Program, facts: Mapping[str, Sequence[Row]], names: Sequence[str]) -> Program:
+    """The grounder indexes every body, even of a clause that cannot fire, such as one about an op that never occurs.
+
+    To find those, it first runs a shadow of the program that keeps only symbol columns and positive atoms. The shadow
+    is tiny, and whatever fires in the program fires in it.
+    """
+    symbols = {
+        name: [column for column, type in enumerate(program.primitive_types(name)) if type == "symbol"]
+        for name in program.relations
+    }
+
+    def shadow(atom: Atom) -> Atom:
+        return Atom(atom.relation, tuple(atom.terms[column] for column in symbols[atom.relation]))
+
+    pieces = []
+    for name, rows in facts.items():
+        kept = {tuple([row[c] for c in symbols[name]]) for row in rows} if symbols[name] else [()] * bool(rows)
+        pieces.append(format_facts(name, ["symbol"] * len(symbols[name]), kept))
+    clauses = [clause for name in names for clause in program.clauses.get(name, ())]
+    for number, clause in enumerate(clauses):
+        body = tuple(shadow(literal) for literal in clause.body if isinstance(literal, Atom) and not literal.negated)
+        if not variables(shadow(clause.head).terms) <= variables(term for atom in body for term in atom.terms):
+            return program  # an equation binds a symbol, which the shadow cannot follow
+        pieces.append(translate_clause(clause._replace(head=shadow(clause.head), body=body)))
+        pieces.append(f"#show fires({number}) : {', '.join(map(_literal, body)) or '#true'}.\n")
+    pruned = replace(program, clauses={})
+    for (number,) in sorted(read_atoms(Grounder(["#show.\n" + "".join(pieces)]).model_text()).get("fires", ())):
+        pruned.clauses.setdefault(clauses[int(number)].head.relation, []).append(clauses[int(number)])
+    return pruned
 
 
 def read_atoms(text: str) -> dict[str, list[Row]]:
