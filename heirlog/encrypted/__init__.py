@@ -16,13 +16,13 @@ from heirlog.encrypted.trace import MAX_SLOTS, PUBLIC, Cipher, Trace, trace
 from heirlog.interpreter import Outcome, run
 from heirlog.interpreter.arguments import complete_arguments, secret_arguments
 from heirlog.interpreter.machine import MAX_STEPS
-from heirlog.interpreter.values import exported, held
+from heirlog.interpreter.values import Array, exported, held
 from heirlog.ir import types
 from heirlog.ir.core import Module, Op
 from heirlog.ir.symbols import entry_function
 from heirlog.options import Options
 
-__all__ = ["EncryptedOutcome", "Plan", "plan", "run_encrypted"]
+__all__ = ["EncryptedOutcome", "Plan", "decrypted", "plan", "run_encrypted"]
 
 
 class Plan(NamedTuple):
@@ -85,6 +85,14 @@ def plan(module: Module, name: str | None, given: Sequence[Any], seed: int, opti
     return attempt(arguments)
 
 
+def decrypted(result: Cipher, backend: Backend, execution: Execution) -> Array:
+    numbers, encrypted = result.numbers.copy(), result.cells != PUBLIC
+    gates, slots = np.divmod(result.cells[encrypted], MAX_SLOTS)
+    rows = {gate: backend.decrypt(execution.ciphertexts[gate]) for gate in np.unique(gates).tolist()}
+    numbers[encrypted] = [rows[gate][slot] for gate, slot in zip(gates.tolist(), slots.tolist(), strict=True)]
+    return numbers
+
+
 def run_encrypted(
     module: Module,
     function: str | None = None,
@@ -104,16 +112,12 @@ def run_encrypted(
     backend, execution = Backend(chain, rotations([circuit])), Execution()
     for number in backend.execute(circuit, execution):
         progress(f"op {number + 1} of {len(circuit.gates)}")
-    slots = {gate: backend.decrypt(ciphertext) for gate, ciphertext in execution.ciphertexts.items()}
     results, error, relative = [], 0.0, 0.0
     for result, expected, value in zip(traced, cleartext.results, entry.regions[0].ops[-1].operands, strict=True):
         if not isinstance(result, Cipher):
             results.append(exported(result, value.type))
             continue
-        numbers = result.numbers.copy()
-        cells = result.cells[result.cells != PUBLIC]
-        numbers[result.cells != PUBLIC] = [slots[cell // MAX_SLOTS][cell % MAX_SLOTS] for cell in cells.tolist()]
-        is_float = types.is_float(value.type)
+        numbers, is_float = decrypted(result, backend, execution), types.is_float(value.type)
         results.append(numbers[()] if is_float else exported(held(np.rint(numbers), value.type), value.type))
         difference = float(np.max(np.abs(np.asarray(results[-1], float) - np.asarray(expected, float)), initial=0))
         error = max(error, difference if math.isfinite(difference) else math.inf)

@@ -25,6 +25,7 @@ _SECRET_CONTROL = ("a secret cannot steer control flow under encryption", "HEIR'
 _WITHOUT_KERNELS = "compile with --apply-config-override=config=hasKernelChebyshev=0,hasKernelLinearTransform=0"
 _REMEDIES = {
     "bootstrap": "give HEIR a level budget that needs no bootstrapping",
+    "reveal": "run the function that computes, not the one that decrypts",
     "kernel": _WITHOUT_KERNELS,
     "cleartext": "lower it to sums and products first: heirlog opt --passes approximate,lower-poly",
 }
@@ -64,6 +65,7 @@ class _Tracer(Machine):
     def __init__(self, analysis: Analysis, scheme: str, lazy: bool, packed: bool, max_steps: int) -> None:
         super().__init__(analysis.module, max_steps)
         self._kinds, self._packed = analysis.mapping("op_semantics"), packed
+        self._secret = analysis.members("secret")
         self._levels = analysis.mapping("declared_level")
         self._top = max(self._levels.values(), default=0)
         present = {self._kinds.get(op.name) for op in self.module.walk()}
@@ -88,6 +90,8 @@ class _Tracer(Machine):
         if kind == "conceal":
             level = self._levels.get(op.results[0], self._top)
             return lambda data: data if isinstance(data, Cipher) else self._encrypt(settled(data), level)
+        if self._secret.isdisjoint(op.operands):
+            return public
         secret = partial(self._apply, op, kind, public)
         return lambda *operands: (secret if Cipher in map(type, operands) else public)(*operands)
 
@@ -116,7 +120,7 @@ class _Tracer(Machine):
                 return _cast(op, first) if op.name.startswith("arith.") else self._move(op, operands)
             case "shape":
                 return public(first.numbers, *rest)
-            case "init" | "reveal":
+            case "init":
                 return first
         raise Fault(f"SEAL cannot run {op.name} on a ciphertext", _REMEDIES.get(kind or "", ""))
 

@@ -37,6 +37,7 @@ _RING: dict[str, Function] = {
     "ori": operator.or_,
     "xori": operator.xor,
 }
+_QUICK: dict[str, Function] = {**_RING, "floordivsi": operator.floordiv}
 # Each of these takes Python ints and, last, their width.
 _SIGNED: dict[str, Function] = {
     "divsi": lambda a, b, bits: _truncated(a, b),
@@ -95,6 +96,10 @@ def elementwise(op: Op) -> Function | None:
     if dialect not in ("arith", "math", "math_ext") or len(op.results) != 1 or not op.operands:
         return None
     source, type = op.operands[0].type, op.results[0].type
+    if (quick := _QUICK.get(name)) and not types.is_shaped(type) and width(source) > 1:
+        # HEIR's layout loops run millions of these, so each is a single call.
+        half, mask = 1 << width(type) - 1, (1 << width(type)) - 1
+        return lambda left, right: (quick(left, right) + half & mask) - half
     if name in _RING:
         function, wrap = _RING[name], wrapper(type)
         return lambda left, right: wrap(function(left, right))
@@ -131,6 +136,8 @@ def _on_integers(op: Op, function: Function, signed: bool) -> Function:
         return finish(function(*map(read, operands), bits))
 
     if not types.is_shaped(type):
+        if signed and bits > 1 and len(op.operands) == 2:
+            return lambda left, right: finish(function(left, right, bits))
         return scalar
     return lambda *operands: np.asarray(np.frompyfunc(scalar, len(operands), 1)(*operands), dtype(type))
 

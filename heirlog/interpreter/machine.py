@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from heirlog.errors import HeirlogError
 from heirlog.interpreter.elementwise import elementwise
 from heirlog.interpreter.kernels import kernel
 from heirlog.interpreter.literals import literal
@@ -24,10 +26,14 @@ _TAKES_VERSIONS = ("tensor.insert", "tensor.extract")
 
 
 class _Step(NamedTuple):
-    """`function` returns one value or None, or a list if `several`. `dead` are the values last used here."""
+    """`read` takes the operands from a frame. `function` returns one value or None, or a list if `several`.
+
+    `dead` are the values last used here.
+    """
 
     op: Op
     function: Function
+    read: Function
     several: bool
     dead: list[Value]
 
@@ -67,10 +73,6 @@ class Machine:
             counts[role] += self.visits[op.block]
         return +counts
 
-    def is_large(self, value: Value) -> bool:
-        """Whether `value` is worth freeing after its last use."""
-        return types.is_shaped(value.type)
-
     def prepare(self, op: Op) -> Function:
         """The function from the operands of `op` to its result."""
         if op.name in self.control:
@@ -101,8 +103,8 @@ class Machine:
         return None
 
     def _steps(self, block: Block) -> list[_Step]:
-        large = {v for v in block.args if self.is_large(v)}
-        large.update(v for op in block.ops for v in op.results if self.is_large(v))
+        defined = [*block.args, *(value for op in block.ops for value in op.results)]
+        large = {value for value in defined if types.is_shaped(value.type)}
         large.difference_update(block.ops[-1].operands)
         steps = []
         for op in reversed(block.ops[:-1]):
@@ -113,7 +115,7 @@ class Machine:
                 function = self.prepare(op)
             except (Fault, ArithmeticError, LookupError, ValueError) as fault:
                 function = partial(_fail, fault)
-            steps.append(_Step(op, function, op.name in self.control, list(dead)))
+            steps.append(_Step(op, function, _reader(op.operands), op.name in self.control, list(dead)))
         return steps[::-1]
 
     def _run(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
@@ -121,15 +123,15 @@ class Machine:
             return []
         if (steps := self._prepared.get(block)) is None:
             steps = self._prepared[block] = self._steps(block)
-        self._afford(len(block.ops), block.parent)
         self._steps_left -= len(block.ops)
+        if self._steps_left < 0:
+            raise self._too_long(block.parent)
         self.visits[block] += 1
         frame = self._frame
-        read = frame.__getitem__
         frame.update(zip(block.args, arguments, strict=True))
         try:
-            for op, function, several, dead in steps:
-                result = function(*map(read, op.operands))
+            for op, function, read, several, dead in steps:
+                result = function(*read(frame))
                 if several:
                     frame.update(zip(op.results, result, strict=True))
                 elif result is not None:
@@ -142,12 +144,11 @@ class Machine:
             raise self.module.error(op, f"{op.name} divides by zero") from None
         except (ArithmeticError, AttributeError, LookupError, StopIteration, TypeError, ValueError) as fault:
             raise self.module.error(op, f"{op.name} is malformed or does not fit its operands: {fault}") from None
-        return list(map(read, block.ops[-1].operands))
+        return [frame[value] for value in block.ops[-1].operands]
 
-    def _afford(self, steps: int, op: Op) -> None:
-        if steps > self._steps_left:
-            message = f"this {op.name} runs past the limit of {self._max_steps} steps"
-            raise self.module.error(op, message, "raise --max-steps")
+    def _too_long(self, op: Op) -> HeirlogError:
+        message = f"this {op.name} runs past the limit of {self._max_steps} steps"
+        return self.module.error(op, message, "raise --max-steps")
 
     def _call(self, function: Op, arguments: Sequence[Any]) -> list[Any]:
         if not function.regions[0].ops:
@@ -180,7 +181,8 @@ class Machine:
         if step <= 0:
             raise Fault(f"a loop's step must be positive, but this is {step}")
         body = op.regions[0]
-        self._afford((upper - lower) // step * len(body.ops), op)
+        if (upper - lower) // step * len(body.ops) > self._steps_left:
+            raise self._too_long(op)
         half = 1 << width(body.args[0].type) - 1
         for counter in range(lower, upper, step):
             carried = self._run(body, (counter if counter < half else counter - 2 * half, *carried))
@@ -191,6 +193,12 @@ class Machine:
         while condition:
             condition, *forwarded = self._run(op.regions[0], self._run(op.regions[1], forwarded))
         return forwarded
+
+
+def _reader(values: Sequence[Value]) -> Function:
+    if len(values) > 1:
+        return itemgetter(*values)
+    return lambda frame: (frame[values[0]],) if values else ()
 
 
 def _require(message: str, condition: int) -> None:

@@ -35,6 +35,7 @@ def dtype(type: str) -> Any:
     return _FLOATS[types.element(type)]
 
 
+@lru_cache(maxsize=1024)
 def width(type: str) -> int:
     if dtype(type) not in (np.int64, object):
         raise Fault(f"expected an integer type, found {type}")
