@@ -13,18 +13,16 @@ from statistics import median
 
 import numpy as np
 
+from heirlog.encrypted import decrypted, plan
+from heirlog.encrypted.backend import Backend, Execution, rotations
+from heirlog.encrypted.circuit import Circuit
+from heirlog.encrypted.parameters import choose_chain
+from heirlog.interpreter.machine import MAX_STEPS
+from heirlog.ir.reader import parse
+from heirlog.options import Options
+from heirlog.pipeline import optimise
+
 ROOT = Path(__file__).resolve().parent.parent
-sys.path.insert(0, str(ROOT))
-
-from heirlog.encrypted import decrypted, plan  # noqa: E402
-from heirlog.encrypted.backend import Backend, Execution, rotations  # noqa: E402
-from heirlog.encrypted.circuit import Circuit  # noqa: E402
-from heirlog.encrypted.parameters import choose_chain  # noqa: E402
-from heirlog.interpreter.machine import MAX_STEPS  # noqa: E402
-from heirlog.ir.reader import parse  # noqa: E402
-from heirlog.options import Options  # noqa: E402
-from heirlog.pipeline import optimise  # noqa: E402
-
 CASES = {"relin_loop_dot_from_zero": "bgv", "relin_baby_giant": "bgv", "relin_rescaled_squares": "ckks"}
 CORPUS = (
     "matvec_512x784_nokernel.ckks",

@@ -13,7 +13,7 @@ from heirlog.interpreter.elementwise import elementwise
 from heirlog.interpreter.kernels import kernel
 from heirlog.interpreter.literals import literal
 from heirlog.interpreter.tensors import tensor_op
-from heirlog.interpreter.values import Fault, Function, settled, width
+from heirlog.interpreter.values import Fault, Function, dtype, settled, width
 from heirlog.ir import attributes, types
 from heirlog.ir.affine import parse_affine
 from heirlog.ir.core import Block, Module, Op, Value
@@ -84,7 +84,8 @@ class Machine:
             return function
         if op.results and types.is_shaped(op.results[0].type):
             # NumPy gives a scalar for arithmetic on arrays of rank 0.
-            return lambda *operands: np.asarray(function(*map(settled, operands)))
+            element = dtype(op.results[0].type)
+            return lambda *operands: np.asarray(function(*map(settled, operands)), element)
         return lambda *operands: function(*map(settled, operands))
 
     def _simple(self, op: Op) -> Function | None:
