@@ -22,7 +22,7 @@ STEPS = {
 ROWS = (
     *(("bgv", "x·x", 7, bits) for bits in (30, 36, 40, 45)),
     *(("bgv", "x·x", 1, bits) for bits in (30, 50)),
-    *(("bgv", "x·x + x", 3, bits) for bits in (34, 36, 38, 50)),
+    *(("bgv", "x·x + x", 3, bits) for bits in (36, 38, 40, 50)),
     ("bgv", "x·rotate(p·x)", 2, 45),
     ("bfv", "x·x", 4, 45),
     ("ckks", "x·x", 3, 40),

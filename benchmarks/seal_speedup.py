@@ -1,6 +1,6 @@
 """Times programs on SEAL before and after `opt`, and prints each ratio beside its estimate as a Markdown table.
 
-    python benchmarks/seal_speedup.py [--corpus FOLDER] [--rounds N] [NAME...]
+    python -m benchmarks.seal_speedup [--corpus FOLDER] [--rounds N] [NAME...]
 
 Both versions get the same parameters, keys and inputs. Their ops run interleaved, timed in process CPU time.
 """

@@ -1,13 +1,13 @@
 """The noise budget of each ciphertext: the bounds of `noise_bounds`, carried along the relations of the rules."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from heirlog.analysis import Analysis
 from heirlog.errors import Diagnostic
 from heirlog.ir.core import Block, Op, Value
-from heirlog.noise_bounds import UNKNOWN, Parameters, bounds_for, read_parameters
+from heirlog.noise_bounds import SUMS, UNKNOWN, Parameters, bounds_for, read_parameters
 from heirlog.options import Options
 
 State = list[Decimal]
@@ -16,7 +16,7 @@ Swaps = Mapping[Op, Sequence[Op]]
 
 RELATIONS = (
     *("secret", "ciphertext_op", "degree", "level", "top_level", "annotated", "product_scale"),
-    *("region_kind", "called_body", "secret_control", "trip_count", "carries_noise"),
+    *("region_kind", "called_body", "secret_control", "trip_count", "carries_noise", "adjusted"),
 )
 _SPARE_STEPS, _STEPS_PER_OP = 300_000, 30
 
@@ -25,7 +25,8 @@ _SPARE_STEPS, _STEPS_PER_OP = 300_000, 30
 class NoiseBudget:
     """Bits left in each ciphertext at its worst: of noise budget, or under CKKS of precision. 0 is exhausted.
 
-    `diagnostics` are errors. `doubts` are warnings: where the model lost track, or assumed a trip count.
+    `diagnostics` are errors. `doubts` are warnings: where the model lost track, assumed a trip count, or
+    can neither promise a budget nor rule it out.
     """
 
     parameters: Parameters
@@ -41,7 +42,16 @@ class NoiseBudget:
 def noise_budget(analysis: Analysis, options: Options) -> NoiseBudget | None:
     """The budget of the program as written, or None if its parameters are not known."""
     parameters = read_parameters(analysis.module, options)
-    return NoiseModel(analysis, parameters, options.assumed_trips).budget({}) if parameters else None
+    if parameters is None:
+        return None
+    budget = NoiseModel(analysis, parameters, options.assumed_trips).budget({})
+    if not budget.diagnostics or not parameters.cautious:
+        return budget
+    # What only the cautious bounds use up depends on the keys and the library, so it is no error.
+    errors = NoiseModel(analysis, replace(parameters, cautious=False), options.assumed_trips).budget({}).diagnostics
+    first = budget.diagnostics[0]
+    risk = replace(first, message=first.message.replace(" is ", " may be "), severity="warning", code="noise_unknown")
+    return replace(budget, diagnostics=errors, doubts=budget.doubts if errors else (risk, *budget.doubts))
 
 
 class _TooLong(Exception):
@@ -59,7 +69,8 @@ class NoiseModel:
         self._roles, self._kinds = analysis.mapping("ciphertext_op"), analysis.mapping("region_kind")
         self._degrees, self._trips = analysis.mapping("degree"), analysis.mapping("trip_count")
         self._bodies, self._squared = analysis.mapping("called_body"), analysis.members("product_scale")
-        self._secret_control = analysis.members("secret_control")
+        self._secret_control, self._adjusted = analysis.members("secret_control"), analysis.members("adjusted")
+        self._matching = self.bounds.scale_matching()
         self._step_limit = _SPARE_STEPS + _STEPS_PER_OP * len(analysis.facts.ops)
         # Without annotations, a fresh ciphertext has every prime.
         used = max(analysis.members("top_level"), default=0)
@@ -135,6 +146,8 @@ class NoiseModel:
         degree = self._degrees.get((relinearize or op).operands[0], 1)
         source, level = operands[0], self.level(op.results[0])
         bound = self.bounds.after(role, inputs, self.level(source), degree, source not in self._squared)
+        if role in SUMS and op.results[0] in self._adjusted:
+            bound *= self._matching
         if last:
             bound = self.bounds.after("relinearize", [bound], level, degree)
         if bound == UNKNOWN:

@@ -16,13 +16,17 @@ from heirlog.options import Options
 
 UNKNOWN = Decimal("Infinity")
 _ERROR_BOUND = Decimal("19.2")  # six standard deviations of 3.2
-_SUMS = ("add", "sub")
+_ONE = Decimal(1)
+SUMS = ("add", "sub")
 _NOISELESS = ("negate", "move", "level_reduce", "level_reduce_min", "init")
 
 
 @dataclass(frozen=True)
 class Parameters:
-    """`prime_bits` runs from level 0 up. `encryption` is public, secret, or extended (by a prime that is dropped)."""
+    """`prime_bits` runs from level 0 up. `encryption` is public, secret, or extended (by a prime that is dropped).
+
+    `cautious` allows for what SEAL adds to HEIR's model of BGV.
+    """
 
     scheme: str
     ring_size: int
@@ -31,6 +35,7 @@ class Parameters:
     scale_bits: float = 0
     primes_per_digit: int = 1
     encryption: str = "extended"
+    cautious: bool = True
 
 
 def read_parameters(module: Module, options: Options) -> Parameters | None:
@@ -58,7 +63,9 @@ def read_parameters(module: Module, options: Options) -> Parameters | None:
     encryption = "extended" if re.search(r"=\s*extended", text) else "public"
     encryption = "secret" if re.search(r"encryptionType\s*=\s*sk", text) else encryption
     scale_bits = sum(numbers("logDefaultScale")) or primes[-1]
-    return Parameters(scheme, ring_size, primes, modulus, scale_bits, len(numbers("P")) or 1, encryption)
+    return Parameters(
+        scheme, ring_size, primes, modulus, scale_bits, len(numbers("P")) or 1, encryption, cautious=False
+    )
 
 
 def _log2(number: Decimal) -> float:
@@ -78,7 +85,8 @@ class Bounds:
 
     def capacity(self, level: int) -> Decimal:
         """The bound at which decryption fails."""
-        return self._moduli[level] / (2 * self.t)
+        # SEAL counts whole bits, and its rounding can pass the average-case bound.
+        return self._moduli[level] / (2 * self.t) / (4 if self.parameters.cautious else 1)
 
     def remaining(self, bound: Decimal, level: int) -> float:
         return max(0.0, _log2(self.capacity(level) / bound))
@@ -93,7 +101,14 @@ class Bounds:
         return sum((math.factorial(k) * self.beta**k for k in range(degree + 1)), Decimal()) / 2
 
     def product(self, left: Decimal, right: Decimal) -> Decimal:
-        return self.alpha * self.t * left * right + self.plain_product(left + right)
+        # SEAL does not centre its rounding, which leaves a smooth wave in the noise. Waves multiply in step.
+        expansion = self.n / 2 if self.parameters.cautious else self.alpha
+        return expansion * self.t * left * right + self.plain_product(left + right)
+
+    def scale_matching(self) -> Decimal:
+        """What SEAL may multiply both terms of a sum by. Primes with room to be 1 modulo t leave all scales equal."""
+        cramped = min(self.primes) < 2 * self.n * self.t * 500
+        return 2 * self.t.sqrt() if self.parameters.scheme == "bgv" and self.parameters.cautious and cramped else _ONE
 
     def plain_product(self, bound: Decimal) -> Decimal:
         return (bound + 1) * self.n * self.t / 2
@@ -115,7 +130,7 @@ class Bounds:
         """
         if role in _NOISELESS:
             return max(bounds)
-        if role in (*_SUMS, "add_plain"):
+        if role in (*SUMS, "add_plain"):
             return self.plain_sum(sum(bounds, Decimal()))
         if role == "mul":
             return self.product(*bounds)
@@ -128,7 +143,7 @@ class Bounds:
     def absorbs_quadratic_rounding(self, level: int) -> bool:
         """Whether this level's prime divides the square of a degree-2 rounding back down, lest it compound."""
         rounding = self.rounding(2)
-        return self.product(2 * rounding, 2 * rounding) / self.primes[level] <= rounding
+        return self.product(rounding, rounding) / self.primes[level] <= rounding
 
 
 class BfvBounds(Bounds):
@@ -147,7 +162,7 @@ class CkksBounds(Bounds):
         self._encoding = 2 * self.n.sqrt() / self.scale
 
     def capacity(self, level: int) -> Decimal:
-        return Decimal(1)
+        return _ONE
 
     def fresh(self) -> Decimal:
         # A public key leaves the terms u*e and s*e', whose deviation in a slot is 2.6 N.

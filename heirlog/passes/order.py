@@ -85,8 +85,12 @@ def _choose(context: Context, sites: list[_Site]) -> list[_Site]:
         return keep("the encryption parameters are not known, so neither is the noise", _FLAGS)
     model = NoiseModel(analysis, parameters, options.assumed_trips)
     given = model.budget({})
-    if obstacles := given.diagnostics + given.doubts:
-        return keep(f"{obstacles[0].message} ({obstacles[0].position})")
+    if given.diagnostics:
+        return keep(
+            f"even this order leaves no safe noise budget ({given.diagnostics[0].position})", "use larger primes"
+        )
+    if given.doubts:
+        return keep(f"{given.doubts[0].message} ({given.doubts[0].position})")
 
     def budget(chosen: list[_Site]) -> NoiseBudget:
         return model.budget({site.relinearize: site.chain for site in chosen})
