@@ -192,7 +192,7 @@ def test_auto_swaps_where_primes_are_roomy():
     options = bgv(50, 4, target="seal", order="auto")
     assert swapped(optimise(squarings(4), options)) == 4
     # The first prime is too small for the rounding of the last site.
-    result = optimise(squarings(4), replace(options, prime_bits=(32, 50, 50, 50, 50)))
+    result = optimise(squarings(4), replace(options, prime_bits=(35, 50, 50, 50, 50)))
     assert swapped(result) == 3 and budget(result.module, options).least > 0
 
 
