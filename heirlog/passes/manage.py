@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Mapping
 
 from heirlog.ir.core import Module, Op, Value
-from heirlog.limits import MAX_UNROLLED_OPS
+from heirlog.limits import MAX_DEPTH, MAX_UNROLLED_OPS
 from heirlog.passes.context import Context
 from heirlog.passes.matching import Matcher
 from heirlog.passes.specialise import Specialiser
 
-MAX_DEPTH = 1000
 _LEVEL_OPS = {f"mgmt.{name}" for name in ("modreduce", "level_reduce", "level_reduce_min", "adjust_scale", "bootstrap")}
 _PLAN = ("level_consuming_loop", "stage", "degree", "unmatched_operand", "encoded_operand")
 _BOOTSTRAP = "let HEIR place bootstraps (heir-opt --secret-insert-mgmt-ckks, or heirlog compile) and optimise that"

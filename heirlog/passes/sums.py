@@ -9,7 +9,7 @@ from heirlog.analysis import Analysis
 from heirlog.ir.core import Op, Value
 
 RELATIONS = (
-    *("secret", "ciphertext_op", "degree", "level", "sum_op", "matching_role", "private_part", "public_zero"),
+    *("secret", "ciphertext_op", "high_degree", "level", "sum_op", "matching_role", "private_part", "public_zero"),
     *("linear_term", "rescaled_term", "unrescaled_term", "rotated", "known_integer"),
 )
 
@@ -67,7 +67,7 @@ class Sums:
         self.numbers = analysis.facts.op_ids
         self.signs: dict[Op, int] = analysis.mapping("sum_op")
         self.roles: dict[Op, str] = analysis.mapping("ciphertext_op")
-        self.degrees: dict[Value, int] = analysis.mapping("degree")
+        self.degrees: dict[Value, int] = dict.fromkeys(analysis.members("secret"), 1) | analysis.mapping("high_degree")
         self.levels: dict[Value, int] = analysis.mapping("level")
         self.private: set[Value] = analysis.members("private_part")
         self.zeros: set[Value] = analysis.members("public_zero")
