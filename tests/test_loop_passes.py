@@ -356,6 +356,12 @@ def test_a_loop_that_is_not_unrolled_says_why(text, factor, reason):
     assert [reason in warning.message for warning in context.warnings] == [True]
 
 
+def test_a_client_helper_is_not_unrolled():
+    text = loop(PRODUCT, "affine.for %i = 0 to 3")
+    helper = text.replace(") -> i32 {", ') -> i32 attributes {heir.interface = {roles = ["client.pack"]}} {', 1)
+    assert apply("unroll", text).revision and not apply("unroll", helper).revision
+
+
 def test_a_factor_below_one_is_refused():
     with pytest.raises(HeirlogError, match="at least 1"):
         apply("unroll", loop(PRODUCT), unroll_factor=0)

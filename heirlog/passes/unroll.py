@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from heirlog.errors import HeirlogError
-from heirlog.ir.core import Value
+from heirlog.ir.core import Op, Value
 from heirlog.limits import MAX_UNROLLED_OPS
 from heirlog.passes import first_trips, loops
 from heirlog.passes.bounds import Bound, Emitter, MapBound, Number, is_combined
@@ -24,7 +24,7 @@ def run(context: Context) -> None:
     while loops.has_loops(context.module):
         context.analysis.need(*loops.RELATIONS, *first_trips.RELATIONS)
         unroller.refusals.clear()
-        found = loops.find_loops(context.analysis)
+        found = [loop for loop in loops.find_loops(context.analysis) if not _in_client_helper(loop.op)]
         count = first_trips.rewrite_trips(context, found, lambda loop: unroller.unroll(loop, factor))
         total += count
         # Unrolling a loop fully may give the loops inside it constant bounds.
@@ -34,6 +34,13 @@ def run(context: Context) -> None:
         context.warn(loop.op, f"this {loop.op.name} is not unrolled: {reason}")
     if total:
         context.summary.append(f"unroll: loops unrolled{f' by {factor}' if factor else ''}: {total}")
+
+
+def _in_client_helper(op: Op) -> bool:
+    """HEIR's packing and encryption helpers have long cleartext loops, which would only use up the limit."""
+    while op.name not in ("func.func", "file"):
+        op = op.block.parent
+    return "client." in op.attrs.get("heir.interface", "") or any(name.startswith("client.") for name in op.attrs)
 
 
 class _Unroller:
