@@ -57,8 +57,8 @@ def test_check_against_accepts_the_result(name, factor):
 
 
 def test_check_against_says_where_its_proof_is_bounded():
-    original = case("hoist_product_maybe_empty_loop")
-    assert "bounded to" in check_against(apply("unroll", original, unroll_factor=2).module, original, OPTIONS).summary
+    original = case("relin_while_sum")
+    assert "bounded to" in check_against(apply("zero-trip", original).module, original, OPTIONS).summary
 
 
 @needs_heir
