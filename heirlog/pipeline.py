@@ -144,11 +144,12 @@ class _Pipeline:
     def try_passes(self) -> None:
         """Keep each group of optional passes only if the program is then cheaper after placement."""
         from heirlog.passes import regroup
-        from heirlog.passes.loops import has_loops
+        from heirlog.passes.loops import LOOP_OPS
 
+        loops_on_secrets = any(block.parent.name in LOOP_OPS for block in self.measure()[1].blocks)
         for names in _TRIALS:
             with self.stage(names[0]):
-                if not (regroup.applies(self.context) if names == ("regroup",) else has_loops(self.context.module)):
+                if not (regroup.applies(self.context) if names == ("regroup",) else loops_on_secrets):
                     continue
                 trial = self.context.fork()
                 changed = []

@@ -65,7 +65,7 @@ def _without_dead_clauses(program: Program, facts: Mapping[str, Sequence[Row]], 
 
     pieces = []
     for name, rows in facts.items():
-        kept = {tuple([row[c] for c in symbols[name]]) for row in rows} if symbols[name] else [()] * bool(rows)
+        kept = {tuple([row[column] for column in symbols[name]]) for row in (rows if symbols[name] else rows[:1])}
         pieces.append(format_facts(name, ["symbol"] * len(symbols[name]), kept))
     clauses = [clause for name in names for clause in program.clauses.get(name, ())]
     for number, clause in enumerate(clauses):
@@ -75,8 +75,10 @@ def _without_dead_clauses(program: Program, facts: Mapping[str, Sequence[Row]], 
         pieces.append(translate_clause(clause._replace(head=shadow(clause.head), body=body)))
         pieces.append(f"#show fires({number}) : {', '.join(map(_literal, body)) or '#true'}.\n")
     pruned = replace(program, clauses={})
-    for (number,) in sorted(read_atoms(Grounder(["#show.\n" + "".join(pieces)]).model_text()).get("fires", ())):
-        pruned.clauses.setdefault(clauses[int(number)].head.relation, []).append(clauses[int(number)])
+    fired = set(read_atoms(Grounder(["#show.\n" + "".join(pieces)]).model_text()).get("fires", ()))
+    for number, clause in enumerate(clauses):
+        if (number,) in fired:
+            pruned.clauses.setdefault(clause.head.relation, []).append(clause)
     return pruned
 
 

@@ -27,6 +27,12 @@ def _calls(container: Block) -> list[Op]:
     return [op for op in ops + nested if op.name == "func.call"]
 
 
+def is_client_helper(function: Op) -> bool:
+    """Whether HEIR made this function to encrypt, decrypt or pack on the client's side."""
+    roles = function.attrs.get("heir.interface", "")
+    return "client." in roles or any(key.startswith("client.") for key in function.attrs)
+
+
 def entry_function(module: Module, name: str | None = None) -> Op:
     """The named function; or else HEIR's entry function, or the first that no other calls, preferring public ones."""
     functions = [op for op in module.functions() if op.regions[0].ops]
@@ -34,9 +40,8 @@ def entry_function(module: Module, name: str | None = None) -> Op:
         called = set(callees(module).values())
 
         def rank(op: Op) -> tuple[bool, ...]:
-            roles = op.attrs.get("heir.interface", "")
-            client = "client." in roles or any(key.startswith("client.") for key in op.attrs)
-            return '"entry"' not in roles, client, op in called, op.props.get("sym_visibility") == '"private"'
+            entry = '"entry"' in op.attrs.get("heir.interface", "")
+            return not entry, is_client_helper(op), op in called, op.props.get("sym_visibility") == '"private"'
 
         chosen = sorted(functions, key=rank)
     else:

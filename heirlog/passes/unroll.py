@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from heirlog.errors import HeirlogError
 from heirlog.ir.core import Op, Value
+from heirlog.ir.symbols import is_client_helper
 from heirlog.limits import MAX_UNROLLED_OPS
 from heirlog.passes import first_trips, loops
 from heirlog.passes.bounds import Bound, Emitter, MapBound, Number, is_combined
@@ -40,7 +41,7 @@ def _in_client_helper(op: Op) -> bool:
     """HEIR's packing and encryption helpers have long cleartext loops, which would only use up the limit."""
     while op.name not in ("func.func", "file"):
         op = op.block.parent
-    return "client." in op.attrs.get("heir.interface", "") or any(name.startswith("client.") for name in op.attrs)
+    return is_client_helper(op)
 
 
 class _Unroller:
