@@ -19,7 +19,8 @@ from heirlog.ir.affine import parse_affine
 from heirlog.ir.core import Block, Module, Op, Value
 from heirlog.ir.symbols import callees
 
-MAX_STEPS = 50_000_000
+MAX_STEPS = 200_000_000
+_STEPS_PER_WHILE_TRIP = 200
 _MANAGEMENT = ("init", "relinearize", "modreduce", "bootstrap", "level_reduce", "level_reduce_min", "adjust_scale")
 _IDENTITIES = {"secret.conceal", "secret.reveal", *(f"mgmt.{name}" for name in _MANAGEMENT)}
 _TAKES_VERSIONS = ("tensor.insert", "tensor.extract")
@@ -192,6 +193,8 @@ class Machine:
     def _while(self, op: Op, *operands: Any) -> Sequence[Any]:
         condition, *forwarded = self._run(op.regions[0], operands)
         while condition:
+            # Nothing tells beforehand that such a loop is endless, so its trips are dear, to stop it in seconds.
+            self._steps_left -= _STEPS_PER_WHILE_TRIP
             condition, *forwarded = self._run(op.regions[0], self._run(op.regions[1], forwarded))
         return forwarded
 
