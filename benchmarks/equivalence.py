@@ -22,8 +22,12 @@ from heirlog.pipeline import optimise
 
 
 def changes_a_result(mutant: Module, original: Module) -> bool:
-    pairs = [(interpreter.run(mutant, seed=seed), interpreter.run(original, seed=seed)) for seed in range(2)]
-    return not all(all(map(np.array_equal, new.results, old.results)) for new, old in pairs)
+    old = interpreter.run(original)
+    try:
+        new = interpreter.run(mutant, max_steps=2 * old.op_counts.total() + 1000)
+    except HeirlogError:
+        return True
+    return not all(map(np.array_equal, new.results, old.results))
 
 
 def mutate(module: Module, original: Module, most: int) -> Counter[str]:

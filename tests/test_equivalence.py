@@ -151,7 +151,8 @@ def test_a_refutation_shows_inputs_and_both_outcomes(new, old, shown):
 
 
 def test_the_whole_refutation():
-    text = "func.func @f(%a: i8) -> i8 {{\n  %k = arith.constant {} : i8\n  %r = arith.minsi %a, %k : i8\n  return %r : i8\n}}"
+    text = "func.func @f(%a: i8) -> i8 {{\n  %k = arith.constant {} : i8\n"
+    text += "  %r = arith.minsi %a, %k : i8\n  return %r : i8\n}}"
     assert str(against(text.format(126), text.format(127))).splitlines() == [
         "new.mlir:4:3: error: @f: result 0 differs from the original's [not_equivalent]",
         "new.mlir:1:1: note: with %a = 127",
@@ -195,6 +196,14 @@ def test_effects_are_compared_through_a_reshaped_loop():
     old = function(loop(LOG_A + STEP), more=LOG)
     assert against(function(COUNTING.replace("  %next", LOG_A + "%next"), more=LOG), old).status == "holds"
     assert against(function(COUNTING.replace("  %more", LOG_A + "%more"), more=LOG), old).status == "unknown"
+
+
+def test_a_dead_loop_may_be_reshaped_inside_one_that_is_unchanged():
+    def nested(inner):
+        inner = inner.replace("%r", "%dead").replace("%u", "%w").replace("%i", "%h").replace("%s", "%t0")
+        return function(loop(inner + "\n%u = arith.addi %s, %b : T"))
+
+    assert against(nested(COUNTING), nested(loop(STEP))).status == "holds"
 
 
 def test_the_operands_of_an_unmodeled_op_are_proved_equal_through_it():

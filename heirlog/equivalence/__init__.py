@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from decimal import ROUND_UP, Context
 
 from heirlog.analysis import Analysis
@@ -105,6 +106,10 @@ def _by_meaning(pair: Pair) -> Proof | Doubt | Diagnostic:
     from heirlog.equivalence.cases import by_cases
 
     outcome = _attempt(by_cases, pair)
+    if isinstance(outcome, Doubt) and pair.rolled:
+        # Loops with one term may still differ in what can fail inside them, or have a copy that was reshaped.
+        retried = _attempt(by_cases, replace(pair, rolled=set()))
+        outcome = retried if isinstance(retried, Proof) else outcome
     if isinstance(outcome, Doubt) and outcome.arguments:
         return refutation.by_witness(pair, outcome.arguments) or outcome
     return outcome
