@@ -3,8 +3,9 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
+from math import isfinite
 from types import ModuleType
 from typing import Any
 
@@ -87,6 +88,7 @@ class _Pipeline:
             self.run_pass(name)
         verdict = self.check() if self.options.check and self.proof else None
         after, executions = self.measure()
+        noise = self.noise() if self.proof else None
         context = self.context
         data = {
             "format": report.FORMAT,
@@ -101,6 +103,7 @@ class _Pipeline:
             "solver": self.proof and self.proof[0],
             "optimal": bool(self.proof and self.proof[1]),
             "check": verdict,
+            "noise": noise,
             **report.assumptions(context.module, executions, self.options.assumed_trips),
             **context.sections,
             "warnings": list(map(str, context.warnings)),
@@ -174,6 +177,20 @@ class _Pipeline:
 
     def price(self, tally: costs.Tally) -> tuple[Count, Count]:
         return 0 if self.timed else tally.counts["relinearizations"], tally.microseconds
+
+    def noise(self) -> dict[str, Any] | None:
+        """The least budget left in the result, where the parameters are known."""
+        if not (self.options.prime_bits or any("schemeParam" in name for name in self.context.module.attributes())):
+            return None
+        from heirlog.noise import noise_budget
+
+        with self.stage("noise"):
+            budget = noise_budget(self.context.analysis, self.options)
+        if budget is None or not isfinite(budget.least):
+            return None
+        self.context.warnings += [replace(fault, severity="warning") for fault in budget.diagnostics]
+        kind = "precision" if budget.parameters.scheme == "ckks" else "noise budget"
+        return {"kind": kind, "least_bits": round(budget.least, 1), "complete": not budget.doubts}
 
     def check(self) -> str:
         from heirlog.checks import check

@@ -48,6 +48,9 @@ def summarise(report: Mapping[str, Any]) -> list[str]:
     if report["solver"]:
         proof = "proved optimal" if report["optimal"] else "not proved optimal"
         lines.append(f"placement: {proof} for {report['objective']} ({report['solver']})")
+    if noise := report["noise"]:
+        doubt = "" if noise["complete"] else " (with doubts: see heirlog check)"
+        lines.append(f"least {noise['kind']} left: {noise['least_bits']} bits{doubt}")
     if loops := report["assumed_trip_counts"]:
         lines.append(f"assumed: {loops[0]['trips']} trips at {_lines_of(loops)} (--assumed-trips)")
     if branches := report["assumed_branches"]:

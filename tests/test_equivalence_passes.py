@@ -57,7 +57,7 @@ def test_corpus_programs_are_accepted_and_flipped_additions_are_refuted(name):
 def test_a_layout_loop_of_400000_trips_is_never_run():
     original = corpus("matvec_512x784_nokernel.ckks.mlir")
     verdict = check_against(optimised(original, "unroll", unroll_factor=3), original, OPTIONS)
-    assert verdict.summary.endswith("nokernel.ckks.mlir: 4 functions by exact algebra with loops reshaped")
+    assert verdict.summary.endswith("3 functions by structure, 1 function by exact algebra with loops reshaped")
 
 
 @pytest.mark.parametrize("passes", ["zero-trip", "hoist", "peel", "unroll", "distribute", "peel,regroup,place"])

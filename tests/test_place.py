@@ -222,3 +222,12 @@ def test_the_summary_and_the_report_state_their_assumptions(tmp_path, engine):
     assert report["assumed_trip_counts"] == [{"line": 9, "op": "scf.while", "trips": 5}]
     assert {"read", "analyse", "place", "check", "print"} <= report["seconds"].keys()
     assert "5 trips at line 9" in done.stderr and "proved optimal" in done.stderr
+
+
+def test_the_report_has_the_noise_budget_where_the_parameters_are_known():
+    def noise(**options):
+        settings = Options(engine="clingo", scheme="bgv", ring_size=16384, plaintext_modulus=65537, **options)
+        return optimise(case("order_difference_of_squares"), settings).report["noise"]
+
+    first, swapped = (noise(prime_bits=(60, 50, 50), order=order) for order in ("relinearize-first", "modreduce-first"))
+    assert first["least_bits"] > swapped["least_bits"] > 0 and noise() is None
