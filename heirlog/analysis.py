@@ -38,7 +38,7 @@ class Analysis:
         """Derive these relations in one run of the engine, which is much cheaper than one run each."""
         missing = [name for name in dict.fromkeys(names) if name not in self._derived]
         for name in missing:
-            if name in self.program.inputs and name not in self.program.clauses:
+            if name in self.program.inputs and not self.program.clauses_of(name):
                 self._derived[name] = sorted(self.facts.rows(name))
         if missing := [name for name in missing if name not in self._derived]:
             self._derived |= engines.derive(self.engine, self.program, self.inputs(missing), missing)

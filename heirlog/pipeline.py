@@ -1,7 +1,8 @@
 """Running passes in order, checking the result, and reporting on it."""
 
+import gc
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -32,6 +33,7 @@ PASSES = (
 )
 _LOWERINGS = ("approximate", "lower-poly", "manage")
 _TRIALS = (("hoist",), ("peel", "regroup"), ("regroup",))
+_OPS_WORTH_COLLECTING = 50_000
 
 
 @dataclass(frozen=True)
@@ -145,30 +147,33 @@ class _Pipeline:
             self.ran.append(name)
 
     def try_passes(self) -> None:
-        """Keep each group of optional passes only if the program is then cheaper after placement."""
         from heirlog.passes import regroup
         from heirlog.passes.loops import LOOP_OPS
 
         loops_on_secrets = any(block.parent.name in LOOP_OPS for block in self.measure()[1].blocks)
         for names in _TRIALS:
             with self.stage(names[0]):
-                if not (regroup.applies(self.context) if names == ("regroup",) else loops_on_secrets):
-                    continue
-                trial = self.context.fork()
-                changed = []
-                for name in names:
-                    revision = trial.revision
-                    _load(name).run(trial)
-                    if trial.revision != revision:
-                        changed.append(name)
-                    elif not changed:
-                        break
-                if changed and (self.suits_heir(trial) or not self.suits_heir(self.context)):
-                    self.placement = self.placement or place.solve(self.context)
-                    candidate = place.solve(trial)
-                    if self.price(candidate.tally) < self.price(self.placement.tally):
-                        self.context, self.placement = trial, candidate
-                        self.ran += changed
+                if regroup.applies(self.context) if names == ("regroup",) else loops_on_secrets:
+                    self.try_group(names)
+                    if len(self.context.analysis.facts.ops) > _OPS_WORTH_COLLECTING:
+                        gc.collect()  # the copy that lost
+
+    def try_group(self, names: Sequence[str]) -> None:
+        """Keep these passes only if the program is then cheaper after placement."""
+        trial, changed = self.context.fork(), []
+        for name in names:
+            revision = trial.revision
+            _load(name).run(trial)
+            if trial.revision != revision:
+                changed.append(name)
+            elif not changed:
+                return
+        if self.suits_heir(trial) or not self.suits_heir(self.context):
+            self.placement = self.placement or place.solve(self.context)
+            candidate = place.solve(trial)
+            if self.price(candidate.tally) < self.price(self.placement.tally):
+                self.context, self.placement, self.measured = trial, candidate, None
+                self.ran += changed
 
     def suits_heir(self, context: Context) -> bool:
         """Whether the program is free of a loop form on which HEIR's later passes fail."""

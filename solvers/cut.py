@@ -29,10 +29,11 @@ class _Network:
         """The least total price, and the fewest true choices that reach it."""
         if not self.arcs:
             return 0, {TRUE}
-        tails, heads, prices = zip(*self.arcs, (TRUE, FALSE, 0), strict=True)
-        unaffordable = sum(price for price in prices if price > 0) + 1
+        unaffordable = sum([price for _, _, price in self.arcs if price != _HARD]) + 1
         flow = SimpleMaxFlow()
-        flow.add_arcs_with_capacity(tails, heads, [unaffordable if price == _HARD else price for price in prices])
+        # One at a time: adding them at once would import NumPy, which takes longer.
+        for tail, head, price in [*self.arcs, (TRUE, FALSE, 0)]:
+            flow.add_arc_with_capacity(tail, head, unaffordable if price == _HARD else price)
         if (status := flow.solve(TRUE, FALSE)) != flow.OPTIMAL:
             raise ArithmeticError(f"the maximum flow ended with {status}")
         return flow.optimal_flow(), set(flow.get_source_side_min_cut())

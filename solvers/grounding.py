@@ -1,11 +1,14 @@
 """Running clingo on a stratified program, which has exactly one model."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import clingo
 
 from heirlog.solvers.interruptible import interruptibly
+
+_LARGE_INPUT = 1_000_000
 
 
 class Table(NamedTuple):
@@ -42,6 +45,23 @@ class Grounder:
         return next(self._control.symbolic_atoms.by_signature(predicate, arity), None) is not None
 
     def model_text(self) -> str:
-        """The shown atoms, separated by commas. One string is far faster to fetch than each symbol."""
-        with self._control.solve(yield_=True) as models:
-            return str(clingo.Function("", next(iter(models)).symbols(shown=True)))[1:-1]
+        """The shown atoms, separated by commas: one string is far faster to fetch. This uses the grounder up."""
+        text = _shown(self._control)
+        del self._control
+        if sum(len(table.rows) for table in self._tables) > _LARGE_INPUT:
+            _return_freed_memory()
+        return text
+
+
+def _shown(control: clingo.Control) -> str:
+    with control.solve(yield_=True) as models:
+        return str(clingo.Function("", next(iter(models)).symbols(shown=True)))[1:-1]
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps what clingo frees, where Python's own allocator cannot use it."""
+    if sys.platform == "linux":
+        import ctypes
+
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            trim(0)

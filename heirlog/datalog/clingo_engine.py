@@ -39,7 +39,7 @@ def to_clingo(program: Program, facts: Mapping[str, Sequence[Row]], wanted: Sequ
     if sum(map(len, facts.values())) > _ROWS_WORTH_PRUNING:
         program = _without_dead_clauses(program, facts, [name for name in names if name not in given])
         names = program.needed(wanted, given)
-    clauses = (clause for name in names if name not in given for clause in program.clauses.get(name, ()))
+    clauses = (clause for name in names if name not in given for clause in program.clauses_of(name))
     pieces: list[str | Table] = ["".join(map(translate_clause, clauses))]
     for name in filter(facts.__contains__, names):
         types, rows = program.primitive_types(name), facts[name]
@@ -67,14 +67,14 @@ def _without_dead_clauses(program: Program, facts: Mapping[str, Sequence[Row]], 
     for name, rows in facts.items():
         kept = {tuple([row[column] for column in symbols[name]]) for row in (rows if symbols[name] else rows[:1])}
         pieces.append(format_facts(name, ["symbol"] * len(symbols[name]), kept))
-    clauses = [clause for name in names for clause in program.clauses.get(name, ())]
+    clauses = [clause for name in names for clause in program.clauses_of(name)]
     for number, clause in enumerate(clauses):
         body = tuple(shadow(literal) for literal in clause.body if isinstance(literal, Atom) and not literal.negated)
         if not variables(shadow(clause.head).terms) <= variables(term for atom in body for term in atom.terms):
             return program  # an equation binds a symbol, which the shadow cannot follow
         pieces.append(translate_clause(clause._replace(head=shadow(clause.head), body=body)))
         pieces.append(f"#show fires({number}) : {', '.join(map(_literal, body)) or '#true'}.\n")
-    pruned = replace(program, clauses={})
+    pruned = replace(program, clauses={}, unread={})
     fired = set(read_atoms(Grounder(["#show.\n" + "".join(pieces)]).model_text()).get("fires", ()))
     for number, clause in enumerate(clauses):
         if (number,) in fired:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
@@ -27,7 +27,7 @@ from heirlog.ir.core import Source
 T = TypeVar("T")
 RULES = Path(__file__).parent.parent / "rules"
 _TOKEN = re.compile(
-    r'(?:\s+|//[^\n]*|/\*(?!\*[^/]).*?\*/)*+(/\*\*.*?\*/|"(?:[^"\\\n]|\\.)*"|(?<![\w)])[.#][a-z]+\b(?!\()|\w+|:-|<:|[!<>]=|.|$)',
+    r'(?:\s+|//[^\n]*|/\*.*?\*/)*+("(?:[^"\\\n]|\\.)*"|(?<![\w)])[.#][a-z]+\b(?!\()|\w+|:-|<:|[!<>]=|.|$)',
     re.DOTALL | re.ASCII,
 )
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
@@ -73,16 +73,8 @@ class _Parser:
         self.path, self.program, self.seen, self.shipped = path, program, seen, shipped
         self.source = Source(str(path), "" if path.resolve() in seen else read_text(path))
         seen.add(path.resolve())
-        self.tokens: list[str] = []
-        self.offsets: list[int] = []
-        self.docs: dict[int, str] = {}
-        for match in _TOKEN.finditer(self.source.text):
-            if match[1].startswith("/**"):
-                self.docs[len(self.tokens)] = " ".join(re.sub(r"\n\s*\*", " ", match[1][3:-2]).split())
-            else:
-                self.tokens.append(match[1])
-                self.offsets.append(match.start(1))
-        self.tokens += ["", ""]
+        self.matches = list(_TOKEN.finditer(self.source.text))
+        self.tokens = [*[match[1] for match in self.matches], "", "", ""]
         self.index = self.start = 0
         if shipped:
             self.claim_names(shipped)
@@ -95,7 +87,7 @@ class _Parser:
                 self.program.public[name] = name + "__mine" if name in shipped.relations else name
 
     def position(self) -> Position:
-        return self.source.position(self.offsets[min(self.index, len(self.offsets) - 1)])
+        return self.source.position(self.matches[min(self.index, len(self.matches) - 1)].start(1))
 
     def unexpected(self, wanted: str) -> HeirlogError:
         found = repr(self.peek()) if self.peek() else "the end of the file"
@@ -147,6 +139,11 @@ class _Parser:
 
     def file(self) -> None:
         while self.peek():
+            if not self.shipped and self.peek()[0].isalpha():
+                # Most commands need few of the shipped clauses, so each is read when it is first asked for.
+                self.program.unread.setdefault(self.peek(), []).append(partial(self.clause, self.index))
+                self.index = self.tokens.index(".", self.index) + 1
+                continue
             self.start, position = self.index, self.position()
             if self.accept(".decl"):
                 self.declaration(position)
@@ -167,7 +164,8 @@ class _Parser:
             elif self.accept("#pragma"):
                 self.expect("once")
             elif not self.accept(".once"):
-                self.clause(position)
+                clause = self.clause(self.index)
+                self.program.clauses.setdefault(clause.head.relation, []).append(clause)
 
     def subtype(self, position: Position) -> None:
         name = self.name()
@@ -192,14 +190,17 @@ class _Parser:
             return
         if earlier := self.program.relations.get(name):
             raise HeirlogError(f"relation {name} is already declared in {Path(earlier.position.file).name}", position)
-        self.program.relations[name] = Relation(name, names, types, self.docs.get(self.start, ""), position)
+        comment = self.matches[self.start][0].partition("/**")[2].partition("*/")[0]
+        doc = " ".join(comment.replace("\n *", " ").split())
+        self.program.relations[name] = Relation(name, names, types, doc, position)
 
-    def clause(self, position: Position) -> None:
-        head = self.atom()
+    def clause(self, start: int) -> Clause:
+        self.start = self.index = start
+        position, head = self.position(), self.atom()
         body = self.separated(self.literal) if self.accept(":-") else ()
         self.expect(".")
         text = " ".join(self.tokens[self.start : self.index])
-        self.program.clauses.setdefault(head.relation, []).append(Clause(head, body, text, position))
+        return Clause(head, body, text, position)
 
     def relation(self) -> str:
         name = self.name()

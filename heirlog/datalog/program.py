@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from threading import Lock
 from typing import NamedTuple
 
 from heirlog.errors import HeirlogError, Position
 
 Row = tuple[int | str, ...]
+_READING = Lock()
 
 
 class Variable(NamedTuple):
@@ -89,9 +91,17 @@ class Program:
     inputs: dict[str, Position] = field(default_factory=dict)
     clauses: dict[str, list[Clause]] = field(default_factory=dict)
     public: dict[str, str] = field(default_factory=dict)
+    unread: dict[str, list[Callable[[], Clause]]] = field(default_factory=dict)
+
+    def clauses_of(self, name: str) -> list[Clause]:
+        with _READING:
+            if name in self.unread:
+                self.clauses[name] = [read() for read in self.unread[name]]
+                del self.unread[name]
+        return self.clauses.get(name, [])
 
     def copy(self) -> Program:
-        clauses = {name: list(clauses) for name, clauses in self.clauses.items()}
+        clauses = {name: list(self.clauses_of(name)) for name in self.relations}
         return Program(dict(self.types), dict(self.relations), dict(self.inputs), clauses, dict(self.public))
 
     def primitive_types(self, name: str) -> list[str]:
@@ -103,7 +113,7 @@ class Program:
         names, stop = list(dict.fromkeys(wanted)), set(given)
         seen = set(names)
         for name in names:
-            for clause in () if name in stop else self.clauses.get(name, ()):
+            for clause in () if name in stop else self.clauses_of(name):
                 for atom, _ in clause.atoms():
                     if atom.relation not in seen:
                         seen.add(atom.relation)
@@ -112,7 +122,7 @@ class Program:
 
     def validate(self) -> None:
         """Reject what the engines would reject, or would read differently."""
-        clauses = [clause for group in self.clauses.values() for clause in group]
+        clauses = [clause for name in [*self.clauses, *self.unread] for clause in self.clauses_of(name)]
         for clause in clauses:
             self._check_types(clause)
             bound = _bound(clause.body, set(), clause)

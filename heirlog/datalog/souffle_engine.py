@@ -41,7 +41,7 @@ def _source(program: Program, facts: Mapping[str, Sequence[Row]], wanted: Sequen
         if name in facts:
             lines.append(f".input {name}{_QUOTED}")
         if name in program.inputs or name not in facts:
-            lines += [clause.text for clause in program.clauses.get(name, ())]
+            lines += [clause.text for clause in program.clauses_of(name)]
     return "\n".join([*lines, *(f".output {name}{_QUOTED}" for name in wanted), ""])
 
 
