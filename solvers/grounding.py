@@ -12,7 +12,7 @@ _LARGE_INPUT = 1_000_000
 
 
 class Table(NamedTuple):
-    """Facts of one predicate, as the text `(1,"a"),(2,"b"),`. clingo reads terms twice as fast as statements."""
+    """Facts of one predicate, as the text `p(1,"a"),p(2,"b"),`. clingo reads terms twice as fast as statements."""
 
     predicate: str
     arity: int
@@ -31,8 +31,8 @@ class Grounder:
         self._control, self._tables = clingo.Control(["--warn=none"]), _Tables()
         for piece in pieces:
             if isinstance(piece, Table):
-                row = f"({','.join(f'X{column}' for column in range(piece.arity))})"
-                self._control.add(f"{piece.predicate}{row} :- {row} = @rows({len(self._tables)}).")
+                atom = f"{piece.predicate}({','.join(f'X{column}' for column in range(piece.arity))})"
+                self._control.add(f"{atom} :- {atom} = @rows({len(self._tables)}).")
                 self._tables.append(piece)
             else:
                 self._control.add(piece)

@@ -44,7 +44,7 @@ def to_clingo(program: Program, facts: Mapping[str, Sequence[Row]], wanted: Sequ
     for name in filter(facts.__contains__, names):
         types, rows = program.primitive_types(name), facts[name]
         for start in range(0, len(rows), _ROWS_PER_TABLE):
-            text = _format_rows("({}),", types, rows[start : start + _ROWS_PER_TABLE])
+            text = _format_rows(predicate(name) + "({}),", types, rows[start : start + _ROWS_PER_TABLE])
             pieces.append(Table(predicate(name), len(types), text))
     return pieces
 
