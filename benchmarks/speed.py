@@ -107,7 +107,7 @@ def growth(folder: Path, sizes: Sequence[int], rounds: int) -> Iterable[list[obj
     earlier: dict[int, Run] = {}
     for size in sizes:
         path = workload(folder, f"layers {size}")
-        run = earlier[size] = fastest({"default": heirlog(path)}, rounds if size < 100_000 else 1)["default"]
+        run = earlier[size] = fastest({"default": heirlog(path)}, rounds if size < 10_000 else 1)["default"]
         tenth = earlier.get(size // 10)
         ratio = f"{run.seconds / tenth.seconds:.1f}x, {run.megabytes / tenth.megabytes:.1f}x" if tenth else ""
         with path.open("rb") as file:
@@ -127,7 +127,7 @@ def main() -> None:
         if CORPUS.is_dir():
             columns = ("File", "heir-opt", "Imports alone", "`place`", "Default", "`place`, default / imports")
             table(*columns, rows=(small_file(file, 3 * rounds) for file in SMALL))
-        sizes = (6_000, 60_000, *((600_000,) if arguments.million else ()))
+        sizes = (6_000, 60_000, *((61_000, 610_000) if arguments.million else ()))
         table("Workload", "Ops", "Default", "Time, memory / a tenth the size", rows=growth(folder, sizes, rounds))
 
 
