@@ -223,3 +223,33 @@ def test_counts_match_the_corpus_index(name):
     row, counts = next(row for row in corpus_index() if row["file"] == name), run(corpus(name)).counts
     roles = ("mul", "relinearize", "modreduce", "rotate")
     assert [counts[role] for role in roles] == [int(row[COUNTED[role]]) for role in roles]
+
+
+def test_a_block_that_runs_often_computes_and_fails_as_it_does_at_first():
+    body = """%zero = arith.constant 0 : i16
+    %one = arith.constant 1 : i16
+    %seven = arith.constant -7 : i16
+    %r = scf.for %i = %zero to %n step %one iter_args(%t = %table) -> tensor<4xi16> : i16 {
+      %wrapped = arith.muli %i, %k : i16
+      %left = arith.subi %stop, %i : i16
+      %rest = arith.remsi %wrapped, %left : i16
+      %low = arith.cmpi slt, %rest, %seven : i16
+      %next = scf.if %low -> tensor<4xi16> {
+        %c2 = arith.constant 2 : index
+        %old = tensor.extract %t[%c2] : tensor<4xi16>
+        %new = arith.addi %old, %rest : i16
+        %u = tensor.insert %new into %t[%c2] : tensor<4xi16>
+        scf.yield %u : tensor<4xi16>
+      } else {
+        scf.yield %t : tensor<4xi16>
+      }
+      scf.yield %next : tensor<4xi16>
+    }"""
+    parameters = "%table: tensor<4xi16>, %n: i16, %k: i16, %stop: i16"
+    counts = np.arange(2000, dtype=np.int16)
+    rests = np.fmod(counts * np.int16(999), 3000 - counts)
+    assert (rests < -7).sum() > 600
+    total = int(rests[rests < -7].sum(dtype=np.int16))
+    assert value(parameters, body, "tensor<4xi16>", 0, 2000, 999, 3000) == [0, 0, total, 0]
+    with pytest.raises(HeirlogError, match=r"f\.mlir:8:.*remsi divides by zero"):
+        value(parameters, body, "tensor<4xi16>", 0, 2000, 999, 1500)

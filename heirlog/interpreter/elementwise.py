@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from heirlog.interpreter.blocks import inlined
 from heirlog.interpreter.values import Fault, Function, dtype, held, width, wrapper
 from heirlog.ir import attributes, types
 from heirlog.ir.core import Op
@@ -37,7 +38,16 @@ _RING: dict[str, Function] = {
     "ori": operator.or_,
     "xori": operator.xor,
 }
-_QUICK: dict[str, Function] = {**_RING, "floordivsi": operator.floordiv}
+# HEIR's layout loops run millions of these on scalars.
+_QUICK = {
+    "addi": "{0} + {1}",
+    "subi": "{0} - {1}",
+    "muli": "{0} * {1}",
+    "floordivsi": "{0} // {1}",
+    "remsi": "{0} % abs({1}) if {0} >= 0 else -(-{0} % abs({1}))",
+    "index_cast": "{0}",
+}
+_QUICK_TESTS = {"eq": "==", "ne": "!=", "slt": "<", "sle": "<=", "sgt": ">", "sge": ">="}
 # Each of these takes Python ints and, last, their width.
 _SIGNED: dict[str, Function] = {
     "divsi": lambda a, b, bits: _truncated(a, b),
@@ -96,10 +106,12 @@ def elementwise(op: Op) -> Function | None:
     if dialect not in ("arith", "math", "math_ext") or len(op.results) != 1 or not op.operands:
         return None
     source, type = op.operands[0].type, op.results[0].type
-    if (quick := _QUICK.get(name)) and not types.is_shaped(type) and width(source) > 1:
-        # HEIR's layout loops run millions of these, so each is a single call.
-        half, mask = 1 << width(type) - 1, (1 << width(type)) - 1
-        return lambda left, right: (quick(left, right) + half & mask) - half
+    quick = not types.is_shaped(type) and (types.integer_bits(source) or 0) > 1
+    if quick and name in _QUICK and width(type) > 1:
+        if name == "index_cast" and width(type) >= width(source):
+            return inlined("{0}")
+        half = 1 << width(type) - 1
+        return inlined(f"n if {-half} <= (n := {_QUICK[name]}) < {half} else (n + {half}) % {2 * half} - {half}")
     if name in _RING:
         function, wrap = _RING[name], wrapper(type)
         return lambda left, right: wrap(function(left, right))
@@ -112,6 +124,8 @@ def elementwise(op: Op) -> Function | None:
     match name:
         case "cmpi":
             predicate = INTEGER_PREDICATES[attributes.integer(op.props["predicate"]) or 0]
+            if quick and predicate in _QUICK_TESTS:
+                return inlined(f"1 if {{0}} {_QUICK_TESTS[predicate]} {{1}} else 0")
             compare = getattr(operator, predicate[-2:])
             return _on_integers(op, lambda a, b, bits: compare(a, b), signed=predicate[0] != "u")
         case "cmpf":
@@ -136,8 +150,6 @@ def _on_integers(op: Op, function: Function, signed: bool) -> Function:
         return finish(function(*map(read, operands), bits))
 
     if not types.is_shaped(type):
-        if signed and bits > 1 and len(op.operands) == 2:
-            return lambda left, right: finish(function(left, right, bits))
         return scalar
     return lambda *operands: np.asarray(np.frompyfunc(scalar, len(operands), 1)(*operands), dtype(type))
 

@@ -1,14 +1,14 @@
-"""Runs blocks, control flow and calls. Each block is turned into a list of Python functions when it first runs."""
+"""Runs blocks, control flow and calls. The ops of a block are turned into Python functions when it first runs."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
-from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from heirlog.errors import HeirlogError
+from heirlog.interpreter.blocks import Frame, Runner, Step, stepped, written_out
 from heirlog.interpreter.elementwise import elementwise
 from heirlog.interpreter.kernels import kernel
 from heirlog.interpreter.literals import literal
@@ -16,27 +16,15 @@ from heirlog.interpreter.tensors import tensor_op
 from heirlog.interpreter.values import Fault, Function, dtype, settled, width
 from heirlog.ir import attributes, types
 from heirlog.ir.affine import parse_affine
-from heirlog.ir.core import Block, Module, Op, Value
+from heirlog.ir.core import Block, Module, Op
 from heirlog.ir.symbols import callees
 
-MAX_STEPS = 200_000_000
-_STEPS_PER_WHILE_TRIP = 200
+MAX_STEPS = 500_000_000
+_STEPS_PER_WHILE_TRIP = 500
+_VISITS_WORTH_WRITING_OUT = 500
 _MANAGEMENT = ("init", "relinearize", "modreduce", "bootstrap", "level_reduce", "level_reduce_min", "adjust_scale")
 _IDENTITIES = {"secret.conceal", "secret.reveal", *(f"mgmt.{name}" for name in _MANAGEMENT)}
 _TAKES_VERSIONS = ("tensor.insert", "tensor.extract")
-
-
-class _Step(NamedTuple):
-    """`read` takes the operands from a frame. `function` returns one value or None, or a list if `several`.
-
-    `dead` are the values last used here.
-    """
-
-    op: Op
-    function: Function
-    read: Function
-    several: bool
-    dead: list[Value]
 
 
 class Machine:
@@ -44,11 +32,11 @@ class Machine:
 
     def __init__(self, module: Module, max_steps: int = MAX_STEPS) -> None:
         self.module = module
-        self.visits: Counter[Block] = Counter()
+        self.visits: dict[Block, int] = {}
         self._max_steps = self._steps_left = max_steps
         self._callees = callees(module)
-        self._frame: dict[Value, Any] = {}
-        self._prepared: dict[Block, list[_Step]] = {}
+        self._frame: Frame = {}
+        self._prepared: dict[Block, Runner] = {}
         self.control: dict[str, Function] = {
             "func.call": lambda op, *arguments: self._call(self._callees[op], arguments),
             "secret.generic": lambda op, *operands: self._run(op.regions[0], operands),
@@ -71,7 +59,7 @@ class Machine:
     def count_roles(self, roles: Mapping[Op, str]) -> Counter[str]:
         counts: Counter[str] = Counter()
         for op, role in roles.items():
-            counts[role] += self.visits[op.block]
+            counts[role] += self.visits.get(op.block, 0)
         return +counts
 
     def prepare(self, op: Op) -> Function:
@@ -104,7 +92,7 @@ class Machine:
                 return lambda *inputs: (max if op.name == "affine.max" else min)(self._affine(op, "map", inputs))
         return None
 
-    def _steps(self, block: Block) -> list[_Step]:
+    def _steps(self, block: Block) -> list[Step]:
         defined = [*block.args, *(value for op in block.ops for value in op.results)]
         large = {value for value in defined if types.is_shaped(value.type)}
         large.difference_update(block.ops[-1].operands)
@@ -117,36 +105,28 @@ class Machine:
                 function = self.prepare(op)
             except (Fault, ArithmeticError, LookupError, ValueError) as fault:
                 function = partial(_fail, fault)
-            steps.append(_Step(op, function, _reader(op.operands), op.name in self.control, list(dead)))
+            steps.append(Step(op, function, op.name in self.control, list(dead)))
         return steps[::-1]
 
     def _run(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
         if not block.ops:
             return []
-        if (steps := self._prepared.get(block)) is None:
-            steps = self._prepared[block] = self._steps(block)
         self._steps_left -= len(block.ops)
         if self._steps_left < 0:
             raise self._too_long(block.parent)
-        self.visits[block] += 1
-        frame = self._frame
-        frame.update(zip(block.args, arguments, strict=True))
-        try:
-            for op, function, read, several, dead in steps:
-                result = function(*read(frame))
-                if several:
-                    frame.update(zip(op.results, result, strict=True))
-                elif result is not None:
-                    frame[op.results[0]] = result
-                for value in dead:
-                    del frame[value]
-        except Fault as fault:
-            raise self.module.error(op, *fault.args) from None
-        except ZeroDivisionError:
-            raise self.module.error(op, f"{op.name} divides by zero") from None
-        except (ArithmeticError, AttributeError, LookupError, StopIteration, TypeError, ValueError) as fault:
-            raise self.module.error(op, f"{op.name} is malformed or does not fit its operands: {fault}") from None
-        return [frame[value] for value in block.ops[-1].operands]
+        visits = self.visits[block] = self.visits.get(block, 0) + 1
+        if visits == 1:
+            self._prepared[block] = partial(stepped, block, self._steps(block), self._blame)
+        elif visits == _VISITS_WORTH_WRITING_OUT:
+            self._prepared[block] = written_out(block, self._steps(block), self._blame)
+        return self._prepared[block](self._frame, arguments)
+
+    def _blame(self, op: Op, fault: Exception) -> HeirlogError:
+        if isinstance(fault, Fault):
+            return self.module.error(op, *fault.args)
+        if isinstance(fault, ZeroDivisionError):
+            return self.module.error(op, f"{op.name} divides by zero")
+        return self.module.error(op, f"{op.name} is malformed or does not fit its operands: {fault}")
 
     def _too_long(self, op: Op) -> HeirlogError:
         message = f"this {op.name} runs past the limit of {self._max_steps} steps"
@@ -197,12 +177,6 @@ class Machine:
             self._steps_left -= _STEPS_PER_WHILE_TRIP
             condition, *forwarded = self._run(op.regions[0], self._run(op.regions[1], forwarded))
         return forwarded
-
-
-def _reader(values: Sequence[Value]) -> Function:
-    if len(values) > 1:
-        return itemgetter(*values)
-    return lambda frame: (frame[values[0]],) if values else ()
 
 
 def _require(message: str, condition: int) -> None:

@@ -60,9 +60,11 @@ def rotated(tensor: Array, shift: int) -> Array:
 
 
 def checked(shape: tuple[int, ...], index: tuple[int, ...]) -> tuple[int, ...]:
-    for size, position in zip(shape, index, strict=True):
-        if not 0 <= position < size:
-            raise Fault(f"index {position} is out of range for a dimension of size {size}")
+    if len(index) != len(shape):
+        raise Fault(f"{len(index)} indices do not fit {len(shape)} dimensions")
+    for axis, position in enumerate(index):
+        if not 0 <= position < shape[axis]:
+            raise Fault(f"index {position} is out of range for a dimension of size {shape[axis]}")
     return index
 
 
