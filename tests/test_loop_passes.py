@@ -365,3 +365,16 @@ def test_a_client_helper_is_not_unrolled():
 def test_a_factor_below_one_is_refused():
     with pytest.raises(HeirlogError, match="at least 1"):
         apply("unroll", loop(PRODUCT), unroll_factor=0)
+
+
+def test_affine_bounds_at_the_edges_of_an_index_keep_every_trip():
+    text = function(
+        f"%x: i32 {SECRET}, %low: index, %high: index",
+        f"""%r = affine.for %i = %low to %high iter_args(%acc = %x) -> i32 {{
+          {AFFINE_USE}
+          affine.yield %next : i32
+        }}""",
+    )
+    least, most = -(2**63), 2**63 - 1
+    edges = [(0, least), (5, least + 1), (most, least), (least, least + 7), (most - 7, most)]
+    assert_same_results(apply("unroll", text, unroll_factor=3).module, text, *([3, *edge] for edge in edges))

@@ -13,7 +13,7 @@ from heirlog.interpreter.elementwise import elementwise
 from heirlog.interpreter.kernels import kernel
 from heirlog.interpreter.literals import literal
 from heirlog.interpreter.tensors import tensor_op
-from heirlog.interpreter.values import Fault, Function, dtype, settled, width
+from heirlog.interpreter.values import Fault, Function, dtype, settled, width, wrapper
 from heirlog.ir import attributes, types
 from heirlog.ir.affine import parse_affine
 from heirlog.ir.core import Block, Module, Op
@@ -143,7 +143,7 @@ class Machine:
         return results
 
     def _affine(self, op: Op, name: str, inputs: Sequence[int]) -> list[int]:
-        return parse_affine(self.module.resolve(op.props[name])).evaluate(inputs)
+        return [*map(wrapper("index"), parse_affine(self.module.resolve(op.props[name])).evaluate(inputs))]
 
     def _affine_if(self, op: Op, *inputs: int) -> list[Any]:
         return self._run(op.regions[not parse_affine(self.module.resolve(op.props["condition"])).contains(inputs)], ())

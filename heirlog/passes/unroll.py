@@ -11,6 +11,7 @@ from heirlog.passes.bounds import Bound, Emitter, MapBound, Number, is_combined
 from heirlog.passes.context import Context
 from heirlog.passes.loops import Loop, Replacement
 
+_PAIR = "affine_map<(d0, d1) -> (d0, d1)>"
 Count = Callable[[Emitter, Value, int], Number]
 """The old counter for one copy of the body, from the new counter and the number of the copy."""
 
@@ -135,9 +136,10 @@ def _unroll_computed(loop: Loop, factor: int) -> Replacement:
     first, last = emit.number(lower), emit.number(upper)
     if name == "affine.for" and isinstance(step, int):
         split = emit.apply("{0} + (({1} - {0}) floordiv {2}) * {2}", first, last, step * factor)
-        values = _main_loop(emit, loop, (lower, split, step * factor), name, factor, _stepping(name, step))
-        # An empty loop has its split below its lower bound.
-        resume = MapBound("affine_map<(d0, d1) -> (d0, d1)>", [emit.value(first), split], "affine.max")
+        # The split of an empty loop lies below its lower bound, or anywhere if it has wrapped round.
+        stop = MapBound(_PAIR, [emit.value(last), split], "affine.min")
+        values = _main_loop(emit, loop, (lower, stop, step * factor), name, factor, _stepping(name, step))
+        resume = MapBound(_PAIR, [emit.value(first), split], "affine.max")
         return Replacement(emit.ops, loops.copy_loop(emit, loop, (resume, upper, step), values, name).results)
 
     top = emit.arith("maxui" if loop.unsigned else "maxsi", first, last)
