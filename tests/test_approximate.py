@@ -217,3 +217,18 @@ def test_a_sigmoid_runs_encrypted_within_the_reported_error(tmp_path):
     [y] = json.loads(cli("run", placed, "--encrypted", "--arg", json.dumps(x.tolist())).stdout)["results"]
     assert (record["degree"], record["depth"]) == (9, 4)
     assert np.abs(y - SIGMOID(x)).max() <= record["max_error"] <= 0.001
+
+
+@pytest.mark.parametrize(
+    "ops",
+    [
+        "%m = arith.mulf %half, %x; %y = arith.maximumf %m, %x",
+        "%m = arith.mulf %x, %three; %y = arith.minnumf %x, %m",
+        "%m = arith.subf %one, %x; %y = arith.maximumf %x, %m",
+        "%n = arith.negf %x; %e = math.exp %n; %d = arith.addf %one, %e; %y = arith.divf %x, %d",
+    ],
+)
+def test_leaky_relu_as_a_maximum_and_silu_become_one_polynomial(ops):
+    context = approximated(program(ops), domain=(-3, 5), max_error=0.1)
+    assert [op.name for op in context.module.walk() if op.operands] == ["polynomial.eval", "func.return"]
+    assert difference(context.module, program(ops), (-3, 5)) <= 0.1

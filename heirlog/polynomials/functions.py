@@ -88,6 +88,7 @@ _STAIRS: dict[str, Formula] = {
     "round": lambda x: np.trunc(x + np.copysign(0.5, x)),
 }
 SIGMOID = Function("sigmoid", _sigmoid)
+SILU = Function("silu", lambda x: x * _sigmoid(x))
 FALLING_SIGMOID = Function("1 - sigmoid", lambda x: _sigmoid(-x))
 UNARY = {
     **{f"math.{name}": Function(name, formula) for name, formula in _ENTIRE.items()},

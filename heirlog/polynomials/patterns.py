@@ -39,7 +39,7 @@ class Patterns:
         elif op.name == "arith.select" and len(op.operands) == 3:
             found = self._select(op)
         elif op.name in BINARY and len(op.operands) == 2:
-            found = self._sigmoid(op) or self._binary(op)
+            found = self._sigmoid(op) or self._binary(op) or self._envelope(op)
         return found if found and found.operand.type == op.results[0].type else None
 
     def constant(self, value: Value) -> float | None:
@@ -65,7 +65,7 @@ class Patterns:
         return None
 
     def _sigmoid(self, op: Op) -> Match | None:
-        """1 / (1 + exp(-x)), exp(x) / (1 + exp(x)), and either with the sign of x changed."""
+        """1 / (1 + exp(-x)), exp(x) / (1 + exp(x)), either with the sign of x changed, and x / (1 + exp(-x))."""
         if op.name != "arith.divf" or not _is(op.operands[1], "arith.addf", 2):
             return None
         numerator, total = op.operands[0], op.operands[1].op
@@ -73,6 +73,8 @@ class Patterns:
             if self.constant(one) != 1 or not _is(power, "math.exp", 1):
                 continue
             exponent, ops = power.op.operands[0], (op, total, power.op)
+            if self._line(exponent, numerator) == (-1, 0):
+                return Match(functions.SILU, numerator, (*ops, exponent.op), mirrored=power.op)
             rising = _is(numerator, "math.exp", 1) and numerator.op.operands[0] is exponent
             if not rising and self.constant(numerator) != 1:
                 return None
@@ -82,6 +84,15 @@ class Patterns:
             if rising:
                 return Match(functions.SIGMOID, exponent, (*ops, numerator.op))
             return Match(functions.FALLING_SIGMOID, exponent, ops)
+        return None
+
+    def _envelope(self, op: Op) -> Match | None:
+        """The greater or the lesser of x and a line in x, as in max(x, 0.1 x)."""
+        kind = BINARY[op.name][0]
+        for x, other in (op.operands, op.operands[::-1]) if kind in ("max", "min") else ():
+            if (line := self._line(other, x)) and line[0] != 1:
+                below, above = sorted([line, (1, 0)], reverse=kind == "min")
+                return Match(functions.two_lines(line[1] / (1 - line[0]) + 0.0, below, above), x, (op,))
         return None
 
     def _select(self, op: Op) -> Match | None:
