@@ -139,3 +139,10 @@ def test_calibrate_writes_a_target(tmp_path):
         assert {role: len(row) for role, row in costs.items()} == dict.fromkeys(PRICED, 3)
     before, done = path.read_text(), cli("calibrate", "-o", path, "--top-level", 30)
     assert done.exit_code == 1 and "secure up to level 7" in done.stderr and path.read_text() == before
+
+
+@pytest.mark.parametrize(("public", "expected"), [(1, 9), (5, 3)])
+def test_a_public_condition_selects_a_ciphertext(public, expected):
+    body = "%c = arith.cmpi slt, %p, %two : TYPE\n%m = arith.muli %x, %x : TYPE\n%r = arith.select %c, %m, %x : TYPE"
+    module = program("i32", f"%two = arith.constant 2 : TYPE\n{body}")
+    assert run_encrypted(module, None, [3, public]).results == [expected]

@@ -90,6 +90,8 @@ class _Tracer(Machine):
         if kind == "conceal":
             level = self._levels.get(op.results[0], self._top)
             return lambda data: data if isinstance(data, Cipher) else self._encrypt(settled(data), level)
+        if op.name == "arith.select" and not types.is_shaped(op.operands[0].type):
+            return lambda condition, yes, no: yes if condition else no
         if self._secret.isdisjoint(op.operands):
             return public
         secret = partial(self._apply, op, kind, public)
