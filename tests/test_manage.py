@@ -233,3 +233,16 @@ def test_heir_lowers_the_output(scheme, type):
     family = "ckks" if scheme == "ckks" else "bgv"
     rest = [f"--generate-param-{scheme}", f"--populate-scale-{family}", "--secret-distribute-generic", "--canonicalize"]
     assert heir_opt(str(output), *rest, f"--secret-to-{family}").count(f"{family}.relinearize") == 2
+
+
+@pytest.mark.parametrize(
+    ("body", "help"),
+    [
+        ("%r = math.exp %a : T", "the passes approximate"),
+        ("%r = arith.divf %a, %p : T", "reciprocal"),
+        ("%r = arith.select %q, %a, %b : T", "scf.if"),
+    ],
+)
+def test_a_refusal_gives_the_remedy_for_its_op(body, help):
+    with pytest.raises(HeirlogError, match=help):
+        managed(function(body, "f32", ", %p: T, %q: i1"), "ckks")

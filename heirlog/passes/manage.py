@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from heirlog.ir import types
 from heirlog.ir.core import Module, Op, Value
 from heirlog.limits import MAX_DEPTH, MAX_UNROLLED_OPS
 from heirlog.passes.context import Context
@@ -57,7 +58,7 @@ def _refused(context: Context, specialiser: Specialiser) -> bool:
     if unknown := context.analysis.rows("unknown_level_use"):
         op = unknown[0][0]
         cause = f"the levels that {op.name} uses on a secret are not known"
-        help = "lower it first, with the passes approximate and lower-poly or through heirlog compile"
+        help = _remedy(context, op)
     elif op := specialiser.recursive_call():
         cause, help = "the levels that a recursive call uses are not known", "write the recursion as a loop"
     else:
@@ -66,6 +67,21 @@ def _refused(context: Context, specialiser: Specialiser) -> bool:
         raise context.module.error(op, cause, help)
     context.warn(op, f"{cause}, so the program is left without levels", help)
     return True
+
+
+def _remedy(context: Context, op: Op) -> str:
+    if op in context.analysis.members("secret_control"):
+        return "HEIR's --convert-to-data-oblivious removes control flow on secrets, and heirlog compile runs it"
+    if op.name == "polynomial.eval":
+        return "run the pass lower-poly first"
+    if op.name == "arith.select" and op.operands[0] not in context.analysis.members("secret"):
+        return "choose with scf.if, or multiply by a public mask"
+    if op.name == "arith.divf" and op.operands[1] not in context.analysis.members("secret"):
+        return "multiply by the reciprocal"
+    on_floats = op.name.startswith(("math", "arith.")) and any(types.is_float(value.type) for value in op.operands)
+    if on_floats and "approximate" not in (context.options.passes or ()):
+        return "lower it first, with the passes approximate and lower-poly or through heirlog compile"
+    return "write it with sums and products, or let HEIR lower it through heirlog compile"
 
 
 def _drop_plaintext_marks(context: Context) -> None:
