@@ -17,6 +17,10 @@ func.func @f(%x: f32, %n: index, %t: tensor<8xf32>, %m: memref<4xf32>, %c: i1, %
    memref.store %l, %m[%i] : memref<4xf32> }
   %al = memref.alloc() : memref<4xf32>
   %z = arith.select %c, %x, %x : f32
+  memref.copy %m, %al : memref<4xf32> to memref<4xf32>
+  %bits = secret.cast %s : !secret.secret<f32> to !secret.secret<tensor<32xi1>>
+  %up = arith.addf %x, %x upward : f32
+  %half = arith.truncf %x toward_zero fastmath<fast> : f32 to f16
   %cc = arith.cmpf ogt, %t, %t fastmath<fast> : tensor<8xf32>
   %z2 = arith.select %cc, %t, %t : tensor<8xi1>, tensor<8xf32>
   %z3 = arith.addi %n, %n overflow<nsw> : index

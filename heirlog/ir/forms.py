@@ -85,6 +85,24 @@ class _Allocation(Piece):
         return f"({out.values(draft.op.operands)})"
 
 
+class _Rounding(Piece):
+    properties = ("roundingmode",)
+    _MODES = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away")
+
+    def read(self, text: Input, draft: Draft) -> None:
+        for number, mode in enumerate(self._MODES):
+            if text.accept(mode):
+                draft.props["roundingmode"] = f"{number} : i32"
+
+    def write(self, out: Output, draft: Draft) -> str:
+        if "roundingmode" not in draft.props:
+            return ""
+        modes = {f"{number} : i32": mode for number, mode in enumerate(self._MODES)}
+        if (mode := modes.get(draft.props.pop("roundingmode"))) is None:
+            raise Unwritable
+        return " " + mode
+
+
 def _like(index: int) -> Callable[[Op], str]:
     return lambda op: op.operands[index].type
 
@@ -118,14 +136,16 @@ _add("arith", "constant", Form(ATTRS, _Constant()))
 _elementwise("arith", "addi subi muli shli", 2, OVERFLOW)
 _elementwise("arith", "divsi divui shrsi shrui", 2, Flags("exact", "isExact", bare=True))
 _elementwise("arith", "andi ori xori remsi remui ceildivsi ceildivui floordivsi maxsi maxui minsi minui", 2)
-_elementwise("arith", "addf subf mulf divf remf maximumf minimumf maxnumf minnumf", 2, FASTMATH)
+_elementwise("arith", "addf subf mulf divf", 2, _Rounding(), FASTMATH)
+_elementwise("arith", "remf maximumf minimumf maxnumf minnumf", 2, FASTMATH)
 _elementwise("arith", "negf", 1, FASTMATH)
 _add("arith", "cmpi", Form(Predicate(INTEGER_PREDICATES), TWO, ATTRS, ":", FIRST, result=_boolean, same=ALL))
 _add("arith", "cmpf", Form(Predicate(FLOAT_PREDICATES), TWO, FASTMATH, ATTRS, ":", FIRST, result=_boolean, same=ALL))
 _add("arith", "select", Form(Operands(3), ATTRS, ":", SelectTypes(), result=_like(1), same=slice(1, None)))
 _add("arith", "extsi fptosi fptoui sitofp index_cast bitcast", Form(ONE, ATTRS, ":", FIRST, "to", RESULT))
 _add("arith", "extui uitofp index_castui", Form(ONE, Flags("nneg", "nonNeg", True), ATTRS, ":", FIRST, "to", RESULT))
-_add("arith", "extf truncf", Form(ONE, FASTMATH, ATTRS, ":", FIRST, "to", RESULT))
+_add("arith", "extf", Form(ONE, FASTMATH, ATTRS, ":", FIRST, "to", RESULT))
+_add("arith", "truncf", Form(ONE, _Rounding(), FASTMATH, ATTRS, ":", FIRST, "to", RESULT))
 _add("arith", "trunci", Form(ONE, OVERFLOW, ATTRS, ":", FIRST, "to", RESULT))
 
 _elementwise("math", "absf acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1", 1, FASTMATH)
@@ -149,6 +169,7 @@ _add("affine", "store", Form(TWO, AffineSubscripts(), ATTRS, ":", SECOND))
 
 _add("memref", "alloc alloca", Form(_Allocation(), ATTRS, ":", RESULT))
 _add("memref", "dealloc", Form(ONE, ATTRS, ":", FIRST))
+_add("memref", "copy", Form(TWO, ATTRS, ":", FIRST, "to", SECOND))
 _add("memref", "load", Form(ONE, INDICES, ATTRS, ":", FIRST, result=_element))
 _add("memref", "store", Form(TWO, INDICES, ATTRS, ":", SECOND))
 
@@ -169,6 +190,7 @@ _add("tensor_ext", "rotate", Form(TWO, ATTRS, OperandTypes(), result=_like(0)))
 _add("linalg", "matvec vecmat conv_2d_nchw_fchw conv_1d_ncw_fcw conv_1d conv_2d dot", Form(regions.Contraction()))
 
 _add("secret", "generic", Form(regions.Generic()))
+_add("secret", "cast", Form(ONE, ATTRS, ":", FIRST, "to", RESULT))
 _add("secret", "conceal reveal", Form(ONE, ATTRS, ":", FIRST, "->", RESULT))
 _elementwise("mgmt", "init relinearize modreduce bootstrap level_reduce_min", 1)
 _elementwise("mgmt", "level_reduce", 1, Properties("levelToDrop"))
