@@ -80,14 +80,16 @@ def _described_arguments(op: Op) -> Sequence[Value | None]:
 
 
 def declared(op: Op) -> Iterator[tuple[Value, Mgmt]]:
-    """The annotated values among the results of `op` and the arguments of its first region."""
+    """The annotated values among the results of `op` and the arguments of its regions."""
     if op.regions or op.name in _SLOTTED:
         for value, slot in zip(_described_arguments(op), slots(op, "arg"), strict=False):
             if value and (annotation := read(slot)):
                 yield value, annotation
-        for value, slot in zip(op.results, slots(op, "res"), strict=False):
+        for index, (value, slot) in enumerate(zip(op.results, slots(op, "res"), strict=False)):
             if annotation := read(slot) or read(op.attrs):
                 yield value, annotation
+                if op.name == "scf.while":  # its body takes the values that would be its results
+                    yield op.regions[1].args[index], annotation
     elif annotation := read(op.attrs):
         for value in op.results:
             yield value, annotation
