@@ -154,6 +154,9 @@ step(Op, Source, Value, Count) :- drop(Op, Count), operand(Op, 0, Source), resul
 step(Op, Source, Value, 0) :-
     leveled, ciphertext_op(Op, Role), not unrelated(Role), not drop(Op, _), operand(Op, _, Source), secret(Source),
     result(Op, _, Value), secret(Value).
+step(Op, Source, Value, 0) :-
+    op(Op, "arith.select", _), ciphertext_op(Op, "cleartext"), operand(Op, 0, Test), not secret(Test),
+    operand(Op, _, Source), secret(Source), result(Op, 0, Value).
 step(Op, Source, Value, 0) :- leveled, forward(Op, Source, Value), secret(Source).
 
 origin(Value, 0) :- leveled, not absolute, entry(Value).
@@ -225,8 +228,16 @@ violation("level_annotation", Op, Value, Value, Level, Declared) :-
     promised(Op, Index, Declared, _), operand(Op, Index, Value), level(Value, Level), Level != Declared,
     not unsure(Value).
 violation("level_gain", Op, Value, Source, X, Y) :-
-    ciphertext_op(Op, "kernel"), operand(Op, _, Source), result(Op, _, Value), level(Value, X), level(Source, Y),
-    X > Y, Y >= 0, not unsure(Source).
+    ciphertext_op(Op, ("kernel"; "cleartext")), operand(Op, _, Source), result(Op, _, Value), level(Value, X),
+    level(Source, Y), X > Y, Y >= 0, not unsure(Source), not step(Op, _, _, _).
+
+% Even where levels are relative, nothing lies below what `level_reduce_min` gives.
+lowest(Value) :- not absolute, ciphertext_op(Op, "level_reduce_min"), result(Op, 0, Value).
+lowest(Value) :- lowest(Source), step(_, Source, Value, 0).
+violation("level_below_minimum", Op, Source, Source, 0, 0) :- lowest(Source), step(Op, Source, _, Count), Count > 0.
+
+% Levels are not followed through memory.
+#show loaded(Op) : ciphertext_op(Op, "memory"), result(Op, _, _).
 
 
 %%% Secret types

@@ -221,7 +221,7 @@ def test_the_unsat_core_names_the_ops_in_conflict_and_no_other():
 
 
 def test_z3_settles_levels_that_no_ciphertext_anchors():
-    lowest = "%m = level_reduce_min %x; %k = modreduce %m"
+    lowest = "%m = arith.maxsi %x, %y : T; %k = modreduce %m"
     assert found(function(f"{lowest}; %s = add %k, %m; return %s")) == ["not_inductive:4"]
     assert found(function(f"{lowest}; %s = add %k, %k; return %s")) == []
 
@@ -319,3 +319,46 @@ def test_an_exhausted_noise_budget_is_reported_once_parameters_are_known():
     assert roomy.status == "holds" and "least noise budget left" in roomy.summary
     partial = verdict(text, **parameters)
     assert partial.status == "holds" and "the noise model was not run" in str(partial)
+
+
+def test_levels_of_selections_and_cleartext_ops():
+    select = "%s = arith.select %flag, %x, {} : T; return %s"
+    assert found(function(f"{LOW}; {select.format('%l')}")) == ["unequal_levels:3"]
+    assert found(function(f"{LOW}; {select.format('%y')}")) == []
+    assert found(function("%m = math.absi %x @3 : T; return %m", level=2)) == ["level_gain:2"]
+    assert found(function("%m = math.absi %x @1 : T; return %m", level=2)) == []
+
+
+def test_nothing_lies_below_the_minimum_level():
+    bottom = "%b = level_reduce_min %x; %s = add %b, %b"
+    assert found(function(f"{bottom}; %l = modreduce %s; return %l")) == ["level_below_minimum:4"]
+    assert found(function(f"{bottom}; %h = bootstrap %s; %l = modreduce %h; return %l")) == []
+
+
+def test_what_memory_hides_is_not_called_sound():
+    def through(memory, value, first=""):
+        store = f"affine.store {value}, %m[0] : memref<1xT>; %v = affine.load %m[0] : memref<1xT>"
+        return function(f"{first}%m = {memory}; {store}; return %v").replace("1xT", "1xtensor<4xi32>")
+
+    allocated = "memref.alloc() : memref<1xT>"
+    assert found(through(allocated, "%x")) == []
+    assert found(through(allocated, "%l", f"{LOW}; ")) == ["unproved:5"]
+    assert found(through('"memref.get_global"() <{name = @g}> : () -> memref<1xT>', "%x")) == ["unmodeled_op:2"]
+
+
+def test_a_store_in_an_unmodeled_region_that_a_secret_picks_is_secret():
+    program = """func.func @f(%x: i32 {secret.secret}, %p: i32, %m: memref<1xi32>) -> i32 {
+      "my.switch"(%PICK) ({ affine.store %p, %m[0] : memref<1xi32>
+        "my.yield"() : () -> () }) : (i32) -> ()
+      %v = affine.load %m[0] : memref<1xi32>
+      %q = arith.muli %v, %x : i32
+      return %q : i32
+    }"""
+    assert found(program.replace("PICK", "x")) == ["nonlinear_result:6", "unmodeled_op:2"]
+    assert found(program.replace("PICK", "p")) == []
+
+
+def test_a_declared_function_may_mark_its_result_secret():
+    body = "%v = func.call @g() : () -> T; %q = mul %v, %x; return %q"
+    assert found(function(body, others="func.func private @g() -> (T {secret.secret})")) == ["nonlinear_result:4"]
+    assert found(function(body, others="func.func private @g() -> T")) == []

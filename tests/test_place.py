@@ -231,3 +231,63 @@ def test_the_report_has_the_noise_budget_where_the_parameters_are_known():
 
     first, swapped = (noise(prime_bits=(60, 50, 50), order=order) for order in ("relinearize-first", "modreduce-first"))
     assert first["least_bits"] > swapped["least_bits"] > 0 and noise() is None
+
+
+def test_an_unmodeled_product_keeps_its_relinearization():
+    body = """%q = "my.mul"(%a, %b) {} : (i32, i32) -> i32
+    %n = arith.muli %q, %p : i32
+    %r = mgmt.relinearize %n : i32"""
+    assert relinearizations(secret_function(body)) == 1
+    annotated = '%r = "my.mul"(%a, %b) {mgmt.mgmt = #mgmt.mgmt<level = 1, dimension = 3>} : (i32, i32) -> i32'
+    text = str(placed(secret_function(annotated, level=1)).module)
+    assert "dimension = 3" in text and "mgmt.relinearize %r" in text
+
+
+def test_an_unmodeled_op_may_only_pass_a_degree_on():
+    body = '%q = arith.muli %a, %b : i32\n%m = "my.move"(%q) : (i32) -> i32\n%r = mgmt.relinearize %m : i32'
+    text = str(placed(secret_function(body)).module)
+    assert text.count("mgmt.relinearize") == 1 and '"my.move"(%q_lin)' in text
+
+
+def test_a_relinearization_inside_an_unmodeled_region_is_not_doubled():
+    body = """%q = arith.muli %a, %b : i32
+    %r = "my.scope"() ({ %l = mgmt.relinearize %q : i32
+    "my.yield"(%l) : (i32) -> () }) : () -> i32"""
+    with pytest.raises(HeirlogError, match="%q is relinearized inside the region"):
+        placed(secret_function(body))
+
+
+def test_declared_degrees_of_arguments_are_never_changed_for_outside_callers():
+    def program(dimension, visibility="", caller=""):
+        mgmt = f"mgmt.mgmt = #mgmt.mgmt<level = 1, dimension = {dimension}>"
+        return parse(
+            f"func.func {visibility} @g(%v: i32 {{secret.secret, {mgmt}}}) -> i32 {{ return %v : i32 }}{caller}"
+        )
+
+    with pytest.raises(HeirlogError, match="%v is declared with degree 3, above the limit of 2"):
+        placed(program(4))
+    assert "dimension = 4" in str(placed(program(4), max_degree=3).module)
+    caller = "func.func @f(%a: i32 {secret.secret}) { %r = call @g(%a) : (i32) -> i32\nreturn }"
+    with pytest.raises(HeirlogError, match="%v is declared above degree 1"):
+        placed(program(3, "", caller))
+    assert relinearizations(program(3, "private", caller)) == 0
+
+
+def test_steps_on_the_arguments_of_a_while_body_are_annotated():
+    mgmt = "{mgmt.mgmt = #mgmt.mgmt<level = 1>}"
+    body = f"""%q = arith.muli %a, %b {mgmt} : i32
+    %r = scf.while (%s = %q) : (i32) -> i32 {{ scf.condition(%flag) %s : i32 }} do {{
+    ^bb0(%t: i32):
+      scf.if %flag {{ %u = arith.muli %t, %a {mgmt} : i32 }}
+      %w = arith.addi %t, %q {mgmt} : i32
+      %x = arith.muli %a, %a {mgmt} : i32
+      %y = arith.addi %w, %x {mgmt} : i32
+      scf.yield %y : i32
+    }} attributes {{__argattrs = [{mgmt}], __resattrs = [{mgmt}]}}"""
+    module = secret_function(body, level=1)
+    assert f"mgmt.relinearize %t {mgmt}" in str(placed(module).module)
+
+
+def test_removing_the_relinearization_of_a_public_value_warns():
+    result = placed(secret_function("%q = arith.muli %p, %p : i32\n%r = mgmt.relinearize %q : i32"))
+    assert [warning.position.line for warning in result.warnings] == [3]

@@ -20,7 +20,7 @@ def check(analysis: Analysis, options: Options, *, prove: bool = True) -> Verdic
     findings = Findings(analysis, export_equations=prove)
     messages = Messages(findings)
     errors = [messages.diagnostic(violation) for violation in findings.violations]
-    doubts, remarks = _unmodeled(findings), list[Diagnostic]()
+    doubts, remarks = _unmodeled(findings) + _unfollowed(findings), list[Diagnostic]()
     target = f"on target {analysis.target.name}"
     shown = [f"degrees, levels and secret types are sound {target}"]
     if prove and findings.rows("equation"):
@@ -61,4 +61,12 @@ def _unmodeled(findings: Findings) -> list[Diagnostic]:
         )
         for op in findings.unmodeled
         if first[op.name] is op
+    ]
+
+
+def _unfollowed(findings: Findings) -> list[Diagnostic]:
+    message = "the level of a ciphertext that is loaded from memory is not known"
+    return [
+        Diagnostic(message, findings.module.position(findings.facts.ops[op]), "warning", "unproved")
+        for (op,) in findings.rows("loaded")[:1]
     ]

@@ -42,13 +42,14 @@ _TEXTS = {
         "give {value} an mgmt.init with level = {expected}",
     ),
     "level_below_zero": ("{value} is {level}, below 0", "start from a higher level, or bootstrap before this op"),
+    "level_below_minimum": ("{op} lowers {value}, which is at the lowest level", "bootstrap before this op"),
     "level_annotation": (
         "{value} is {level}, but is annotated with level = {expected}",
         "write level = {found}, or restore the op that the annotation assumes",
     ),
     "level_gain": (
         "{op} cannot raise the level, but {other} is {expected_level} and {value} is annotated {level}",
-        "annotate it with the level that is left after the kernel",
+        "annotate it with the level that is left after the op",
     ),
     "captured_secret": (
         "the secret {value} is used in a secret.generic without being its operand",

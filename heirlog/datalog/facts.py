@@ -78,6 +78,10 @@ class Facts:
             for value, slot in zip(op.regions[0].args, annotations.slots(op, "arg"), strict=False):
                 if "secret.secret" in slot:
                     yield (self.value_ids[value],)
+        for call, function in self.callee():
+            if not self.ops[int(function)].regions[0].ops:
+                marks = zip(self.ops[int(call)].results, annotations.slots(self.ops[int(function)], "res"), strict=True)
+                yield from ((self.value_ids[value],) for value, slot in marks if "secret.secret" in slot)
 
     def memory_type(self) -> list[Row]:
         memory = {type for type in {value.type for value in self.values} if types.plain_of(type).startswith("memref")}

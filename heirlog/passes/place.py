@@ -38,7 +38,11 @@ def solve(context: Context) -> Placement:
 def apply(context: Context, placement: Placement) -> None:
     for (op,) in context.analysis.rows("unmodeled_op"):
         message = f"{op.name} touches a secret and is not modeled: it is given degree 1, and taken to return degree 1"
+        message += " unless its result is annotated otherwise or relinearized"
         if not any(warning.message == message for warning in context.warnings):
             context.warn(op, message, "describe it in op_semantics, and pass that file with --rules")
+    for op, _ in context.analysis.rows("idle_management")[:1]:
+        message = "relinearizations of public values were removed, starting with this one"
+        context.warn(op, message, "if the value is a ciphertext, mark the arguments that it comes from {secret.secret}")
     rewrite(placement.model, placement.plan)
     context.changed()

@@ -43,7 +43,9 @@ class Model:
 
         self._secret: set[Value] = analysis.members("secret")
         self._deferrable: set[Value] = analysis.members("deferrable")
+        self._pinned: set[Value] = analysis.members("pinned")
         self._quadratic_roles: set[str] = analysis.members("quadratic_role")
+        self._given = self._given_degrees()
         self._tied = self._tie_carried_values()
         self._read_ops()
 
@@ -52,6 +54,31 @@ class Model:
             return _LINEAR
         self.problem.sites.append(site)
         return len(self.problem.sites) - 1
+
+    def _given_degrees(self) -> dict[Value, int]:
+        """The degrees above 1 that no plan can change: those of arguments, and of what unmodeled ops give."""
+        analysis, module, declared = self.analysis, self.analysis.module, self.analysis.facts.declared
+        entries = analysis.members("entry_argument") - analysis.members("decrypted_argument")
+        given = {}
+        for function in module.functions() if declared else ():
+            for value in function.regions[0].args:
+                if value in self._secret and value in declared and declared[value].dimension > 2:
+                    if value in entries:
+                        given[value] = declared[value].dimension - 1
+                    elif value in self._pinned and function.props.get("sym_visibility") != '"private"':
+                        message = f"{value.name} is declared above degree 1, but calls in this file must pass degree 1"
+                        raise module.error(function, message, "make the function private, so that it may be changed")
+        if analysis.numbered("unmodeled_op"):
+            analysis.need("presumed_degree", "relinearized_unseen")
+            given |= analysis.mapping("presumed_degree")
+            for op, value in analysis.rows("relinearized_unseen"):
+                message = f"{value.name} is relinearized inside the region of an op that is not modeled"
+                raise module.error(op, message, "relinearize it before that op")
+        for value, degree in given.items():
+            if degree > self.target.max_degree:
+                message = f"{value.name} is declared with degree {degree}, above the limit of {self.target.max_degree}"
+                raise module.error(value.op, message, "raise --max-degree if the backend has the keys for it")
+        return given
 
     def _tie_carried_values(self) -> dict[Value, list[Value]]:
         """The group of each secret that receives forwarded values."""
@@ -67,20 +94,17 @@ class Model:
         analysis, ids = self.analysis, self.analysis.facts.block_ids
         opaque: set[Block] = analysis.members("opaque_block")
         receivers = {(op, index): value for op, index, value in analysis.rows("forwards") if value in self._secret}
-        pinned, public = analysis.members("pinned"), analysis.members("receives_public")
-        entries = analysis.members("entry_argument") - analysis.members("decrypted_argument")
+        public = analysis.members("receives_public")
         tied_sites: dict[Value, int] = {}
 
         def site_of(value: Value) -> int:
             """The site of a value that a region op, or a call, defines."""
             if value in self._tied and value not in tied_sites:
                 group = self._tied[value]
-                free = self.options.scope == "global" and pinned.isdisjoint(group)
+                free = self.options.scope == "global" and self._pinned.isdisjoint(group)
                 deferrable = free and value in self._deferrable
                 site = Site("sum" if free and public.isdisjoint(group) else "fixed", deferrable=deferrable)
                 tied_sites.update(dict.fromkeys(group, self._new_site(site)))
-            if value in entries and value in analysis.facts.declared:
-                return self._new_site(Site("fixed", max(1, analysis.facts.declared[value].dimension - 1)))
             return tied_sites.get(value, _LINEAR)
 
         for op in analysis.facts.ops:
@@ -126,6 +150,8 @@ class Model:
                 self._add_value(value, site, block)
 
     def _add_value(self, value: Value, site: int, block: int) -> None:
+        if value in self._given:
+            site = self._new_site(Site("fixed", self._given[value]))
         self.origins[value] = len(self.values), 0
         self.values.append(value)
         self.problem.values.append(Ciphertext(site, block, ()))
