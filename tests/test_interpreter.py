@@ -253,3 +253,14 @@ def test_a_block_that_runs_often_computes_and_fails_as_it_does_at_first():
     assert value(parameters, body, "tensor<4xi16>", 0, 2000, 999, 3000) == [0, 0, total, 0]
     with pytest.raises(HeirlogError, match=r"f\.mlir:8:.*remsi divides by zero"):
         value(parameters, body, "tensor<4xi16>", 0, 2000, 999, 1500)
+
+
+def test_a_tensor_is_unchanged_by_thousands_of_later_insertions():
+    body = """%c0 = arith.constant 0 : index
+    %old = tensor.insert %n into %t[%c0] : tensor<2xindex>
+    %new = affine.for %i = 0 to %n iter_args(%a = %old) -> tensor<2xindex> {
+      %b = tensor.insert %i into %a[%c0] : tensor<2xindex>
+      affine.yield %b : tensor<2xindex>
+    }
+    %r = arith.addi %old, %new : tensor<2xindex>"""
+    assert value("%t: tensor<2xindex>, %n: index", body, "tensor<2xindex>", 1, 2500) == [2500 + 2499, 2]

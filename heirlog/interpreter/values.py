@@ -95,22 +95,23 @@ class Version:
     """A tensor made by `tensor.insert`, so that a loop which fills one element a trip does not copy it each trip.
 
     The newest version owns the array and the next insertion writes in place. An older one keeps what was overwritten.
+    `room` counts the insertions left before a copy: an old version that a loop holds keeps all up to then alive.
     """
 
-    __slots__ = ("array", "index", "newer", "overwritten", "shared")
+    __slots__ = ("array", "index", "newer", "overwritten", "room")
     index: tuple[int, ...]
     overwritten: Any
 
-    def __init__(self, array: Array) -> None:
+    def __init__(self, array: Array, room: int | None = None) -> None:
         self.array = array
         self.newer: Version | None = None
-        self.shared = False
+        self.room = 1000 + array.size // 256 if room is None else room
 
     def insert(self, index: tuple[int, ...], element: Any) -> "Version":
-        if self.newer or self.shared:
+        if self.newer or not self.room:
             newest = Version(self.read().copy())
         else:
-            newest = self.newer = Version(self.array)
+            newest = self.newer = Version(self.array, self.room - 1)
             self.index, self.overwritten = index, self.array[index]
         newest.array[index] = element
         return newest
@@ -126,12 +127,12 @@ class Version:
             for change in reversed(changes):
                 array[change.index] = change.overwritten
             # Older versions are rebuilt from this array from now on, so it must stay as it is.
-            self.array, self.newer, self.shared = array, None, True
+            self.array, self.newer, self.room = array, None, 0
         return self.array
 
     def read(self) -> Array:
         array = self.peek()
-        self.shared = True
+        self.room = 0
         return array
 
 
