@@ -34,7 +34,8 @@ def command(output: Path | None, schemes: tuple[str, ...], ring_size: int, top_l
     chains = [calibration_chain(scheme, ring_size, top_level) for scheme in dict.fromkeys(schemes)]
 
     def calibrate() -> str:
-        with click.progressbar(length=rounds * len(chains), label="heirlog: timing SEAL", file=sys.stderr) as bar:
+        label, hidden = "heirlog: timing SEAL", not sys.stderr.isatty()
+        with click.progressbar(length=rounds * len(chains), label=label, hidden=hidden, file=sys.stderr) as bar:
             return target_file([(chain, measure(chain, rounds, lambda: bar.update(1))) for chain in chains], rounds)
 
     if output is None or str(output) == "-":
