@@ -10,7 +10,7 @@ from pathlib import Path
 from heirlog import files
 from heirlog.errors import Diagnostic, HeirlogError
 from heirlog.heir_tools import Heir, Pipeline, StageFailure
-from heirlog.ir import attributes
+from heirlog.ir import attributes, types
 from heirlog.ir.core import NOWHERE, Module, Op, Source
 from heirlog.ir.printer import print_module
 from heirlog.ir.reader import parse
@@ -155,9 +155,16 @@ class Compiler:
             return f"{loop}raise --stage-time-limit"
         try:
             module = parse(self.source.text, self.source.name)
-            names = {op.name for op in Context(module, self.options).analysis.members("reads_secret")}
+            analysis = Context(module, self.options).analysis
+            analysis.need("reads_secret", "secret")
         except HeirlogError:
             return ""
+        on_floats = {types.is_float(value.type) for value in analysis.members("secret")}
+        if self.job.scheme != "ckks" and True in on_floats:
+            return "secret floats need --scheme ckks"
+        if (self.job.scheme, self.job.backend) == ("ckks", "lattigo") and on_floats == {False}:
+            return "on Lattigo, secret integers need --scheme bgv or bfv"
+        names = {op.name for op in analysis.members("reads_secret")}
         return next((advice for name, advice in _UNSUPPORTED.items() if name in names), "")
 
     @contextmanager

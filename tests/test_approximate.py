@@ -232,3 +232,8 @@ def test_leaky_relu_as_a_maximum_and_silu_become_one_polynomial(ops):
     context = approximated(program(ops), domain=(-3, 5), max_error=0.1)
     assert [op.name for op in context.module.walk() if op.operands] == ["polynomial.eval", "func.return"]
     assert difference(context.module, program(ops), (-3, 5)) <= 0.1
+
+
+def test_an_integer_relu_is_not_left_in_silence():
+    text = "func.func @f(%x: i8 {secret.secret}, %z: i8) -> i8 { %y = arith.maxsi %x, %z : i8 return %y : i8 }"
+    assert "only floats" in str(approximated(parse(text)).warnings[0])

@@ -186,3 +186,8 @@ def test_refusals(tmp_path):
     kept = tmp_path / "03-source.mlir"
     kept.write_text(THREE_PRODUCTS)
     assert "could overwrite" in cli("compile", kept, "--scheme=bgv", "--backend=lattigo", "--keep", tmp_path).stderr
+
+
+def test_a_failure_with_the_wrong_scheme_for_the_numbers_says_so(tmp_path):
+    source = "func.func @f(%x: f32 {secret.secret}) -> f32 { return %x : f32 }"
+    assert "floats need --scheme ckks" in compile(source, *fake_heir(tmp_path, "secret-insert-mgmt", "exit 1")).stderr

@@ -18,7 +18,8 @@ from heirlog.polynomials.series import MAX_DEGREE, Domain, Series, evaluation, r
 
 DEFAULT_DEGREE = 5
 """The same as HEIR's."""
-_CANDIDATES = {*UNARY, *BINARY, "arith.select"}
+_ON_INTEGERS = {"arith.maxsi", "arith.minsi", "arith.maxui", "arith.minui", "math.absi"}
+_CANDIDATES = {*UNARY, *BINARY, *_ON_INTEGERS, "arith.select"}
 _PARTS = {*_CANDIDATES, "tensor.splat", "mgmt.init"}
 _PARTS |= {f"arith.{name}" for name in ("constant", "cmpf", "negf", "addf", "subf", "mulf")}
 
@@ -47,7 +48,9 @@ class _Approximation:
                 self._remove(op)
                 found.append(match)
         for op in candidates:
-            if op not in self.replacements and op.results and types.is_float(op.results[0].type):
+            if op.name in _ON_INTEGERS and op not in self.replacements:
+                self.context.warn(op, f"this {op.name} on a secret is left as it is: only floats can be approximated")
+            elif op not in self.replacements and op.results and types.is_float(op.results[0].type):
                 message = f"this {op.name} on a secret is left as it is: it is not a known function of one value"
                 self.context.warn(op, message, "multiply by the reciprocal" * self._divides_by_constant(patterns, op))
         if not found:

@@ -36,6 +36,9 @@ def run(context: Context) -> None:
     if _refused(context, specialiser):
         return
 
+    floats = (op for op in module.walk() for value in op.operands if value in secret and types.is_float(value.type))
+    if scheme != "ckks" and (user := next(floats, None)):
+        context.warn(user, f"{scheme.upper()} cannot encrypt the floats that this {user.name} takes", "use CKKS")
     _drop_plaintext_marks(context)
     # OpenFHE switches BGV moduli by itself, and HEIR's lowering to it takes no level matching.
     one_level = scheme == "bfv" or (scheme == "bgv" and "backend.openfhe" in module.attributes())
