@@ -159,3 +159,14 @@ def test_fuzzed_programs_are_read_or_refused():
             read += 1
             assert str(parse(printed)) == printed
     assert 100 < read < 1400
+
+
+@needs_heir
+def test_a_partly_annotated_generic_keeps_each_annotation_in_its_place():
+    text = """func.func @f(%p: i16, %s: !secret.secret<i16>) {
+      %r:2 = "secret.generic"(%p, %s) ({ ^body(%a: i16, %b: i16): secret.yield %a, %b : i16, i16 })
+        {__argattrs = [{}, {a.b}], __resattrs = [{}, {a.c}]}
+        : (i16, !secret.secret<i16>) -> (!secret.secret<i16>, !secret.secret<i16>)
+      return
+    }"""
+    assert heir_opt(str(parse(text)), GENERIC) == heir_opt(text, GENERIC)

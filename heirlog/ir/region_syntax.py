@@ -43,10 +43,10 @@ def _read_attributed_results(text: Input) -> list[tuple[str, Attributes]]:
     return text.enclosed("()", lambda: (text.type(), text.dictionary()))
 
 
-def _write_attributed_results(out: Output, result_types: Sequence[str], slots: Sequence[Attributes]) -> str:
+def _write_attributed_results(out: Output, result_types: Sequence[str], slots: Sequence[str]) -> str:
     if not any(slots):
         return f" -> {types.format_results([out.type(type) for type in result_types])}" if result_types else ""
-    listed = (out.type(type) + out.attributes(slot) for type, slot in zip(result_types, slots, strict=True))
+    listed = (out.type(type) + slot for type, slot in zip(result_types, slots, strict=True))
     return f" -> ({', '.join(listed)})"
 
 
@@ -115,7 +115,8 @@ class Function(_Nested):
         props, body = draft.props, draft.op.regions[0]
         arguments, results = types.signature(props["function_type"])
         slots = [out.attributes(slot) for slot in _unpack(props.get("arg_attrs"), len(arguments))]
-        returns = _write_attributed_results(out, results, _unpack(props.get("res_attrs"), len(results)))
+        result_slots = [out.attributes(slot) for slot in _unpack(props.get("res_attrs"), len(results))]
+        returns = _write_attributed_results(out, results, result_slots)
         if body.ops:
             parameters = [out.argument(value, slot) for value, slot in zip(body.args, slots, strict=True)]
         else:
@@ -158,10 +159,16 @@ class Generic(_Nested):
         op = draft.op
         if op.loc:  # heir-opt crashes on a location after this custom form
             raise Unwritable
-        slots = zip(op.operands, _unpack(op.attrs.get("__argattrs"), len(op.operands)), strict=True)
-        operands = ", ".join(f"{out.names[v]}: {out.type(v.type)}{out.attributes(slot)}" for v, slot in slots)
-        result_slots = _unpack(op.attrs.get("__resattrs"), len(op.results))
-        results = _write_attributed_results(out, [value.type for value in op.results], result_slots)
+
+        def slots(name: str, values: Sequence[Value]) -> list[str]:
+            """All or none: HEIR's parser counts only the dictionaries that are written."""
+            given = _unpack(op.attrs.get(name), len(values))
+            empty = " {}" * any(given)
+            return [out.attributes(slot) or empty for slot in given]
+
+        pairs = zip(op.operands, slots("__argattrs", op.operands), strict=True)
+        operands = ", ".join(f"{out.names[value]}: {out.type(value.type)}{slot}" for value, slot in pairs)
+        results = _write_attributed_results(out, [value.type for value in op.results], slots("__resattrs", op.results))
         others = out.attributes(attributes.without(op.attrs, "__argattrs", "__resattrs"), "attrs = ")
         return f"({operands}){others} {out.region(op.regions[0], header=True)}{results}"
 
