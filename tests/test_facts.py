@@ -132,3 +132,13 @@ def test_both_engines_agree_on_the_internal_relations_too(name):
     for analysis in (first, second):
         analysis.need(*analysis.program.relations)
     assert [r for r in first.program.relations if first.numbered(r) != second.numbered(r)] == []
+
+
+def test_an_export_never_replaces_its_program_or_takes_a_file_for_a_folder(tmp_path):
+    program, other = tmp_path / "a.mlir", tmp_path / "b"
+    program.write_text("module {}")
+    other.write_text("kept")
+    before = program.read_text()
+    assert cli("facts", program, "-o", program, "--format", "clingo").exit_code == 2
+    assert "this is not a folder" in cli("facts", CASES / "relin_call.mlir", "-o", other).stderr
+    assert (program.read_text(), other.read_text()) == (before, "kept")

@@ -74,6 +74,8 @@ output_option = click.option("-o", "--output", type=PATH, help="Write here, not 
 def read_input(file: str) -> tuple[str, str]:
     """The text of FILE, which may be `-`, and its name for messages."""
     if file == "-":
+        if sys.stdin is None:
+            raise HeirlogError("standard input is closed")
         return files.read_stream(sys.stdin.buffer, "<stdin>"), "<stdin>"
     return files.read_text(Path(file)), file
 
@@ -82,10 +84,18 @@ def read_module(file: str) -> Module:
     return parse(*read_input(file))
 
 
+def keep_apart(flag: str, path: Path | None, *programs: str | Path | None) -> None:
+    """Refuse to write something that is no program over one."""
+    if path and not path.is_char_device() and path.resolve() in [Path(other).resolve() for other in programs if other]:
+        raise click.UsageError(f"{flag} would overwrite the program in {path}")
+
+
 def write_output(text: str, output: Path | None = None) -> None:
     if output is not None and str(output) != "-":
         files.write_text(output, text)
         return
+    if sys.stdout is None:
+        raise HeirlogError("standard output is closed")
     try:
         sys.stdout.buffer.write(text.encode())
         sys.stdout.buffer.flush()
@@ -100,7 +110,7 @@ def progress() -> Iterator[Callable[[str], None]]:
     """A function that shows the current stage on one line of a terminal, and nowhere else."""
 
     def show(stage: str) -> None:
-        if sys.stderr.isatty():
+        if sys.stderr and sys.stderr.isatty():
             click.echo(f"\r\x1b[K{stage and f'heirlog: {stage}...'}", nl=False, err=True)
 
     try:

@@ -22,6 +22,7 @@ def command(file: str, output: Path, derived: bool, format: str, **chosen: Any) 
 
     Example: heirlog facts model.mlir -o facts && souffle -F facts -D out facts/derive.dl
     """
+    common.keep_apart("--output", output, file)
     with common.progress() as show:
         show("read")
         analysis = Analysis(common.read_module(file), Options(**chosen))

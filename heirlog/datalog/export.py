@@ -58,6 +58,8 @@ def write_souffle(folder: Path, tables: Mapping[str, Table], source: str) -> Non
     texts["heirlog.dl"] = _shipped_rules()
     texts["derive.dl"] = '.include "heirlog.dl"\n\n' + "".join(f".output {name}\n" for name in derived)
     texts["manifest.json"] = _manifest(tables, source)
+    if folder.exists() and not folder.is_dir():
+        raise HeirlogError("this is not a folder", Position(str(folder)), "--format clingo and sqlite write one file")
     folder.mkdir(parents=True, exist_ok=True)
     earlier_export = (folder / "manifest.json").is_file()
     with ExitStack() as pending:
