@@ -12,6 +12,7 @@
 
 #show violation/6.
 #show unmodeled_op/1.
+#show secretless : not secret(_).
 
 edge(Op, Source, Target) :- forwards(Op, Index, Target), secret(Target), operand(Op, Index, Source).
 back(Op, Source, Target) :- back_edge(Op, Index, Target), secret(Target), operand(Op, Index, Source).
@@ -159,7 +160,11 @@ step(Op, Source, Value, 0) :-
     operand(Op, _, Source), secret(Source), result(Op, 0, Value).
 step(Op, Source, Value, 0) :- leveled, forward(Op, Source, Value), secret(Source).
 
-origin(Value, 0) :- leveled, not absolute, entry(Value).
+% A function that no other calls is entered from outside, even if it calls itself.
+part_of(Body, Body) :- not absolute, called_body(_, Body).
+part_of(Inner, Body) :- part_of(Outer, Body), nested_block(Outer, Inner).
+called_elsewhere(Body) :- called_body(Call, Body), op(Call, _, Block), not part_of(Block, Body).
+origin(Value, 0) :- not absolute, parameter(Value), argument(Body, _, Value), not called_elsewhere(Body).
 origin(Value, 0) :- leveled, not absolute, ciphertext_op(Op, "bootstrap"), result(Op, 0, Value).
 origin(Value, 0) :- absolute, ciphertext_op(Op, "level_reduce_min"), result(Op, 0, Value).
 origin(Value, Level) :- parameter(Value), declared_level(Value, Level).

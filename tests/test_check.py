@@ -362,3 +362,14 @@ def test_a_declared_function_may_mark_its_result_secret():
     body = "%v = func.call @g() : () -> T; %q = mul %v, %x; return %q"
     assert found(function(body, others="func.func private @g() -> (T {secret.secret})")) == ["nonlinear_result:4"]
     assert found(function(body, others="func.func private @g() -> T")) == []
+
+
+def test_levels_of_a_function_that_only_calls_itself_are_checked_without_z3():
+    again = "scf.if %flag {; %r = func.call @f(%x, %y, %p, %n, %flag) : (T, T, T, index, i1) -> T; }"
+    assert found(function(f"{again}; {LOW}; %s = add %l, %y; return %s"), prove=False) == ["unequal_levels:6"]
+    assert found(function(f"{again}; {LOW}; return %l"), prove=False) == []
+
+
+def test_a_file_with_no_secret_says_so():
+    assert "no secret" in verdict("").summary
+    assert "no secret" not in verdict(function("return %x")).summary

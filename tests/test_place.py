@@ -291,3 +291,13 @@ def test_steps_on_the_arguments_of_a_while_body_are_annotated():
 def test_removing_the_relinearization_of_a_public_value_warns():
     result = placed(secret_function("%q = arith.muli %p, %p : i32\n%r = mgmt.relinearize %q : i32"))
     assert [warning.position.line for warning in result.warnings] == [3]
+
+
+def test_what_a_declared_function_promises_stays_true():
+    high = "{mgmt.mgmt = #mgmt.mgmt<level = 1, dimension = 3>}"
+    call = secret_function("%r = arith.addi %a, %a : i32", level=1)
+    text = str(call).replace("arith.addi %a, %a : i32", f"call @g(%a) {{__resattrs = [{high}]}} : (i32) -> i32")
+    output = str(placed(parse(text + "func.func private @g(i32) -> i32")).module)
+    assert high in output and "mgmt.relinearize %r" in output
+    with pytest.raises(HeirlogError, match="declared with degrees above 1"):
+        placed(parse(text + f"func.func private @g(i32 {high}) -> i32"))

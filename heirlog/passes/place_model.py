@@ -2,6 +2,7 @@
 
 from heirlog import costs, executions
 from heirlog.analysis import Analysis
+from heirlog.ir import annotations, symbols
 from heirlog.ir.core import Block, Op, Value
 from heirlog.options import Options
 from heirlog.solvers.placement import Ciphertext, Problem, Site, Use
@@ -70,6 +71,10 @@ class Model:
                         raise module.error(function, message, "make the function private, so that it may be changed")
         if analysis.numbered("unmodeled_op"):
             analysis.need("presumed_degree", "relinearized_unseen")
+            for call, function in symbols.callees(module).items():
+                slots = annotations.slots(function, "arg") + annotations.slots(function, "res")
+                if call in self.roles and any((mgmt := annotations.read(s)) and mgmt.dimension > 2 for s in slots):
+                    raise module.error(call, "this function is declared with degrees above 1, which no call may pass")
             given |= analysis.mapping("presumed_degree")
             for op, value in analysis.rows("relinearized_unseen"):
                 message = f"{value.name} is relinearized inside the region of an op that is not modeled"

@@ -125,9 +125,12 @@ class _Rewriter:
         self.made[number, step, block] = op.results[0]
 
     def _annotate(self, op: Op) -> None:
-        if op.name in ("func.func", "func.call"):
-            # Whatever crosses a call has degree 1, and keeps its level.
-            for side in ("res", "arg") if op.name == "func.call" else ("res",):
+        if op.name == "func.call" or (op.name == "func.func" and op.regions[0].ops):
+            # Whatever crosses a call has degree 1, and keeps its level. Only an unmodeled call may give more.
+            sides: list[annotations.Side] = ["arg"] if op.name == "func.call" else []
+            if op not in self.model.roles:
+                sides.append("res")
+            for side in sides:
                 slots = annotations.slots(op, side)
                 linear = [annotations.written(s, (m := annotations.read(s)) and m._replace(dimension=2)) for s in slots]
                 if linear != slots:
