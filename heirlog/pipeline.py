@@ -33,6 +33,11 @@ PASSES = (
 )
 _LOWERINGS = ("approximate", "lower-poly", "manage")
 _TRIALS = (("hoist",), ("peel", "regroup"), ("regroup",))
+_OPTIONS_OF_PASSES = {
+    **dict.fromkeys(("degree", "domain", "max_error"), "approximate"),
+    "unroll_factor": "unroll",
+    "distribute_through": "distribute",
+}
 _OPS_WORTH_COLLECTING = 50_000
 
 
@@ -53,7 +58,11 @@ def optimise(
     for name in options.passes or ():
         if name not in PASSES:
             raise HeirlogError(f"there is no pass named {name}", help=f"the passes are {', '.join(PASSES)}")
-    return _Pipeline(Context(module if in_place else module.clone(), options), progress).run()
+    context = Context(module if in_place else module.clone(), options)
+    for field, name in _OPTIONS_OF_PASSES.items():
+        if getattr(options, field) is not None and name not in (options.passes or ()):
+            context.warn(None, f"--{field.replace('_', '-')} has no effect here", f"name {name} in --passes")
+    return _Pipeline(context, progress).run()
 
 
 def _load(name: str) -> ModuleType:

@@ -135,3 +135,8 @@ def test_usage_errors_exit_2():
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_an_example(command):
     assert f"heirlog {command} " in cli(command, "--help").stdout.partition("Example")[2]
+
+
+def test_an_option_of_a_pass_that_does_not_run_is_pointed_out():
+    assert "--unroll-factor has no effect" in cli("opt", SAMPLE, "--unroll-factor", 2).stderr
+    assert "warning" not in cli("opt", SAMPLE, "--unroll-factor", 2, "--passes", "unroll").stderr
