@@ -197,3 +197,9 @@ def test_the_noise_budget_is_shown_once_parameters_are_known():
     assert 0 < product < fresh < 120
     assert f"least noise budget left: {product} bits" in explain(text, *flags)
     assert "noise" not in explain(text)
+
+
+def test_the_degree_of_an_unmodeled_result_is_presumed():
+    text = function('%q = "my.mul"(%x, %y) : (T, T) -> T; %l = relin %q; return %l')
+    assert "%q comes from an op that is not modeled" in explain(text)
+    assert "degree 2\n  2:1: %q comes from my.mul, which is not modeled" in explain(text, "%q")

@@ -166,3 +166,24 @@ def test_trip_counts(derive):
 
 def test_induction_variables(derive):
     assert derive("induction_variable", **merged(FOR, CALL)) == pairs("for>i")
+
+
+def test_an_unmodeled_result_is_presumed_high_only_on_evidence(derive):
+    facts = ops(
+        ("awaited", "my.mul", "a a", "q"),
+        ("negate", "arith.negf", "q", "n"),
+        ("first", "mgmt.relinearize", "n", "l"),
+        ("annotated", "my.mul", "a a", "cubic"),
+        ("unused", "my.mul", "a a", "linear"),
+        ("product", "arith.mulf", "a a", "p"),
+        ("passes", "my.move", "p", "moved"),
+        ("second", "mgmt.relinearize", "moved", "m"),
+    )
+    rows = derive("presumed_degree", marked_secret=["a"], declared_degree=[("cubic", 3)], **facts)
+    assert rows == {("q", 2), ("cubic", 3)}
+
+
+def test_a_product_that_is_relinearized_in_an_unmodeled_region(derive):
+    inside = ops(("lower", "mgmt.relinearize", "p", "l"), ("look", "arith.negf", "p", "n"), block="scope.0")
+    facts = merged(ops(("product", "arith.mulf", "a a", "p")), holder("scope", "my.op", "", "r", ("", "l")), inside)
+    assert derive("relinearized_unseen", marked_secret=["a"], **facts) == {("lower", "p")}

@@ -51,7 +51,9 @@ def _served(relations: Relations, operand: Value) -> str:
         key=relations.analysis.facts.value_ids.__getitem__,
     )
     if not products and len(behind) < _SEARCHED_VALUES:
-        return f"no product in this file: {name(operand)} comes from an argument of degree above 1"
+        unmodeled = any(relations.role(value) == "opaque" for value in behind)
+        source = "an op that is not modeled" if unmodeled else "an argument of degree above 1"
+        return f"no product in this file: {name(operand)} comes from {source}"
     listed = [f"{name(value)} (line {relations.line(value.op)})" for value in products[:_LISTED_PRODUCTS]]
     listed += ["..."] * (len(products) > _LISTED_PRODUCTS)
     return f"{'at least ' * (len(behind) == _SEARCHED_VALUES)}{counted(len(products), 'product')}: {', '.join(listed)}"

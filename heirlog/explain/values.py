@@ -142,6 +142,8 @@ class Explainer:
             yield end, f"{name(end)} multiplies the ciphertexts {' and '.join(map(name, end.op.operands))}"
         elif end.op.name == "func.func":
             yield end, f"{name(end)} is {'a fresh ciphertext' if linear else 'annotated with this degree'}"
+        elif relations.role(end) == "opaque":
+            yield end, f"{name(end)} comes from {end.op.name}, which is not modeled, so this degree is presumed"
         elif end in self.receives_public or end.op.regions:
             yield end, f"{name(end)} is encrypted afresh, at degree 1"
         else:
