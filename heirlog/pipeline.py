@@ -213,5 +213,6 @@ class _Pipeline:
             verdict = check(self.context.analysis, self.options, prove=False)
         if verdict.status == "violated":
             causes = "\n".join(map(str, verdict.diagnostics))
-            raise HeirlogError(f"the result fails its check, so nothing was written\n{causes}")
+            remedy = "placement repairs degrees only; heirlog check shows whether the input has these faults too"
+            raise HeirlogError(f"the result fails its check, so nothing was written\n{causes}", help=remedy)
         return verdict.status

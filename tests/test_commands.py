@@ -140,3 +140,11 @@ def test_help_has_an_example(command):
 def test_an_option_of_a_pass_that_does_not_run_is_pointed_out():
     assert "--unroll-factor has no effect" in cli("opt", SAMPLE, "--unroll-factor", 2).stderr
     assert "warning" not in cli("opt", SAMPLE, "--unroll-factor", 2, "--passes", "unroll").stderr
+
+
+def test_the_report_may_not_replace_the_input_or_the_output(tmp_path):
+    source, output = tmp_path / "in.mlir", tmp_path / "out.mlir"
+    source.write_text(SAMPLE.read_text())
+    for report in (source, output):
+        assert cli("opt", source, "-o", output, "--report", report).exit_code != 0
+    assert source.read_text() == SAMPLE.read_text() and not output.exists()

@@ -50,11 +50,15 @@ def group() -> None:
 def main() -> None:
     # The IR is one large graph that lives until exit: looking for garbage in it would only cost time.
     gc.disable()
+    status = 1
     try:
         group(prog_name="heirlog")
     except SystemExit as leaving:
-        # Leave at once: tidying that graph is slow too, and after Ctrl-C a solver may still be running.
+        status = int(leaving.code or 0)
+    except OSError as fault:  # from click's own output, such as --help
+        click.echo(f"heirlog: error: {fault.strerror}", err=True)
+    # Leave at once: tidying that graph is slow too, and after Ctrl-C a solver may still be running.
+    for stream in filter(None, (sys.stdout, sys.stderr)):
         with suppress(OSError):
-            sys.stdout.flush()
-            sys.stderr.flush()
-        os._exit(int(leaving.code or 0))
+            stream.flush()
+    os._exit(status)

@@ -69,6 +69,8 @@ def command(
 
     Example: heirlog opt managed.mlir -o placed.mlir --target seal
     """
+    common.keep_apart("--report", report, file, output)
+    common.keep_apart("--plot", plot, file, output, report)
     with common.progress() as show:
         show("read")
         start = time.perf_counter()

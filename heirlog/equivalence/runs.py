@@ -15,7 +15,7 @@ from heirlog.interpreter.machine import Machine
 from heirlog.interpreter.values import Function, exported, held, settled
 from heirlog.ir.core import Op
 
-MAX_STEPS = 20_000_000
+MAX_STEPS = 100_000_000
 _FAILURES = ("divides by zero", "out of range", "assertion failed", "step must be positive")
 _NARROW = re.compile(r"(?<!b)f(?:16|32)\b")
 
@@ -55,8 +55,8 @@ class _Machine(Machine):
 def run(pair: Pair, program: Program, arguments: Sequence[Any], steps: int = MAX_STEPS) -> Returned | Diagnostic | None:
     """What the function returns, or how it fails; None if the interpreter cannot run it."""
     function = program.functions[pair.key]
-    # A step takes about a microsecond, and the clock is read only as a loop starts.
-    machine = _Machine(pair, program, min(steps, int(pair.budget.seconds_left() * 1e6)))
+    # A step takes under half a microsecond, and the clock is read only as a loop starts.
+    machine = _Machine(pair, program, min(steps, int(pair.budget.seconds_left() * 2e6)))
     try:
         results = machine.run(function, complete_arguments(program.module, function, arguments, 0))
     except HeirlogError as error:
