@@ -1,6 +1,6 @@
 """Whole processes of heirlog and of the heir-opt binary, side by side. Prints the tables of docs/benchmarks.md.
 
-`make benchmark` runs it on an installed wheel. Add --million for the largest program.
+`make benchmark` runs it on an installed wheel. With --million it measures only the largest program.
 """
 
 import argparse
@@ -107,7 +107,7 @@ def growth(folder: Path, sizes: Sequence[int], rounds: int) -> Iterable[list[obj
     earlier: dict[int, Run] = {}
     for size in sizes:
         path = workload(folder, f"layers {size}")
-        run = earlier[size] = fastest({"default": heirlog(path)}, rounds if size < 10_000 else 1)["default"]
+        run = earlier[size] = fastest({"default": heirlog(path)}, rounds if size < 100_000 else 1)["default"]
         tenth = earlier.get(size // 10)
         ratio = f"{run.seconds / tenth.seconds:.1f}x, {run.megabytes / tenth.megabytes:.1f}x" if tenth else ""
         with path.open("rb") as file:
@@ -123,11 +123,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, jobs = Path(name), (("matmul 16", False), ("layers 3000", True), ("layers 10000", False))
         head = ("Workload", "heir-opt", "`place`", "Faster by", "`place` on Soufflé", "Default", "Default / `place`")
-        table(*head, rows=(against_heir(folder, job, mixed, rounds) for job, mixed in jobs))
-        if CORPUS.is_dir():
+        if not arguments.million:
+            table(*head, rows=(against_heir(folder, job, mixed, rounds) for job, mixed in jobs))
+        if CORPUS.is_dir() and not arguments.million:
             columns = ("File", "heir-opt", "Imports alone", "`place`", "Default", "`place`, default / imports")
             table(*columns, rows=(small_file(file, 3 * rounds) for file in SMALL))
-        sizes = (6_000, 60_000, *((61_000, 610_000) if arguments.million else ()))
+        sizes = (61_000, 610_000) if arguments.million else (6_000, 60_000)
         table("Workload", "Ops", "Default", "Time, memory / a tenth the size", rows=growth(folder, sizes, rounds))
 
 

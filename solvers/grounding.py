@@ -8,7 +8,7 @@ import clingo
 
 from heirlog.solvers.interruptible import interruptibly
 
-_LARGE_INPUT = 1_000_000
+_LARGE_INPUT = 4_000_000
 
 
 class Table(NamedTuple):

@@ -256,8 +256,16 @@ inside(Inner, Generic) :- inside(Outer, Generic), nested_block(Outer, Inner), no
 % Only a secret defined where a generic can see it, in a block around that generic, can be captured.
 encloses(Block) :- region_kind(Generic, "generic"), op(Generic, _, Block).
 encloses(Outer) :- encloses(Inner), nested_block(Outer, Inner).
-visible(Value, Block) :- encloses(Block), op(Op, _, Block), result(Op, _, Value), secret(Value).
+placed(Op, Block) :- op(Op, _, Block), encloses(Block).
+visible(Value, Block) :- placed(Op, Block), result(Op, _, Value), secret(Value).
 visible(Value, Block) :- encloses(Block), argument(Block, _, Value), secret(Value).
+
+% Every fault of this section starts at one of these uses.
+suspect(Op) :- visible(Value, Home), operand(Op, _, Value), not placed(Op, Home).
+suspect(Op) :- secret_type(Value), operand(Op, _, Value), ciphertext_op(Op, _).
+
+#program types.
+
 violation("captured_secret", Op, Value, Value, 0, 0) :-
     visible(Value, Home), operand(Op, _, Value), op(Op, _, Block), inside(Block, Generic), not inside(Home, Generic).
 

@@ -35,6 +35,8 @@ def solve(
     # Even a rule that never fires costs an index of each relation in its body, so these parts wait until needed.
     if grounder.found("leveled", 0):
         grounder.ground("levels")
+    if grounder.found("suspect", 1):
+        grounder.ground("types")
     if grounder.found("violation", 6):
         grounder.ground("causes")
     if export_equations and (grounder.found("back", 3) or grounder.found("open_level", 0)):

@@ -73,12 +73,12 @@ def test_linear_terms(derive):
         operand=[(f"op{value}", index, used) for value, (_, *all) in ops.items() for index, used in enumerate(all)],
         result=[("conceal", 0, "%concealed"), *((f"op{value}", 0, value) for value in ops)],
         reads_secret=[f"op{value}" for value in ops],
-        secret=["%concealed", *ops],
+        secret=["%concealed", "%x", "%lazy", *ops],
         structural=[],
         sum_op=[("op%plus_zero", 1), ("op%plus_one", 1)],
         public_zero=["%zero"],
         quadratic_role=["add"],
-        degree_source=["%x"],
+        argument=[("body", 0, "%x"), ("body", 1, "%public"), ("loop", 0, "%lazy")],
         pinned=["%called"],
         receives_public=["%started"],
         flows=[("%x", "%acc"), ("%product", "%lazy")],
@@ -112,6 +112,7 @@ def test_unrescaled_terms(derive):
 def test_rotated_values_and_their_uses(derive):
     rows = derive(
         "rotated",
+        annotated=[()],
         ciphertext_op=[("first", "rotate"), ("second", "rotate"), ("relinearize", "relinearize"), ("add", "add")],
         operand=[
             ("first", 0, "%x"),

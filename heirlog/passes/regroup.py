@@ -1,6 +1,7 @@
 """`regroup`: add the terms of a sum that have the same degree and level first, and drop public zeros."""
 
 from collections import Counter
+from itertools import islice
 from typing import NamedTuple
 
 from heirlog.limits import MAX_UNROLLED_OPS
@@ -23,7 +24,7 @@ class _Waste(NamedTuple):
 
 def applies(context: Context) -> bool:
     """Whether `run` has anything to do. It changes nothing."""
-    return _find_waste(context) is not None
+    return _find_waste(context, most_sums=1) is not None
 
 
 def run(context: Context) -> None:
@@ -40,7 +41,7 @@ def run(context: Context) -> None:
         context.summary.append("regroup: " + ", ".join(f"{what}: {count}" for what, count in sorted(done.items())))
 
 
-def _find_waste(context: Context) -> _Waste | None:
+def _find_waste(context: Context, most_sums: int | None = None) -> _Waste | None:
     names = {op.name for op in context.module.walk()}
     if names.isdisjoint(("arith.addi", "arith.addf", "arith.subi", "arith.subf")):
         return None
@@ -50,8 +51,8 @@ def _find_waste(context: Context) -> _Waste | None:
     views = loops.find_loops(analysis) if has_loops else []
     carried = [found for loop in views for found in accumulators.find(reader, loop, any_degrees)]
     taken = {op for found in carried if not found.needs_first_trip for op in found.start.ops + found.step.ops}
-    wasteful = [found for found in reader.maximal(taken) if reader.is_wasteful(found, any_degrees)]
-    wasteful = [found for found in wasteful if reader.may_reorder(found.terms, found.value)]
+    candidates = (found for found in reader.maximal(taken) if reader.is_wasteful(found, any_degrees))
+    wasteful = list(islice((found for found in candidates if reader.may_reorder(found.terms, found.value)), most_sums))
     return _Waste(reader, wasteful, carried) if wasteful or carried else None
 
 
