@@ -24,6 +24,7 @@ def refused(done, *parts):
     ("content", "cause"),
     [
         (SAMPLE.read_bytes()[:900], "the end of the file"),
+        (SAMPLE.read_bytes()[:100], "expected a module or a function"),
         (bytes(range(256)) * 4, "not UTF-8"),
         (b"\0" * 100, "expected an op"),
         (b"ML\xefR\x0d", "bytecode"),
@@ -32,7 +33,7 @@ def refused(done, *parts):
         (b"module attributes {a = " + b"[" * 50_000, "never closed"),
         (b"!t0 = i32\n" + b"".join(b"!t%d = tuple<!t%d, !t%d>\n" % (n + 1, n, n) for n in range(60)), "the limit"),
     ],
-    ids=["truncated", "binary", "zeros", "bytecode", "regions", "types", "attributes", "aliases"],
+    ids=["truncated", "no ops", "binary", "zeros", "bytecode", "regions", "types", "attributes", "aliases"],
 )
 def test_bad_files_are_refused_and_the_output_is_kept(tmp_path, content, cause):
     source, output = tmp_path / "bad.mlir", tmp_path / "out.mlir"

@@ -47,6 +47,8 @@ class _Reader(Input):
                 self.module.resources += self.brackets("{") + "\n"
             else:
                 self.module.body.append(self._op())
+        if not self.module.body.ops:
+            raise self.unexpected("a module or a function")
 
     def _alias(self) -> None:
         start = self.offset
