@@ -3,11 +3,13 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import z3
 
 from heirlog.solvers import wrapping
+from heirlog.solvers.interruptible import killably
 
 REAL = 0
 Number = int | Fraction
@@ -135,16 +137,19 @@ class Prover:
             if any(encoding.expressions[number] is None for number, _ in conditions):
                 continue
             solver = make_solver(ctx=self._context)
-            solver.set(rlimit=effort, timeout=max(1, min(int((deadline - time.monotonic()) * 1000) + 1, 1 << 31)))
+            solver.set(rlimit=effort)
             facts = [encoding.ranges[number] for number in cone if number in encoding.ranges]
             solver.add(facts + [encoding.literal(*condition) for condition in conditions])
-            status = solver.check()
-            if status == z3.unsat:
-                return Answer("unsatisfiable", {})
-            if status == z3.sat:
-                model = solver.model()
-                inputs = [number for number in cone if number in encoding.inputs]
-                return Answer("satisfiable", {n: _plain(model.eval(encoding.inputs[n], True)) for n in inputs})
+            decide = partial(_decide, solver, {n: encoding.inputs[n] for n in cone if n in encoding.inputs})
+            seconds = deadline - time.monotonic()
+            if any(self._terms[n].bits == REAL and self._terms[n].operator == "mul" for n in cone):
+                # On real polynomials of high degree, Z3 can go for minutes without a look at either limit.
+                answer = killably(decide, seconds)
+            else:
+                solver.set(timeout=max(1, min(int(seconds * 1000) + 1, 1 << 31)))
+                answer = decide()
+            if answer and answer.status != "unknown":
+                return answer
         return Answer("unknown", {})
 
     def _cone(self, roots: list[int]) -> list[int]:
@@ -185,6 +190,14 @@ class Prover:
         if term.operator in OPERATORS:
             return encode(term.operator, args, term.bits)
         return z3.Function(term.operator, *(arg.sort() for arg in args), sort)(*args)
+
+
+def _decide(solver: Any, inputs: Mapping[int, Any]) -> Answer:
+    status = solver.check()
+    if status != z3.sat:
+        return Answer("unsatisfiable" if status == z3.unsat else "unknown", {})
+    model = solver.model()
+    return Answer("satisfiable", {number: _plain(model.eval(variable, True)) for number, variable in inputs.items()})
 
 
 def _plain(value: Any) -> Number:

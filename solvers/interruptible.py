@@ -1,4 +1,4 @@
-"""Calling native solvers so that Ctrl-C is still heard."""
+"""Calling native solvers so that Ctrl-C and time limits are still heeded."""
 
 from collections.abc import Callable
 from queue import SimpleQueue
@@ -22,3 +22,24 @@ def interruptibly(job: Callable[[], T]) -> T:
     if isinstance(result := outcome.get(), BaseException):
         raise result
     return result[0]
+
+
+def killably(job: Callable[[], T], seconds: float) -> T | None:
+    """Run `job` in a copy of this process. None if it is not done in time, or dies."""
+    import multiprocessing
+
+    if "fork" not in multiprocessing.get_all_start_methods():
+        return job()
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    child = multiprocessing.get_context("fork").Process(target=lambda: sender.send(job()), daemon=True)
+    child.start()
+    sender.close()
+    try:
+        result: T | None = receiver.recv() if receiver.poll(max(seconds, 0)) else None
+    except EOFError:
+        result = None
+    finally:
+        child.kill()
+        child.join()
+        receiver.close()
+    return result
