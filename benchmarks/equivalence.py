@@ -30,14 +30,14 @@ def changes_a_result(mutant: Module, original: Module) -> bool:
     return not all(map(np.array_equal, new.results, old.results))
 
 
-def mutate(module: Module, original: Module, most: int) -> Counter[str]:
+def mutate(module: Module, original: Module, most: int, seconds: float) -> Counter[str]:
     """The verdicts on up to `most` ciphertext additions. One that is not refuted should be dead."""
     ciphertext = Analysis(module, Options()).members("ciphertext_op")
     additions = [op for op in module.walk() if op in ciphertext and op.name in ("arith.addi", "arith.addf")]
     verdicts: Counter[str] = Counter()
     for op in random.Random(0).sample(additions, min(most, len(additions))):
         name, op.name = op.name, op.name.replace("add", "sub")
-        status: str = check_against(module, original, Options()).status
+        status: str = check_against(module, original, Options(time_limit=seconds)).status
         if status != "violated":
             status += ", though a run differs" if changes_a_result(module, original) else ", and runs agree"
         verdicts[status] += 1
@@ -50,6 +50,7 @@ def main() -> None:
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--passes", help="a list of passes, in place of the default pipeline")
     parser.add_argument("--mutants", type=int, default=3, help="the most mutants of each program")
+    parser.add_argument("--time-limit", type=float, default=60, help="seconds for each mutant")
     arguments = parser.parse_args()
     options = Options(passes=arguments.passes and tuple(arguments.passes.split(",")))
     accepted: Counter[str] = Counter()
@@ -67,7 +68,7 @@ def main() -> None:
         verdict = check_against(module, original, options)
         seconds = time.perf_counter() - middle
         optimising, checking = optimising + middle - start, checking + seconds
-        verdicts = mutate(module, original, arguments.mutants) if arguments.mutants else Counter()
+        verdicts = mutate(module, original, arguments.mutants, arguments.time_limit) if arguments.mutants else Counter()
         accepted[verdict.status] += 1
         mutants += verdicts
         print(f"{seconds:5.2f} s  {verdict.summary}  mutants: {dict(verdicts)}", flush=True)

@@ -371,5 +371,5 @@ def test_levels_of_a_function_that_only_calls_itself_are_checked_without_z3():
 
 
 def test_a_file_with_no_secret_says_so():
-    assert "no secret" in verdict("").summary
+    assert "no secret" in verdict("module {}").summary
     assert "no secret" not in verdict(function("return %x")).summary
