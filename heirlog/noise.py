@@ -165,7 +165,7 @@ class NoiseModel:
         return capacity(level)
 
     def _exhausted(self, op: Op, level: int) -> Diagnostic:
-        what = "precision" if self.bounds.parameters.scheme == "ckks" else "noise budget"
+        what = self.bounds.parameters.budget_name
         message = f"the {what} of {op.results[0].name or op.name} is exhausted at level {level}"
         help = "use larger primes or more of them, and relinearize before each modreduce"
         return Diagnostic(message, self._module.position(op), code="noise_exhausted", help=help)

@@ -37,6 +37,11 @@ class Parameters:
     encryption: str = "extended"
     cautious: bool = True
 
+    @property
+    def budget_name(self) -> str:
+        """What messages call the bits that are left."""
+        return "precision" if self.scheme == "ckks" else "noise budget"
+
 
 def read_parameters(module: Module, options: Options) -> Parameters | None:
     """What the options say, completed by the module's `schemeParam`; None unless that is all the model needs."""

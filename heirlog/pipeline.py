@@ -203,7 +203,7 @@ class _Pipeline:
         if budget is None or not isfinite(budget.least):
             return None
         self.context.warnings += [replace(fault, severity="warning") for fault in budget.diagnostics]
-        kind = "precision" if budget.parameters.scheme == "ckks" else "noise budget"
+        kind = budget.parameters.budget_name
         return {"kind": kind, "least_bits": round(budget.least, 1), "complete": not budget.doubts}
 
     def check(self) -> str:

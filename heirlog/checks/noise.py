@@ -15,7 +15,7 @@ class Noise:
         self._module = analysis.module
         budget = noise_budget(analysis, options)
         self._remaining = budget.remaining if budget else {}
-        self._what = "precision" if budget and budget.parameters.scheme == "ckks" else "noise budget"
+        self._what = budget.parameters.budget_name if budget else ""
         self.errors = list(budget.diagnostics) if budget else []
         self.warnings = list(budget.doubts) if budget else []
         if not budget and (options.ring_size or options.prime_bits or options.plaintext_modulus):

@@ -22,7 +22,6 @@ _EFFECTFUL = (None, "memory", "observe")
 _ERASED = (annotations.KEY, "__argattrs", "__resattrs")
 _RESOURCE = re.compile(rf"dense_resource<\s*({STRING}|[^\s>]+)\s*>")
 _BLOB = re.compile(rf'({STRING}|[\w$.-]+)\s*:\s*"([^"]*)"')
-_FLOAT_CODES = {"f16": "e", "f32": "f", "f64": "d"}
 
 
 class Program:
@@ -81,9 +80,9 @@ class Program:
         number = constants.uniform_value(self.module, op)
         if not isinstance(number, float) or not math.isfinite(number):
             return number
-        code = _FLOAT_CODES.get(types.element(op.results[0].type))
+        code = types.FLOAT_CODES.get(types.element(op.results[0].type))
         try:
-            return Fraction(struct.unpack(">" + code, struct.pack(">" + code, number))[0]) if code else None
+            return Fraction(struct.unpack(code, struct.pack(code, number))[0]) if code else None
         except OverflowError:
             return math.copysign(math.inf, number)
 

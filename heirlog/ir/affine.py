@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 from heirlog.ir.attributes import Malformed, split
 
 T = TypeVar("T")
+SYMBOL_MAP = "affine_map<()[s0] -> (s0)>"
 _HEAD = re.compile(r"affine_(?:map|set)<\s*(\([^()]*\))\s*(\[[^\[\]]*\])?\s*(?:->|:)\s*(\(.*\))\s*>", re.DOTALL)
 _WORD = re.compile(r"[A-Za-z_][\w$.]*")
 _SPELLED = {"floordiv": "//", "ceildiv": "/", "mod": "%"}

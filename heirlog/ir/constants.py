@@ -7,7 +7,6 @@ from heirlog.ir import attributes, types
 from heirlog.ir.core import Module, Op
 
 _SPLAT = re.compile(r"(?:dense<\s*)?([-+\w.]+)\s*>?\s*(?::.*)?", re.DOTALL)
-_FLOAT_CODES = {"f16": "e", "f32": "f", "f64": "d"}
 
 
 def uniform_value(module: Module, op: Op) -> int | float | None:
@@ -23,7 +22,7 @@ def uniform_value(module: Module, op: Op) -> int | float | None:
         return None if number is None else wrap(number, bits)
     try:
         if match[1].startswith("0x"):
-            code = ">" + _FLOAT_CODES[types.element(type)]
+            code = types.FLOAT_CODES[types.element(type)]
             return float(struct.unpack(code, int(match[1], 16).to_bytes(struct.calcsize(code)))[0])
         return float(match[1])
     except (KeyError, ValueError, OverflowError):

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 
 from heirlog.ir import attributes, types
-from heirlog.ir.affine import constant_map, parse_affine
+from heirlog.ir.affine import SYMBOL_MAP, constant_map, parse_affine
 from heirlog.ir.core import Attributes, Op, Value
 from heirlog.ir.scanner import INTEGER, SYMBOL
 from heirlog.ir.scopes import Argument, Input, Output
 from heirlog.ir.syntax import AffineOperands, Draft, Piece, Unwritable, write_affine
-
-_SYMBOL_MAP = "affine_map<()[s0] -> (s0)>"
 
 
 def _set_results(op: Op, result_types: Sequence[str]) -> None:
@@ -229,7 +227,7 @@ class AffineFor(_Nested):
             if number := text.maybe(INTEGER):
                 draft.props[name] = constant_map(int(number))
             elif text.peek() == "%":
-                draft.props[name] = _SYMBOL_MAP
+                draft.props[name] = SYMBOL_MAP
                 op.operands.append(text.operand())
             else:
                 AffineOperands(name).read(text, draft)
@@ -248,7 +246,7 @@ class AffineFor(_Nested):
                 return f"{combiner} {write_affine(out, draft.props[name], operands)}"
             if not operands:
                 return str(affine.evaluate([])[0])
-            if draft.props[name] == _SYMBOL_MAP:
+            if draft.props[name] == SYMBOL_MAP:
                 return out.values(operands)
             return write_affine(out, draft.props[name], operands)
 

@@ -11,6 +11,8 @@ _SHAPED = re.compile(r"(tensor|memref|vector)<((?:(?:\d+|\?)x)*)(.*)>", re.DOTAL
 _INTEGER = re.compile(r"[su]?i(\d{1,8})")
 _FLOAT = re.compile(r"b?f\d+\w*|tf32")
 INDEX_BITS = 64
+FLOAT_CODES = {"f16": ">e", "f32": ">f", "f64": ">d"}
+"""The `struct` format of each float type."""
 
 
 def is_secret(type: str) -> bool:

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from heirlog.ir import affine, constants, types
+from heirlog.ir.affine import SYMBOL_MAP
 from heirlog.ir.core import NO_ATTRIBUTES, Attributes, Op, Value
 from heirlog.ir.forms import INTEGER_PREDICATES
 
 Number = int | Value
-_SYMBOL_MAP = "affine_map<()[s0] -> (s0)>"
 _FOLDS = {"addi": operator.add, "subi": operator.sub, "muli": operator.mul}
 _RIGHT_IDENTITIES = {"addi": 0, "subi": 0, "muli": 1, "divui": 1}
 
@@ -62,7 +62,7 @@ class Emitter:
     def number(self, bound: Bound) -> Number:
         if not isinstance(bound, MapBound):
             return bound
-        if bound.map == _SYMBOL_MAP:
+        if bound.map == SYMBOL_MAP:
             return bound.operands[0]
         return self.op(bound.combiner, bound.operands, ["index"], {"map": bound.map}).results[0]
 

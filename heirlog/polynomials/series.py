@@ -29,7 +29,6 @@ _NUMBER = r"-?\s*(?:0x[0-9a-fA-F]{1,400}|[0-9]{1,400}(?:\.[0-9]*)?(?:[eE][-+]?[0
 _TYPED_NUMBER = re.compile(rf"({_NUMBER})\s*(?::\s*(\w+))?")
 _MONOMIAL = re.compile(rf"\s*({_NUMBER})?\s*(?:([A-Za-z_]\w*)\s*(?:\*\s*\*\s*([0-9]{{1,40}})\s*)?)?(\+|\Z)")
 _FOREIGN_RING = re.compile(r"coefficientType\s*=\s*(![\w.]+)")
-_FLOAT_CODES = {"f16": ">e", "f32": ">f", "f64": ">d"}
 _F64_RING = "!polynomial.polynomial<ring = <coefficientType = f64>>"
 
 
@@ -211,10 +210,10 @@ def _typed_number(text: str) -> float:
 def _float(literal: str, type: str) -> float:
     """The finite number that a decimal literal, or a hexadecimal bit pattern, stands for in `type`."""
     literal = "".join(literal.split())
-    code = _FLOAT_CODES.get(type, ">d")
+    code = types.FLOAT_CODES.get(type, ">d")
     try:
         if literal.startswith("0x"):
-            bits = int(literal, 16).to_bytes(struct.calcsize(_FLOAT_CODES[type]))
+            bits = int(literal, 16).to_bytes(struct.calcsize(types.FLOAT_CODES[type]))
         else:
             bits = struct.pack(code, float(literal))
         if math.isfinite(number := struct.unpack(code, bits)[0]):
