@@ -6,12 +6,12 @@ python -m benchmarks.check_mutations tests/cases/*.mlir
 import sys
 from pathlib import Path
 
-from heirlog.analysis import Analysis
-from heirlog.checks import check
+from heirlog.analysis.relations import Analysis
+from heirlog.driver.pipeline import optimise
 from heirlog.ir.core import Module
-from heirlog.ir.reader import parse
-from heirlog.options import Options
-from heirlog.pipeline import optimise
+from heirlog.ir.syntax.reader import parse
+from heirlog.support.options import Options
+from heirlog.validate.checks import check
 
 
 def deletions_caught(placed: Module, options: Options) -> list[bool]:

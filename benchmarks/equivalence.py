@@ -11,14 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
-from heirlog import interpreter
-from heirlog.analysis import Analysis
-from heirlog.equivalence import check_against
-from heirlog.errors import HeirlogError
+from heirlog.analysis.relations import Analysis
+from heirlog.driver.pipeline import optimise
 from heirlog.ir.core import Module
-from heirlog.ir.reader import parse
-from heirlog.options import Options
-from heirlog.pipeline import optimise
+from heirlog.ir.syntax.reader import parse
+from heirlog.run import interpreter
+from heirlog.support.errors import HeirlogError
+from heirlog.support.options import Options
+from heirlog.validate.equivalence import check_against
 
 
 def changes_a_result(mutant: Module, original: Module) -> bool:

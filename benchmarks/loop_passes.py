@@ -10,16 +10,16 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from heirlog.analysis import Analysis
-from heirlog.checks import check
-from heirlog.compiler import resumed
-from heirlog.equivalence import check_against
-from heirlog.heir_tools import Heir, StageFailure
+from heirlog.analysis.relations import Analysis
+from heirlog.driver.compiler import resumed
+from heirlog.driver.heir_tools import Heir, StageFailure
 from heirlog.ir.core import Module
-from heirlog.ir.reader import parse
-from heirlog.options import Options
-from heirlog.passes import distribute, hoist, peel, unroll, zero_trip
+from heirlog.ir.syntax.reader import parse
 from heirlog.passes.context import Context
+from heirlog.passes.loops import distribute, hoist, peel, unroll, zero_trip
+from heirlog.support.options import Options
+from heirlog.validate.checks import check
+from heirlog.validate.equivalence import check_against
 
 PASSES = {"zero-trip": zero_trip, "hoist": hoist, "peel": peel, "unroll": unroll, "distribute": distribute}
 OPTIONS = Options(passes=tuple(PASSES), unroll_factor=2, time_limit=5)

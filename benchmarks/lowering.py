@@ -13,12 +13,12 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from heirlog.compiler import Job, lower_managed, resumed
-from heirlog.errors import HeirlogError
-from heirlog.heir_tools import Heir, StageFailure
-from heirlog.ir.reader import parse
-from heirlog.options import Options
-from heirlog.pipeline import optimise
+from heirlog.driver.compiler import Job, lower_managed, resumed
+from heirlog.driver.heir_tools import Heir, StageFailure
+from heirlog.driver.pipeline import optimise
+from heirlog.ir.syntax.reader import parse
+from heirlog.support.errors import HeirlogError
+from heirlog.support.options import Options
 
 
 def outcome(path: Path, flags: list[str], heir: Heir) -> tuple[str, str]:

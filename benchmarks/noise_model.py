@@ -5,12 +5,12 @@ python -m benchmarks.noise_model
 
 import math
 
-from heirlog.analysis import Analysis
-from heirlog.encrypted import run_encrypted
-from heirlog.ir.reader import parse
-from heirlog.noise import noise_budget
-from heirlog.options import Options
-from heirlog.pipeline import optimise
+from heirlog.analysis.noise import noise_budget
+from heirlog.analysis.relations import Analysis
+from heirlog.driver.pipeline import optimise
+from heirlog.ir.syntax.reader import parse
+from heirlog.run.encrypted import run_encrypted
+from heirlog.support.options import Options
 
 STEPS = {
     "x·x": "%out = arith.mul? %in, %in : TYPE",

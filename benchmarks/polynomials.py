@@ -12,11 +12,11 @@ import time
 from pathlib import Path
 from typing import Literal
 
-from heirlog.ir.reader import parse
-from heirlog.options import Options
-from heirlog.passes import lower_poly
+from heirlog.driver.pipeline import optimise
+from heirlog.ir.syntax.reader import parse
 from heirlog.passes.context import Context
-from heirlog.pipeline import optimise
+from heirlog.passes.polynomial import lower_poly
+from heirlog.support.options import Options
 
 DEGREES = (7, 15, 31, 63, 127)
 TYPE = "tensor<8xf64>"

@@ -13,14 +13,14 @@ from statistics import median
 
 import numpy as np
 
-from heirlog.encrypted import decrypted, plan
-from heirlog.encrypted.backend import Backend, Execution, rotations
-from heirlog.encrypted.circuit import Circuit
-from heirlog.encrypted.parameters import choose_chain
-from heirlog.interpreter.machine import MAX_STEPS
-from heirlog.ir.reader import parse
-from heirlog.options import Options
-from heirlog.pipeline import optimise
+from heirlog.driver.pipeline import optimise
+from heirlog.ir.syntax.reader import parse
+from heirlog.run.encrypted import decrypted, plan
+from heirlog.run.encrypted.backend import Backend, Execution, rotations
+from heirlog.run.encrypted.circuit import Circuit
+from heirlog.run.encrypted.parameters import choose_chain
+from heirlog.run.interpreter.machine import MAX_STEPS
+from heirlog.support.options import Options
 
 ROOT = Path(__file__).resolve().parent.parent
 CASES = {"relin_loop_dot_from_zero": "bgv", "relin_baby_giant": "bgv", "relin_rescaled_squares": "ckks"}

@@ -19,11 +19,11 @@ __all__ = [
 
 if TYPE_CHECKING:
     from heirlog.api import check, derive, load, optimise, parse
-    from heirlog.errors import Diagnostic, HeirlogError
+    from heirlog.driver.pipeline import Result
     from heirlog.ir.core import Module
-    from heirlog.options import Options
-    from heirlog.pipeline import Result
-    from heirlog.verdicts import Verdict
+    from heirlog.support.errors import Diagnostic, HeirlogError
+    from heirlog.support.options import Options
+    from heirlog.support.verdicts import Verdict
 else:
 
     def __getattr__(name: str) -> object:
@@ -31,5 +31,5 @@ else:
         if name not in __all__:
             raise AttributeError(f"module 'heirlog' has no attribute '{name}'")
         return getattr(
-            import_module("heirlog.errors" if name in ("Diagnostic", "HeirlogError") else "heirlog.api"), name
+            import_module("heirlog.support.errors" if name in ("Diagnostic", "HeirlogError") else "heirlog.api"), name
         )

@@ -3,14 +3,14 @@
 from os import PathLike
 from pathlib import Path
 
-from heirlog import files
-from heirlog.analysis import Analysis
-from heirlog.ir import reader
+from heirlog.analysis.relations import Analysis
+from heirlog.driver.pipeline import Result
+from heirlog.driver.pipeline import optimise as run_pipeline
 from heirlog.ir.core import Module
-from heirlog.options import Options
-from heirlog.pipeline import Result
-from heirlog.pipeline import optimise as run_pipeline
-from heirlog.verdicts import Verdict
+from heirlog.ir.syntax import reader
+from heirlog.support import files
+from heirlog.support.options import Options
+from heirlog.support.verdicts import Verdict
 
 
 def parse(text: str, name: str = "<string>") -> Module:
@@ -32,10 +32,10 @@ def check(module: Module, options: Options | None = None, *, against: Module | N
     """What `heirlog check` does, with `--against` if an original is given."""
     options = options or Options()
     if against is not None:
-        from heirlog.equivalence import check_against
+        from heirlog.validate.equivalence import check_against
 
         return check_against(module, against, options)
-    from heirlog.checks import check as check_invariants
+    from heirlog.validate.checks import check as check_invariants
 
     return check_invariants(Analysis(module, options), options)
 

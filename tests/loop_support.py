@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from heirlog.analysis import Analysis
-from heirlog.checks import check
-from heirlog.interpreter import run
-from heirlog.ir.reader import parse
-from heirlog.options import Options
-from heirlog.passes import distribute, hoist, peel, unroll, zero_trip
+from heirlog.analysis.relations import Analysis
+from heirlog.ir.syntax.reader import parse
 from heirlog.passes.context import Context
+from heirlog.passes.loops import distribute, hoist, peel, unroll, zero_trip
+from heirlog.run.interpreter import run
+from heirlog.support.options import Options
+from heirlog.validate.checks import check
 
 PASSES = {"zero-trip": zero_trip, "hoist": hoist, "peel": peel, "unroll": unroll, "distribute": distribute}
 OPTIONS = Options(engine="clingo")

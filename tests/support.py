@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from heirlog.commands import group
-from heirlog.ir.reader import parse
+from heirlog.ir.syntax.reader import parse
 
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from heirlog.errors import HeirlogError
+from heirlog.support.errors import HeirlogError
 
 COMMANDS = ("opt", "check", "explain", "facts", "query", "run", "calibrate", "compile")
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from heirlog import files
 from heirlog.commands import common
+from heirlog.support import files
 from heirlog.targets import SCHEMES
 
 
@@ -29,7 +29,7 @@ def command(output: Path | None, schemes: tuple[str, ...], ring_size: int, top_l
 
     Example: heirlog calibrate -o mine.toml && heirlog opt managed.mlir --target mine.toml
     """
-    from heirlog.encrypted.calibration import calibration_chain, measure, target_file
+    from heirlog.run.encrypted.calibration import calibration_chain, measure, target_file
 
     chains = [calibration_chain(scheme, ring_size, top_level) for scheme in dict.fromkeys(schemes)]
 

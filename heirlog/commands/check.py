@@ -6,14 +6,14 @@ from typing import Any
 
 import click
 
-from heirlog.analysis import Analysis
-from heirlog.checks import check
-from heirlog.checks.wording import counted
+from heirlog.analysis.relations import Analysis
 from heirlog.commands import common
-from heirlog.errors import Diagnostic
 from heirlog.ir.core import Module
-from heirlog.options import Options
-from heirlog.verdicts import Verdict
+from heirlog.support.errors import Diagnostic
+from heirlog.support.options import Options
+from heirlog.support.verdicts import Verdict
+from heirlog.validate.checks import check
+from heirlog.validate.checks.wording import counted
 
 
 @click.command()
@@ -46,7 +46,7 @@ def command(file: str, against: str | None, **chosen: Any) -> None:
 
 def _compare(module: Module, original: Module, options: Options) -> Verdict:
     """The verdict is that of equivalence, since a program that awaits placement may well equal its original."""
-    from heirlog.equivalence import check_against
+    from heirlog.validate.equivalence import check_against
 
     verdict = check_against(module, original, options)
     if verdict.status != "holds":

@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 
 import click
 
-from heirlog import files
-from heirlog.errors import HeirlogError
 from heirlog.ir.core import Module
-from heirlog.ir.reader import parse
-from heirlog.options import Options
+from heirlog.ir.syntax.reader import parse
+from heirlog.support import files
+from heirlog.support.errors import HeirlogError
+from heirlog.support.options import Options
 from heirlog.targets import SCHEMES
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -10,11 +10,11 @@ import click
 
 from heirlog.commands import common
 from heirlog.commands.opt import optimiser_options
-from heirlog.compiler import BACKENDS, OUTPUTS, Compiler, Job
-from heirlog.errors import HeirlogError
-from heirlog.heir_tools import Heir
+from heirlog.driver.compiler import BACKENDS, OUTPUTS, Compiler, Job
+from heirlog.driver.heir_tools import Heir
 from heirlog.ir.core import Source
-from heirlog.options import Options
+from heirlog.support.errors import HeirlogError
+from heirlog.support.options import Options
 
 
 @click.command()

@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from heirlog import executions
-from heirlog.analysis import Analysis
-from heirlog.checks.noise import Noise
+from heirlog.analysis import executions
+from heirlog.analysis.relations import Analysis
 from heirlog.commands import common
 from heirlog.explain import relations, relinearizations, values
 from heirlog.explain.graph import Graph
-from heirlog.options import Options
+from heirlog.support.options import Options
+from heirlog.validate.checks.noise import Noise
 
 _EXPLAINED_VALUES = 20
 

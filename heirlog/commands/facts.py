@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from heirlog.analysis import Analysis
+from heirlog.analysis.relations import Analysis
 from heirlog.commands import common
 from heirlog.datalog.export import WRITERS, Table
-from heirlog.options import Options
+from heirlog.support.options import Options
 
 
 @click.command()

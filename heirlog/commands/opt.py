@@ -8,18 +8,18 @@ from typing import Any
 
 import click
 
-from heirlog import files
 from heirlog.commands import common
 from heirlog.commands.common import option
-from heirlog.ir.printer import print_module
-from heirlog.options import Options
-from heirlog.pipeline import PASSES, optimise
+from heirlog.driver.pipeline import PASSES, optimise
+from heirlog.ir.syntax.printer import print_module
+from heirlog.support import files
+from heirlog.support.options import Options
 
 
 def _passes(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[str, ...] | None:
     names = common.names(context, parameter, text)
     for name in names or ():
-        click.Choice(PASSES).convert(name, parameter, context)
+        click.Choice(list(PASSES)).convert(name, parameter, context)
     return names
 
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
-from heirlog.analysis import Analysis
+from heirlog.analysis.relations import Analysis
 from heirlog.commands import common
 from heirlog.datalog.export import tab_separated
 from heirlog.datalog.parser import shipped_program
 from heirlog.datalog.reference import reference
-from heirlog.options import Options
+from heirlog.support.options import Options
 
 
 def _list(context: click.Context, parameter: click.Parameter, given: bool) -> None:

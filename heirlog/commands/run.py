@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from heirlog.analysis.costs import COUNTED
 from heirlog.commands import common
-from heirlog.costs import COUNTED
-from heirlog.errors import HeirlogError, Position
-from heirlog.files import read_text
-from heirlog.interpreter import run
-from heirlog.interpreter.machine import MAX_STEPS
-from heirlog.options import Options
+from heirlog.run.interpreter import run
+from heirlog.run.interpreter.machine import MAX_STEPS
+from heirlog.support.errors import HeirlogError, Position
+from heirlog.support.files import read_text
+from heirlog.support.options import Options
 
 if TYPE_CHECKING:
-    from heirlog.encrypted import EncryptedOutcome
+    from heirlog.run.encrypted import EncryptedOutcome
 
 
 @click.command("run")
@@ -62,7 +62,7 @@ def command(
         outcome = run(module, function, arguments, seed=seed, options=options, max_steps=max_steps)
         _print({"results": outcome.results, "counts": _counts(outcome.counts)})
         return
-    from heirlog.encrypted import run_encrypted
+    from heirlog.run.encrypted import run_encrypted
 
     with common.progress() as show:
         ran = run_encrypted(module, function, arguments, seed=seed, options=options, max_steps=max_steps, progress=show)

@@ -8,11 +8,11 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
-from heirlog import files
 from heirlog.datalog.clingo_engine import format_facts
 from heirlog.datalog.parser import RULES, shipped_program
 from heirlog.datalog.program import Program, Row
-from heirlog.errors import HeirlogError, Position
+from heirlog.support import files
+from heirlog.support.errors import HeirlogError, Position
 
 FORMAT = 1
 _ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})

@@ -7,7 +7,7 @@ from heirlog.datalog.program import Row
 from heirlog.ir import annotations, attributes, constants, symbols, types
 from heirlog.ir.affine import parse_affine
 from heirlog.ir.core import Module, Value
-from heirlog.ir.forms import FORMS
+from heirlog.ir.syntax.forms import FORMS
 
 _INTEGER_LIMIT = 1 << 29
 _TEXT_LIMIT = 1000

@@ -20,9 +20,9 @@ from heirlog.datalog.program import (
     Term,
     Variable,
 )
-from heirlog.errors import HeirlogError, Position
-from heirlog.files import read_text
 from heirlog.ir.core import Source
+from heirlog.support.errors import HeirlogError, Position
+from heirlog.support.files import read_text
 
 T = TypeVar("T")
 RULES = Path(__file__).parent.parent / "rules"

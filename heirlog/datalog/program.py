@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from threading import Lock
 from typing import NamedTuple
 
-from heirlog.errors import HeirlogError, Position
+from heirlog.support.errors import HeirlogError, Position
 
 Row = tuple[int | str, ...]
 _READING = Lock()

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from heirlog.datalog.program import Program, Row
-from heirlog.errors import HeirlogError
+from heirlog.support.errors import HeirlogError
 
 # Quoted fields, so that a symbol may hold any character.
 _QUOTED = '(rfc4180=true, delimiter=",")'

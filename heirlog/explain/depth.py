@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from math import inf
 
-from heirlog.analysis import Analysis
+from heirlog.analysis.relations import Analysis
 from heirlog.ir.core import Block, Op, Value
 
 RELATIONS = ("depth_step", "depth_cycle", "trip_count", "called_body")

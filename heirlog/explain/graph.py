@@ -5,11 +5,11 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from heirlog.checks.wording import counted, name
-from heirlog.errors import HeirlogError
 from heirlog.explain.relations import Relations, nearest_first
 from heirlog.ir.attributes import symbol_name
 from heirlog.ir.core import Block, Op, Value
+from heirlog.support.errors import HeirlogError
+from heirlog.validate.checks.wording import counted, name
 
 MAX_DRAWN_NODES = 1500
 NEIGHBOURS = 200

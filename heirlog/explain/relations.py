@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
-from heirlog.analysis import Analysis
+from heirlog.analysis.relations import Analysis
 from heirlog.explain import depth
 from heirlog.ir.core import Op, Value
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from heirlog.checks.wording import counted, name
-from heirlog.executions import Count, count_executions
+from heirlog.analysis.executions import Count, count_executions
 from heirlog.explain.relations import Relations, nearest_first
 from heirlog.ir.attributes import symbol_name
 from heirlog.ir.core import Op, Value
+from heirlog.validate.checks.wording import counted, name
 
 _LISTED_PRODUCTS = 6
 _SEARCHED_VALUES = 4096

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from itertools import pairwise
 
-from heirlog.analysis import Analysis
-from heirlog.checks.wording import abridged, counted, name, note
-from heirlog.errors import HeirlogError, Position
+from heirlog.analysis.relations import Analysis
 from heirlog.explain.relations import Relations, nearest_first, path_to
 from heirlog.ir import types
 from heirlog.ir.attributes import symbol_name
 from heirlog.ir.core import Value
+from heirlog.support.errors import HeirlogError, Position
+from heirlog.validate.checks.wording import abridged, counted, name, note
 
 Step = tuple[Value, str]
 _CHAIN_LINES = 16

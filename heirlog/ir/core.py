@@ -13,8 +13,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 
-from heirlog.errors import HeirlogError, Position
-from heirlog.limits import MAX_ALIAS_CHARACTERS
+from heirlog.support.errors import HeirlogError, Position
+from heirlog.support.limits import MAX_ALIAS_CHARACTERS
 
 Attributes = Mapping[str, str]
 NO_ATTRIBUTES: Attributes = MappingProxyType({})
@@ -171,7 +171,7 @@ class Module:
         self.resources = ""
 
     def __str__(self) -> str:
-        from heirlog.ir.printer import print_module
+        from heirlog.ir.syntax.printer import print_module
 
         return print_module(self)
 

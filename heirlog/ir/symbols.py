@@ -1,8 +1,8 @@
 """Which function a call names, and which function a user means."""
 
-from heirlog.errors import HeirlogError, Position
 from heirlog.ir.attributes import symbol_name, unquote
 from heirlog.ir.core import Block, Module, Op
+from heirlog.support.errors import HeirlogError, Position
 
 
 def callees(module: Module) -> dict[Op, Op]:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from heirlog.analysis import Analysis
-from heirlog.errors import Diagnostic
+from heirlog.analysis.relations import Analysis
 from heirlog.ir.core import Module, Op
-from heirlog.options import Options
+from heirlog.support.errors import Diagnostic
+from heirlog.support.options import Options
 
 
 @dataclass

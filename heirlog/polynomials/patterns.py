@@ -5,7 +5,7 @@ from typing import NamedTuple
 from heirlog.ir import attributes, types
 from heirlog.ir.constants import uniform_value
 from heirlog.ir.core import Module, Op, Value
-from heirlog.ir.forms import FLOAT_PREDICATES
+from heirlog.ir.syntax.forms import FLOAT_PREDICATES
 from heirlog.polynomials import functions
 from heirlog.polynomials.functions import BINARY, UNARY, Function, Line
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from heirlog.errors import HeirlogError, Position
-from heirlog.files import replacing
 from heirlog.polynomials.records import SECTION, title
+from heirlog.support.errors import HeirlogError, Position
+from heirlog.support.files import replacing
 
 MAX_ROWS = 12
 _UNDATED: dict[str, dict[str, None]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}

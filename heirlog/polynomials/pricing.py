@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from heirlog.costs import ASSUMED_LEVEL
+from heirlog.analysis.costs import ASSUMED_LEVEL
 from heirlog.polynomials.circuit import Circuit
 from heirlog.solvers.cut import solve_cut
 from heirlog.solvers.placement import RELINEARIZE, Ciphertext, Problem, Site, Use

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from heirlog.errors import Position
 from heirlog.polynomials.arithmetic import Floats
 from heirlog.polynomials.planner import Lowering
 from heirlog.polynomials.series import Series
+from heirlog.support.errors import Position
 
 SECTION = "polynomials"
 Record = dict[str, Any]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from heirlog.errors import HeirlogError, Position
-from heirlog.files import read_text
+from heirlog.support.errors import HeirlogError, Position
+from heirlog.support.files import read_text
 
 FORMAT = 1
 BUILT_IN = ("heir", "seal", "openfhe", "lattigo")

@@ -1,0 +1,89 @@
+"""The relations of one module, in terms of its own ops, values and blocks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from heirlog.datalog import engines
+from heirlog.datalog.facts import Facts
+from heirlog.datalog.parser import load_program
+from heirlog.datalog.program import Row
+from heirlog.ir.core import Block, Module, Op, Value
+from heirlog.support.errors import HeirlogError
+from heirlog.support.options import Options
+
+
+class Analysis:
+    """Derives each relation when it is first asked for. It is out of date once the module changes."""
+
+    def __init__(self, module: Module, options: Options) -> None:
+        self.module = module
+        self.engine = options.engine
+        self.program = load_program(options.rules)
+        self.scheme = options.scheme_of(module)
+        self.target = options.target_for(self.scheme)
+        self.facts = Facts(module, self.scheme, self.target.accepts_quadratic)
+        self._derived: dict[str, list[Row]] = {}
+
+    def of_clone(self, clone: Module, options: Options) -> "Analysis":
+        """The analysis of an unchanged copy of the module. Copies are numbered alike, so nothing is derived again."""
+        analysis = Analysis(clone, options)
+        analysis._derived = dict(self._derived)
+        return analysis
+
+    def inputs(self, wanted: Sequence[str]) -> dict[str, list[Row]]:
+        """The input relations that `wanted` are derived from."""
+        return {name: self.facts.rows(name) for name in self.program.needed(wanted) if name in self.program.inputs}
+
+    def need(self, *names: str) -> None:
+        """Derive these relations in one run of the engine, which is much cheaper than one run each."""
+        missing = [name for name in dict.fromkeys(names) if name not in self._derived]
+        for name in missing:
+            if name in self.program.inputs and not self.program.clauses_of(name):
+                self._derived[name] = sorted(self.facts.rows(name))
+        if missing := [name for name in missing if name not in self._derived]:
+            self._derived |= engines.derive(self.engine, self.program, self.inputs(missing), missing)
+
+    def resolve(self, name: str) -> str:
+        """The relation that a user means by `name`."""
+        if name not in self.program.public and name not in self.program.relations:
+            from difflib import get_close_matches
+
+            close = ", ".join(get_close_matches(name, self.program.public))
+            raise HeirlogError(f"there is no relation named {name}", help=close and f"did you mean: {close}")
+        return self.program.public.get(name, name)
+
+    def numbered(self, name: str) -> list[Row]:
+        """The sorted rows of a relation, with ops, values and blocks as their numbers in `facts`."""
+        self.need(name)
+        return self._derived[name]
+
+    def rows(self, name: str) -> list[tuple[Any, ...]]:
+        """The rows of a relation in source order, with an `Op`, `Value` or `Block` in each column of that type."""
+        tables: dict[str, Sequence[Any]] = {"Op": self.facts.ops, "Value": self.facts.values}
+        tables["Block"] = self.facts.blocks
+        rows, types = self.numbered(name), self.program.relations[name].types
+        if not rows or not types:
+            return list(rows)
+        columns = zip(types, zip(*rows, strict=True), strict=True)
+        decoded = [map(tables[type].__getitem__, cells) if type in tables else cells for type, cells in columns]
+        return list(zip(*decoded, strict=True))
+
+    def members(self, name: str) -> set[Any]:
+        """The first column of a relation. Use it to test membership: its order is not stable."""
+        return {row[0] for row in self.rows(name)}
+
+    def mapping(self, name: str) -> dict[Any, Any]:
+        """A relation of two columns, whose first determines its second."""
+        return dict(self.rows(name))
+
+    def named(self, name: str) -> list[Row]:
+        """The rows of a relation, in which each op, value and block takes two cells: its name and its line."""
+
+        def cells(item: Op | Value | Block | int | str) -> Row:
+            if isinstance(item, Block):
+                return f"{item.parent.name}#{item.parent.regions.index(item)}", self.module.position(item.parent).line
+            if isinstance(item, Op | Value):
+                return item.name, self.module.position(item.op if isinstance(item, Value) else item).line
+            return (item,)
+
+        return [tuple(cell for item in row for cell in cells(item)) for row in self.rows(name)]

@@ -1,0 +1,1 @@
+"""The pass manager, HEIR's stages, and building and running Go."""

@@ -1,0 +1,129 @@
+"""Running heir-opt and heir-translate, and telling when they have failed."""
+
+import importlib.util
+import re
+import shutil
+import signal
+import subprocess
+import sysconfig
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from heirlog.ir.attributes import Malformed, split
+from heirlog.support import files
+from heirlog.support.errors import HeirlogError
+
+_ERROR = re.compile(r"^(?:\S.*?(?::\d+|\)): )?(?:error|LLVM ERROR): .*", re.MULTILINE)
+_PIPELINE = re.compile(r"^builtin\.module(\(\n.*?^\))", re.MULTILINE | re.DOTALL)
+_CRASH_REPORT = "PLEASE submit a bug report"
+_SHOWN_LINES, _SHOWN_COLUMNS = 5, 300
+
+
+def find_tool(name: str, directory: Path | None = None) -> Path:
+    """The tool in `directory` if one is given; or else the one on PATH, or that of the heir-py package."""
+    if directory is not None:
+        if found := shutil.which(name, path=directory.resolve()):
+            return Path(found)
+        raise HeirlogError(f"there is no program named {name} in {directory}")
+    found = shutil.which(name)
+    # The package's own entry on PATH is a slow Python wrapper of its binary.
+    if not found or Path(found).parent == Path(sysconfig.get_path("scripts")):
+        package = importlib.util.find_spec("heir")
+        found = (package and package.origin and shutil.which(name, path=Path(package.origin).parent)) or found
+    if not found:
+        raise HeirlogError(f"{name} is not installed", help="pip install 'heirlog[heir]', or give --heir-bin FOLDER")
+    return Path(found)
+
+
+class StageFailure(HeirlogError):
+    """One stage of a compilation failed. `stalled` says that it ran out of time."""
+
+    def __init__(self, stage: str, cause: str, stalled: bool = False) -> None:
+        super().__init__(f"stage '{stage}' failed: {cause}")
+        self.stalled = stalled
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """A list of HEIR's passes, each as text with its options."""
+
+    passes: tuple[str, ...]
+
+    @property
+    def flag(self) -> str:
+        return f"--pass-pipeline=builtin.module({','.join(self.passes)})"
+
+    def cut(self, prefix: str, *, after: bool = False) -> tuple["Pipeline", "Pipeline"]:
+        """The two parts, split at the first pass whose name starts with `prefix`. With none, the second is empty."""
+        starts = (number + after for number, text in enumerate(self.passes) if text.startswith(prefix))
+        at = next(starts, len(self.passes))
+        return Pipeline(self.passes[:at]), Pipeline(self.passes[at:])
+
+
+@dataclass
+class Heir:
+    """Runs HEIR's tools on files in `workspace`, and numbers those files in the order of the stages."""
+
+    workspace: Path
+    time_limit: float
+    binaries: Path | None = None
+    progress: Callable[[str], None] = lambda stage: None
+    _files: int = 0
+    _log: Path = Path()
+
+    def path(self, name: str) -> Path:
+        self._files += 1
+        return self.workspace.resolve() / f"{self._files:02}-{name}"
+
+    def save(self, name: str, text: str) -> Path:
+        path = self.path(name)
+        files.write_text(path, text)
+        return path
+
+    def run(self, stage: str, flags: Sequence[str], source: Path, output: str, tool: str = "heir-opt") -> Path:
+        """The file `output`, which the tool makes from `source`. Its messages go to a `.log` file beside it."""
+        self.progress(stage)
+        result = self.path(output)
+        log = self._log = result.with_suffix(".log")
+        command = [str(find_tool(tool, self.binaries)), *flags, str(source)]
+        try:
+            with result.open("wb") as out, log.open("wb") as err:
+                done = subprocess.run(
+                    command, stdin=subprocess.DEVNULL, stdout=out, stderr=err, timeout=self.time_limit
+                )
+            messages = log.read_text(errors="replace")
+        except subprocess.TimeoutExpired:
+            raise StageFailure(stage, f"{tool} did not finish in {self.time_limit:g} s", stalled=True) from None
+        except (OSError, ValueError) as fault:
+            raise StageFailure(stage, f"{tool} could not be run: {fault}") from None
+        errors = _ERROR.findall(messages)
+        if done.returncode < 0:
+            outcome = f"crashed ({signal.strsignal(-done.returncode)})"
+        elif done.returncode > 0:
+            outcome = f"exited with status {done.returncode}"
+        elif errors:
+            outcome = "printed an error, though it exited with status 0"
+        elif result.stat().st_size == 0:
+            outcome = "wrote nothing"
+        else:
+            return result
+        shown = (errors or messages.partition(_CRASH_REPORT)[0].strip().splitlines())[:_SHOWN_LINES]
+        raise StageFailure(stage, "\n  ".join([f"{tool} {outcome}", *(line[:_SHOWN_COLUMNS] for line in shown)]))
+
+    def pipeline(self, flags: Sequence[str]) -> Pipeline:
+        """The passes that heir-opt runs for these flags."""
+        stage, empty = "list HEIR's passes", self.save("empty.mlir", "module {}\n")
+        failure = StageFailure(stage, "heir-opt printed no list of passes that heirlog can read")
+        try:
+            self.run(stage, [*flags, "--dump-pass-pipeline"], empty, "pipeline.mlir")
+        except StageFailure as fault:
+            failure = fault  # The list comes first, so it does not matter if a pass then fails on an empty module.
+        try:
+            listed = _PIPELINE.search(self._log.read_text(errors="replace"))
+            passes = split(listed[1]) if listed else []
+        except (Malformed, OSError):
+            passes = []
+        if not passes:
+            raise failure
+        return Pipeline(tuple(re.sub(r"\n *", "", text) for text in passes))

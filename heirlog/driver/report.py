@@ -1,0 +1,58 @@
+"""The report of one optimisation, as JSON data and as lines for a person. docs/commands.md gives the format."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from heirlog.analysis.costs import Tally
+from heirlog.analysis.executions import Count, Executions
+from heirlog.ir.core import Module
+
+FORMAT = 1
+_ALWAYS_SHOWN = ("products", "relinearizations", "modreduces", "rotations")
+
+
+def number(count: Count) -> int | float:
+    return int(count) if count.denominator == 1 or count > 1 << 53 else float(count)
+
+
+def counts(tally: Tally) -> dict[str, int | float]:
+    return {key: number(count) for key, count in tally.counts.items()}
+
+
+def assumptions(module: Module, executions: Executions, trips: int) -> dict[str, Any]:
+    loops = [{"line": module.position(op).line, "op": op.name, "trips": trips} for op in executions.assumed_loops]
+    branches = [{"line": module.position(op).line, "op": op.name} for op in executions.assumed_branches]
+    return {"assumed_trip_counts": loops, "assumed_branches": branches}
+
+
+def estimate(baseline: str, before: Count, after: Count) -> dict[str, Any]:
+    speedup = round(float(before / after), 3) if after else None
+    return {"baseline": baseline, "before_us": round(before), "after_us": round(after), "speedup": speedup}
+
+
+def _lines_of(entries: list[dict[str, Any]]) -> str:
+    lines = list(dict.fromkeys(str(entry["line"]) for entry in entries))
+    return f"line{'s' * (len(lines) > 1)} {', '.join(lines[:8])}{', ...' * (len(lines) > 8)}"
+
+
+def summarise(report: Mapping[str, Any]) -> list[str]:
+    before, after = report["before"], report["after"]
+    lines = [f"{report['file']}: ciphertext ops executed, before -> after"]
+    for key in before:
+        if key in _ALWAYS_SHOWN or before[key] != after[key]:
+            lines.append(f"  {key.replace('_', ' '):<17}{before[key]:>7} -> {after[key]}")
+    if (time := report["estimate"]) and time["speedup"]:
+        against = " against a relinearization after every product" if time["baseline"] == "eager" else ""
+        unpriced = ", leaving out bootstraps and kernels" if after["bootstraps"] or after["kernels"] else ""
+        lines.append(f"estimated speed-up on target {report['target']}: {time['speedup']:.2f}x{against}{unpriced}")
+    if report["solver"]:
+        proof = "proved optimal" if report["optimal"] else "not proved optimal"
+        lines.append(f"placement: {proof} for {report['objective']} ({report['solver']})")
+    if noise := report["noise"]:
+        doubt = "" if noise["complete"] else " (with doubts: see heirlog check)"
+        lines.append(f"least {noise['kind']} left: {noise['least_bits']} bits{doubt}")
+    if loops := report["assumed_trip_counts"]:
+        lines.append(f"assumed: {loops[0]['trips']} trips at {_lines_of(loops)} (--assumed-trips)")
+    if branches := report["assumed_branches"]:
+        lines.append(f"assumed: each branch taken half the time at {_lines_of(branches)}")
+    return lines

@@ -1,0 +1,59 @@
+"""The `hoist` pass: move invariant ops out of loops, and never make one run that did not run before."""
+
+from heirlog.ir.core import Block, Op
+from heirlog.passes.context import Context
+from heirlog.passes.loops import forms as loops
+from heirlog.passes.loops import zero_trip
+from heirlog.passes.loops.forms import Loop, Replacement
+
+
+def run(context: Context) -> None:
+    if not loops.has_loops(context.module):
+        return
+    moved: set[Op] = set()
+    while True:
+        hoister = _Hoister(context)
+        if loops.rewrite_loops(context.module, hoister.loops, hoister.hoist):
+            context.changed()
+        moved |= hoister.moved
+        # The test of a new guard may itself be invariant in an outer loop.
+        if not hoister.guards:
+            break
+    if moved:
+        context.summary.append(f"hoist: ops moved out of loops: {len(moved)}")
+
+
+class _Hoister:
+    def __init__(self, context: Context) -> None:
+        analysis = context.analysis
+        analysis.need(*loops.RELATIONS, "invariant_op", "speculable", "works_on_ciphertext", "guard_upsets_heir")
+        self.invariant: dict[Op, set[Op]] = {}
+        for loop, op in analysis.rows("invariant_op"):
+            self.invariant.setdefault(loop, set()).add(op)
+        self.speculable = analysis.members("speculable")
+        self.wanted = None if context.named else analysis.members("works_on_ciphertext")
+        self.unguardable = set() if context.named else analysis.members("guard_upsets_heir")
+        self.loops = [loop for loop in loops.find_loops(analysis) if loop.op in self.invariant]
+        self.moved: set[Op] = set()
+        self.guards = 0
+
+    def hoist(self, loop: Loop) -> Replacement | None:
+        """Ops under a branch stay there, and so do those under the guard of an inner loop."""
+        invariant = self.invariant[loop.op]
+        found = [op for region in loop.op.regions for op in region.ops if op in invariant]
+        if self.wanted is not None and self.wanted.isdisjoint(found):
+            return None
+        before = [] if loop.counted else self.take(loop.op.regions[0], invariant)
+        if loop.entered or all(op in self.speculable for op in loop.body.ops if op in invariant):
+            before += self.take(loop.body, invariant)
+        elif not loop.secret_control and loop.counts is None and loop.op not in self.unguardable:
+            self.guards += 1
+            ops, values = zero_trip.guarded(loop, self.take(loop.body, invariant))
+            return Replacement([*before, *ops], values)
+        return Replacement([*before, loop.op], loop.op.results) if before else None
+
+    def take(self, block: Block, chosen: set[Op]) -> list[Op]:
+        taken = [op for op in block.ops if op in chosen]
+        block.ops = [op for op in block.ops if op not in chosen]
+        self.moved.update(taken)
+        return taken

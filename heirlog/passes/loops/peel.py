@@ -1,0 +1,47 @@
+"""The `peel` pass: copy first trips out of a loop until what it carries is a ciphertext on every trip."""
+
+from heirlog.passes.context import Context
+from heirlog.passes.loops import first_trips
+from heirlog.passes.loops import forms as loops
+from heirlog.passes.loops.forms import Loop, Replacement
+from heirlog.support.limits import MAX_UNROLLED_OPS
+
+# A round peels one trip. The copy of an outer trip can start an inner loop on a public value, which takes more rounds.
+_MAX_ROUNDS = 64
+
+
+def run(context: Context) -> None:
+    if not loops.has_loops(context.module):
+        return
+    budget, total = MAX_UNROLLED_OPS, 0
+
+    def peel(loop: Loop) -> Replacement | None:
+        nonlocal budget
+        size = sum(map(loops.count_ops, loop.op.regions))
+        if size > budget:
+            return None
+        budget -= size
+        return loops.peel_first(loop)
+
+    for _ in range(_MAX_ROUNDS):
+        wanted = _wanted(context)
+        count = first_trips.rewrite_trips(context, wanted, peel)
+        total += count
+        if not count:
+            break
+    for loop in _wanted(context) if context.named else ():
+        context.warn(
+            loop.op,
+            f"this {loop.op.name} still carries a value that starts public",
+            f"peeling copies at most {MAX_UNROLLED_OPS} ops, and needs a lower bound that affine ops can use",
+        )
+    if total:
+        context.summary.append(f"peel: trips peeled: {total}")
+
+
+def _wanted(context: Context) -> list[Loop]:
+    analysis = context.analysis
+    analysis.need(*loops.RELATIONS, *first_trips.RELATIONS, "worth_peeling", "peeling_upsets_heir")
+    worth = analysis.members("worth_peeling") - (set() if context.named else analysis.members("peeling_upsets_heir"))
+    found = loops.find_loops(analysis) if worth else []
+    return [loop for loop in found if loop.op in worth and loop.counts != range(0)]

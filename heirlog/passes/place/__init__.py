@@ -1,0 +1,1 @@
+"""Placing relinearizations and modreduces."""

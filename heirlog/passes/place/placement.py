@@ -1,0 +1,48 @@
+"""The `place` pass: choose where relinearizations and modreduces go, and put them there."""
+
+from dataclasses import dataclass
+
+from heirlog.analysis import costs
+from heirlog.passes.context import Context
+from heirlog.passes.place.model import Model
+from heirlog.passes.place.prices import planned_work, set_prices
+from heirlog.passes.place.rewrite import rewrite
+from heirlog.solvers.cut import solve_cut
+from heirlog.solvers.placement import Plan
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A plan that is not applied yet, with what the program would then execute."""
+
+    model: Model
+    plan: Plan
+    tally: costs.Tally
+
+
+def solve(context: Context) -> Placement:
+    options = context.options
+    model = Model(context.analysis, options)
+    exact_weights = set_prices(model)
+    plan = solve_cut(model.problem)
+    if options.solver == "ilp" or not plan.optimal:
+        from heirlog.solvers.ilp import solve_ilp
+
+        exact = solve_ilp(model.problem, options.time_limit)
+        if exact and (exact.optimal or exact.cost < plan.cost):
+            plan = exact
+    plan.optimal &= exact_weights
+    return Placement(model, plan, costs.total(planned_work(model, plan), model.executions, model.target))
+
+
+def apply(context: Context, placement: Placement) -> None:
+    for (op,) in context.analysis.rows("unmodeled_op"):
+        message = f"{op.name} touches a secret and is not modeled: it is given degree 1, and taken to return degree 1"
+        message += " unless its result is annotated otherwise or relinearized"
+        if not any(warning.message == message for warning in context.warnings):
+            context.warn(op, message, "describe it in op_semantics, and pass that file with --rules")
+    for op, _ in context.analysis.rows("idle_management")[:1]:
+        message = "relinearizations of public values were removed, starting with this one"
+        context.warn(op, message, "if the value is a ciphertext, mark the arguments that it comes from {secret.secret}")
+    rewrite(placement.model, placement.plan)
+    context.changed()

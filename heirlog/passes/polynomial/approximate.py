@@ -1,0 +1,157 @@
+"""`approximate`: replace functions of a secret by minimax polynomials. See docs/polynomials.md."""
+
+from collections import Counter
+
+from heirlog.ir import annotations, attributes, types
+from heirlog.ir.core import Op, Value
+from heirlog.passes.context import Context
+from heirlog.passes.polynomial.lowering import Planners, blaming
+from heirlog.polynomials import minimax, records
+from heirlog.polynomials.arithmetic import Unfit
+from heirlog.polynomials.circuit import X
+from heirlog.polynomials.functions import BINARY, UNARY, Function
+from heirlog.polynomials.minimax import Fit
+from heirlog.polynomials.patterns import Match, Patterns
+from heirlog.polynomials.planner import sample_points
+from heirlog.polynomials.records import Record
+from heirlog.polynomials.series import MAX_DEGREE, Domain, Series, evaluation, read_domain
+
+DEFAULT_DEGREE = 5
+"""The same as HEIR's."""
+_ON_INTEGERS = {"arith.maxsi", "arith.minsi", "arith.maxui", "arith.minui", "math.absi"}
+_CANDIDATES = {*UNARY, *BINARY, *_ON_INTEGERS, "arith.select"}
+_PARTS = {*_CANDIDATES, "tensor.splat", "mgmt.init"}
+_PARTS |= {f"arith.{name}" for name in ("constant", "cmpf", "negf", "addf", "subf", "mulf")}
+
+
+def run(context: Context) -> None:
+    if candidates := [op for op in context.module.walk() if op.name in _CANDIDATES]:
+        secret = context.analysis.members("secret")
+        if candidates := [op for op in candidates if not secret.isdisjoint(op.operands)]:
+            _Approximation(context).run(candidates)
+
+
+class _Approximation:
+    def __init__(self, context: Context) -> None:
+        self.context, self.module, self.options = context, context.module, context.options
+        self.planners = Planners(context)
+        self.uses = Counter(value for op in self.module.walk() for value in op.operands)
+        self.replacements: dict[Op, list[Op]] = {}
+        self.fits: dict[tuple[Function, Domain, int | None], Fit] = {}
+
+    def run(self, candidates: list[Op]) -> None:
+        patterns, found = Patterns(self.module), []
+        # Last first, so that the exp inside a sigmoid is gone before its own turn comes.
+        for op in reversed(candidates):
+            if op not in self.replacements and (match := patterns.match(op)):
+                self.uses[match.operand] += 1
+                self._remove(op)
+                found.append(match)
+        for op in candidates:
+            if op.name in _ON_INTEGERS and op not in self.replacements:
+                self.context.warn(op, f"this {op.name} on a secret is left as it is: only floats can be approximated")
+            elif op not in self.replacements and op.results and types.is_float(op.results[0].type):
+                message = f"this {op.name} on a secret is left as it is: it is not a known function of one value"
+                self.context.warn(op, message, "multiply by the reciprocal" * self._divides_by_constant(patterns, op))
+        if not found:
+            return
+
+        results: dict[Value, Value] = {}
+        fitted: dict[Value, Series] = {}
+        log: list[Record] = [*self.context.sections.get(records.SECTION, ())]
+        drawn: set[tuple[Function, Series]] = set()
+        for match in reversed(found):
+            op = match.ops[0]
+            with blaming(self.context, op, "approximate"):
+                fit = self._fit(match)
+                log.append(self._record(match, fit, (match.function, fit.series) not in drawn))
+            drawn.add((match.function, fit.series))
+            if match.operand in fitted:
+                self._check_range(op, fitted[match.operand], fit.series.domain)
+            new = evaluation(fit.series, match.operand, op.offset)
+            new.attrs = annotations.written(new.attrs, annotations.read(op.attrs))
+            new.loc, new.results[0].name = op.loc, op.results[0].name
+            self.replacements[op], results[op.results[0]], fitted[op.results[0]] = [new], new.results[0], fit.series
+        for block in {op.block for op in self.replacements}:
+            block.set_ops([new for op in block.ops for new in self.replacements.get(op, (op,))])
+        self.module.body.substitute(results)
+        self.context.changed()
+        records.publish(log, self.context.sections, self.context.summary)
+
+    @staticmethod
+    def _divides_by_constant(patterns: Patterns, op: Op) -> bool:
+        return op.name == "arith.divf" and patterns.constant(op.operands[-1]) is not None
+
+    def _remove(self, root: Op) -> None:
+        """Take out an op, and those that served it alone."""
+        pending = [root]
+        for op in pending:
+            self.replacements[op] = []
+            for value in op.operands:
+                self.uses[value] -= 1
+                if not self.uses[value] and value.owner is value.op and value.op.name in _PARTS:
+                    pending.append(value.op)
+
+    def _fit(self, match: Match) -> Fit:
+        domain = self._domain(match)
+        if match.power is not None:
+            if match.power > MAX_DEGREE:
+                raise Unfit(f"the exponent is past the limit of {MAX_DEGREE}")
+            return Fit(Series.of("monomial", {match.power: 1}, domain), 0.0, True)
+        if domain is None:
+            help = "give the op domain_lower and domain_upper, or pass --domain LOW,HIGH"
+            raise Unfit(f"no domain is stated for {match.function.name} of {match.operand.name}", help)
+        allowed, degree = self.options.max_error, self.options.degree
+        if allowed is None:
+            degree = self._degree(match)
+        key = match.function, domain, degree
+        if key not in self.fits and allowed is not None:
+            limit = minimax.MAX_FIT_DEGREE if degree is None else min(degree, minimax.MAX_FIT_DEGREE)
+            self.fits[key] = minimax.fit_within(match.function, domain, allowed, limit)
+        elif key not in self.fits:
+            self.fits[key] = minimax.fit(match.function, domain, DEFAULT_DEGREE if degree is None else degree)
+        if match.function.jumps(domain):
+            message = f"{match.function.name} jumps inside its domain, where the error stays large at any degree"
+            self.context.warn(match.ops[0], message)
+        return self.fits[key]
+
+    def _domain(self, match: Match) -> Domain | None:
+        """What the matched ops state, the last op first; or the linalg.generic around them; or the options."""
+        parent = match.ops[0].block.parent
+        for op in (*match.ops, *[parent] * (parent.name == "linalg.generic")):
+            if domain := read_domain(self.module, op):
+                return (0 - domain[1], 0 - domain[0]) if op is match.mirrored else domain
+        if self.options.domain is None:
+            return None
+        lower, upper = map(float, self.options.domain)
+        if not -1e300 < lower < upper < 1e300:
+            raise Unfit(f"--domain needs finite ends, the lower first, not {lower:g} and {upper:g}")
+        return lower, upper
+
+    def _degree(self, match: Match) -> int | None:
+        text = next((op.attrs["degree"] for op in match.ops if "degree" in op.attrs), None)
+        degree = self.options.degree if text is None else attributes.integer(self.module.resolve(text))
+        if text is not None and degree is None:
+            raise Unfit(f"its degree must be an integer, not '{text[:30]}'")
+        return degree
+
+    def _check_range(self, op: Op, source: Series, domain: Domain | None) -> None:
+        if source.domain and domain:
+            values = source.evaluate(sample_points(source.domain, records.curve_size(source)))
+            slack = (domain[1] - domain[0]) * 1e-9
+            if values.min() < domain[0] - slack or values.max() > domain[1] + slack:
+                message = f"the operand is a fit with values from {values.min():.4g} to {values.max():.4g}"
+                self.context.warn(op, f"{message}, which leave this op's domain", "widen the domain")
+
+    def _record(self, match: Match, fit: Fit, draw: bool) -> Record:
+        series, planner = fit.series, self.planners[match.operand.type]
+        lowering = planner.lower(series, frozenset([X]))
+        position, type = self.module.position(match.ops[0]), planner.circuit.arithmetic.name
+        record = records.record(position, series, type, planner.method, lowering._replace(error=fit.error), True)
+        record |= {"function": match.function.name, "operand": match.operand.name or "a value", "lowered": False}
+        record |= {"fit_error": fit.error, "minimax": fit.minimax}
+        if draw:
+            x = sample_points(series.domain or (-1, 1), records.curve_size(series))
+            exact = match.function(x)
+            record["curve"] = records.curve(x, exact, series.evaluate(x) - exact)
+        return record

@@ -1,0 +1,1 @@
+"""Running a program: in cleartext, and on SEAL."""

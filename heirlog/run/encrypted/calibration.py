@@ -1,0 +1,81 @@
+"""Measures SEAL's ops at each level, and writes what it finds as a target file."""
+
+import platform
+import random
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from statistics import median
+
+import numpy as np
+
+from heirlog.run.encrypted.backend import Backend, Execution
+from heirlog.run.encrypted.circuit import Gate
+from heirlog.run.encrypted.library import seal
+from heirlog.run.encrypted.parameters import MAX_PRIME_BITS, Chain, batching_prime
+from heirlog.support.errors import HeirlogError
+from heirlog.targets import FORMAT, PRICED
+
+Timings = Mapping[tuple[str, int, int], float]
+"""Microseconds by role, level and operand degree."""
+
+_PRIME_BITS = 40
+_ALSO_QUADRATIC = ("add", "mul_plain", "modreduce")
+
+
+def calibration_chain(scheme: str, ring_size: int, top_level: int | None) -> Chain:
+    """Primes for levels 0 to `top_level`; by default as many as are secure, up to level 7."""
+    most = (seal.CoeffModulus.MaxBitCount(ring_size) - 2 * MAX_PRIME_BITS) // _PRIME_BITS
+    if top_level is not None and top_level > most:
+        raise HeirlogError(f"ring size {ring_size} is secure up to level {most}", help="give a larger --ring-size")
+    primes = (MAX_PRIME_BITS, *[_PRIME_BITS] * (top_level or min(most, 7)))
+    return Chain(scheme, ring_size, primes, 0 if scheme == "ckks" else batching_prime(ring_size, 17))
+
+
+def measure(chain: Chain, rounds: int, advance: Callable[[], None]) -> Timings:
+    """Median CPU time over rounds, each of which runs every op once in a new order. `advance` follows each round."""
+    backend, slots = Backend(chain, [1]), np.arange(1.0, 17)
+    trials = []
+    for level in range(len(chain.prime_bits)):
+        gate = Gate("encrypt", (), slots, level, 1, 1, False)
+        linear = backend.apply(gate, [], Execution())
+        if chain.scheme == "ckks":
+            # Small enough for every product to fit in the last prime. Time does not depend on the scale.
+            linear.scale(2.0**10)
+        quadratic = backend.apply(gate._replace(role="mul"), [linear, linear], Execution())
+        for role in PRICED:
+            for degree in (1, 2) if role in _ALSO_QUADRATIC else (2 if role == "relinearize" else 1,):
+                operands = [(linear, quadratic)[degree - 1]] * (2 if role in ("add", "mul") else 1)
+                if level or role != "modreduce":
+                    trial = gate._replace(role=role, data=1 if role == "rotate" else slots)
+                    trials.append(((role, level, degree), trial, operands))
+    samples, order = defaultdict(list), random.Random(0)
+    for _ in range(rounds):
+        order.shuffle(trials)
+        for key, trial, operands in trials:
+            backend.apply(trial, operands, execution := Execution())
+            samples[key].append(1e6 * execution.evaluation_seconds)
+        advance()
+    return {key: median(times) for key, times in samples.items()}
+
+
+def target_file(measured: Sequence[tuple[Chain, Timings]], rounds: int) -> str:
+    """A target that accepts what `seal` does, with these costs."""
+    lines = [
+        f"# Written by heirlog calibrate: SEAL {seal.__version__} on {platform.machine()}.",
+        f"# Microseconds of CPU time by level, at ring size {measured[0][0].ring_size}; medians of {rounds} rounds.",
+        f"format = {FORMAT}",
+        'base = "seal"',
+    ]
+    for chain, timings in measured:
+        ratios = [
+            time / max(timings[role, level, 1], 1)
+            for (role, level, degree), time in timings.items()
+            if degree == 2 and role in _ALSO_QUADRATIC
+        ]
+        lines += ["", f"[{chain.scheme}]", f"quadratic_factor = {max(1.0, median(ratios)):.2f}"]
+        lines += ["", f"[{chain.scheme}.costs]"]
+        for role in PRICED:
+            degree = 2 if role == "relinearize" else 1
+            row = [round(timings.get((role, level, degree), 0)) for level in range(len(chain.prime_bits))]
+            lines.append(f"{role} = {row}")
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,64 @@
+"""The value of a constant: a number, or `dense`, `dense_resource` or hexadecimal elements."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from heirlog.ir import attributes, types
+from heirlog.ir.core import Module
+from heirlog.run.interpreter.values import Array, Fault, dtype, held, sized, width
+
+_DENSE = re.compile(r"(dense|dense_resource)\s*<(.*?)>\s*(?::.*)?", re.DOTALL)
+_ALIGNMENT_BYTES = 4
+
+
+def literal(module: Module, text: str, type: str) -> Any:
+    text = module.resolve(text) if text.startswith("#") else text
+    if not types.is_shaped(type):
+        return held(number(text.partition(":")[0].strip(), type), type)
+    match = _DENSE.fullmatch(text)
+    if not match:
+        raise Fault(f"a constant written as '{text[:20]}' cannot be run")
+    shape, content = sized(type), match[2].strip()
+    if match[1] == "dense_resource":
+        elements = _unpack(_resource(module, content), type)
+    elif content.startswith('"0x'):
+        elements = _unpack(bytes.fromhex(content[3:-1]), type)
+    else:
+        numbers = [number(token, type) for token in re.findall(r"[^\s,\[\]]+", content)]
+        elements = np.array(numbers, dtype(type) if types.is_float(type) else object)
+    if elements.size not in (1, math.prod(shape)):
+        raise Fault(f"this constant has {elements.size} elements, but {type} has {math.prod(shape)}")
+    elements = held(elements, type)
+    return np.full(shape, elements[0], elements.dtype) if elements.size == 1 else elements.reshape(shape)
+
+
+def number(token: str, type: str) -> Any:
+    if types.is_float(type):
+        if not token.startswith("0x"):
+            return float(token)
+        return np.frombuffer(int(token, 16).to_bytes(np.dtype(dtype(type)).itemsize, "little"), dtype(type))[0]
+    if (value := attributes.integer(token)) is None:
+        raise Fault(f"'{token[:20]}' is not an integer")
+    return value
+
+
+def _resource(module: Module, name: str) -> bytes:
+    match = re.search(rf'[\s{{,]{re.escape(name)}\s*:\s*"0x([0-9a-fA-F]*)"', module.resources)
+    if not match:
+        raise Fault(f"the file does not hold the data of resource {name}")
+    return bytes.fromhex(match[1])[_ALIGNMENT_BYTES:]
+
+
+def _unpack(data: bytes, type: str) -> Array:
+    """Little-endian elements, each padded to whole bytes. Older MLIR packs `i1` eight to the byte."""
+    if types.is_float(type):
+        return np.frombuffer(data, np.dtype(dtype(type)).newbyteorder("<"))
+    size, count = (width(type) + 7) // 8, math.prod(sized(type))
+    if width(type) == 1 and len(data) != count and data not in (b"\0", b"\xff"):
+        return np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")[:count]
+    if size in (1, 2, 4, 8):
+        return np.frombuffer(data, f"<i{size}")
+    return np.array([int.from_bytes(data[at : at + size], "little") for at in range(0, len(data), size)], object)

@@ -1,0 +1,188 @@
+"""Runs blocks, control flow and calls. The ops of a block are turned into Python functions when it first runs."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from heirlog.ir import attributes, types
+from heirlog.ir.affine import parse_affine
+from heirlog.ir.core import Block, Module, Op
+from heirlog.ir.symbols import callees
+from heirlog.run.interpreter.blocks import Frame, Runner, Step, stepped, written_out
+from heirlog.run.interpreter.elementwise import elementwise
+from heirlog.run.interpreter.kernels import kernel
+from heirlog.run.interpreter.literals import literal
+from heirlog.run.interpreter.tensors import tensor_op
+from heirlog.run.interpreter.values import Fault, Function, dtype, settled, width, wrapper
+from heirlog.support.errors import HeirlogError
+
+MAX_STEPS = 500_000_000
+_STEPS_PER_WHILE_TRIP = 500
+_VISITS_WORTH_WRITING_OUT = 500
+_MANAGEMENT = ("init", "relinearize", "modreduce", "bootstrap", "level_reduce", "level_reduce_min", "adjust_scale")
+_IDENTITIES = {"secret.conceal", "secret.reveal", *(f"mgmt.{name}" for name in _MANAGEMENT)}
+_TAKES_VERSIONS = ("tensor.insert", "tensor.extract")
+
+
+class Machine:
+    """`visits` counts how often each block ran. A subclass may change what `prepare` makes of an op."""
+
+    def __init__(self, module: Module, max_steps: int = MAX_STEPS) -> None:
+        self.module = module
+        self.visits: dict[Block, int] = {}
+        self._max_steps = self._steps_left = max_steps
+        self._callees = callees(module)
+        self._frame: Frame = {}
+        self._prepared: dict[Block, Runner] = {}
+        self.control: dict[str, Function] = {
+            "func.call": lambda op, *arguments: self._call(self._callees[op], arguments),
+            "secret.generic": lambda op, *operands: self._run(op.regions[0], operands),
+            "scf.if": lambda op, condition: self._run(op.regions[not condition], ()),
+            "affine.if": self._affine_if,
+            "scf.for": self._scf_for,
+            "affine.for": self._affine_for,
+            "scf.while": self._while,
+        }
+
+    def run(self, function: Op, arguments: Sequence[Any]) -> list[Any]:
+        # The program may write to a memref that it is given.
+        arguments = [data.copy() if isinstance(data, np.ndarray) else data for data in arguments]
+        with np.errstate(all="ignore"):
+            try:
+                return [settled(data) for data in self._call(function, arguments)]
+            except RecursionError:
+                raise self.module.error(function, "calls nest too deeply to run") from None
+
+    def count_roles(self, roles: Mapping[Op, str]) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for op, role in roles.items():
+            counts[role] += self.visits.get(op.block, 0)
+        return +counts
+
+    def prepare(self, op: Op) -> Function:
+        """The function from the operands of `op` to its result."""
+        if op.name in self.control:
+            return partial(self.control[op.name], op)
+        function = elementwise(op) or self._simple(op) or tensor_op(self.module, op) or kernel(self.module, op)
+        if function is None:
+            raise Fault(f"{op.name} cannot be run: heirlog does not know what it computes")
+        if op.name in _TAKES_VERSIONS or not any(types.is_shaped(value.type) for value in op.operands):
+            return function
+        if op.results and types.is_shaped(op.results[0].type):
+            # NumPy gives a scalar for arithmetic on arrays of rank 0.
+            element = dtype(op.results[0].type)
+            return lambda *operands: np.asarray(function(*map(settled, operands)), element)
+        return lambda *operands: function(*map(settled, operands))
+
+    def _simple(self, op: Op) -> Function | None:
+        if op.name in _IDENTITIES:
+            return lambda data: data
+        match op.name:
+            case "arith.constant":
+                constant = literal(self.module, op.props["value"], op.results[0].type)
+                return lambda: constant
+            case "debug.validate" | "memref.dealloc":
+                return lambda data: None
+            case "cf.assert":
+                return partial(_require, op.props["msg"])
+            case "affine.apply" | "affine.min" | "affine.max":
+                return lambda *inputs: (max if op.name == "affine.max" else min)(self._affine(op, "map", inputs))
+        return None
+
+    def _steps(self, block: Block) -> list[Step]:
+        defined = [*block.args, *(value for op in block.ops for value in op.results)]
+        large = {value for value in defined if types.is_shaped(value.type)}
+        large.difference_update(block.ops[-1].operands)
+        steps = []
+        for op in reversed(block.ops[:-1]):
+            users = [op, *(inner for region in op.regions for inner in region.walk())] if large else []
+            dead = large.intersection([*op.results, *(value for user in users for value in user.operands)])
+            large -= dead
+            try:
+                function = self.prepare(op)
+            except (Fault, ArithmeticError, LookupError, ValueError) as fault:
+                function = partial(_fail, fault)
+            steps.append(Step(op, function, op.name in self.control, list(dead)))
+        return steps[::-1]
+
+    def _run(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
+        if not block.ops:
+            return []
+        self._steps_left -= len(block.ops)
+        if self._steps_left < 0:
+            raise self._too_long(block.parent)
+        visits = self.visits[block] = self.visits.get(block, 0) + 1
+        if visits == 1:
+            self._prepared[block] = partial(stepped, block, self._steps(block), self._blame)
+        elif visits == _VISITS_WORTH_WRITING_OUT:
+            self._prepared[block] = written_out(block, self._steps(block), self._blame)
+        return self._prepared[block](self._frame, arguments)
+
+    def _blame(self, op: Op, fault: Exception) -> HeirlogError:
+        if isinstance(fault, Fault):
+            return self.module.error(op, *fault.args)
+        if isinstance(fault, ZeroDivisionError):
+            return self.module.error(op, f"{op.name} divides by zero")
+        return self.module.error(op, f"{op.name} is malformed or does not fit its operands: {fault}")
+
+    def _too_long(self, op: Op) -> HeirlogError:
+        message = f"this {op.name} runs past the limit of {self._max_steps} steps"
+        return self.module.error(op, message, "raise --max-steps")
+
+    def _call(self, function: Op, arguments: Sequence[Any]) -> list[Any]:
+        if not function.regions[0].ops:
+            if types.signature(function.props["function_type"])[1]:
+                raise Fault(f"function @{attributes.symbol_name(function)} has no body to run")
+            return []
+        caller, self._frame = self._frame, {}
+        results = self._run(function.regions[0], arguments)
+        self._frame = caller
+        return results
+
+    def _affine(self, op: Op, name: str, inputs: Sequence[int]) -> list[int]:
+        return [*map(wrapper("index"), parse_affine(self.module.resolve(op.props[name])).evaluate(inputs))]
+
+    def _affine_if(self, op: Op, *inputs: int) -> list[Any]:
+        return self._run(op.regions[not parse_affine(self.module.resolve(op.props["condition"])).contains(inputs)], ())
+
+    def _scf_for(self, op: Op, lower: int, upper: int, step: int, *carried: Any) -> Sequence[Any]:
+        if "unsignedCmp" in op.props:
+            lower, upper, step = (bound % (1 << width(op.operands[0].type)) for bound in (lower, upper, step))
+        return self._repeat(op, lower, upper, step, carried)
+
+    def _affine_for(self, op: Op, *operands: Any) -> Sequence[Any]:
+        first, second, _ = attributes.integers(op.props["operandSegmentSizes"])
+        lower = max(self._affine(op, "lowerBoundMap", operands[:first]))
+        upper = min(self._affine(op, "upperBoundMap", operands[first : first + second]))
+        return self._repeat(op, lower, upper, attributes.integer(op.props["step"]) or 0, operands[first + second :])
+
+    def _repeat(self, op: Op, lower: int, upper: int, step: int, carried: Sequence[Any]) -> Sequence[Any]:
+        if step <= 0:
+            raise Fault(f"a loop's step must be positive, but this is {step}")
+        body = op.regions[0]
+        if (upper - lower) // step * len(body.ops) > self._steps_left:
+            raise self._too_long(op)
+        half = 1 << width(body.args[0].type) - 1
+        for counter in range(lower, upper, step):
+            carried = self._run(body, (counter if counter < half else counter - 2 * half, *carried))
+        return carried
+
+    def _while(self, op: Op, *operands: Any) -> Sequence[Any]:
+        condition, *forwarded = self._run(op.regions[0], operands)
+        while condition:
+            # Nothing tells beforehand that such a loop is endless, so its trips are dear, to stop it in seconds.
+            self._steps_left -= _STEPS_PER_WHILE_TRIP
+            condition, *forwarded = self._run(op.regions[0], self._run(op.regions[1], forwarded))
+        return forwarded
+
+
+def _require(message: str, condition: int) -> None:
+    if not condition:
+        raise Fault(f"assertion failed: {attributes.unquote(message)}")
+
+
+def _fail(fault: Exception, *operands: Any) -> None:
+    raise fault

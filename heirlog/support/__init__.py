@@ -1,0 +1,1 @@
+"""Errors, verdicts, limits, files and options."""

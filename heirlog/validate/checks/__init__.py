@@ -1,0 +1,73 @@
+"""Whether the degrees, levels, annotations and secret types of a program are sound."""
+
+from dataclasses import replace
+
+from heirlog.analysis.relations import Analysis
+from heirlog.support.errors import Diagnostic
+from heirlog.support.options import Options
+from heirlog.support.verdicts import Verdict
+from heirlog.validate.checks.findings import Findings
+from heirlog.validate.checks.messages import Messages
+from heirlog.validate.checks.noise import Noise
+from heirlog.validate.checks.wording import counted
+
+
+def check(analysis: Analysis, options: Options, *, prove: bool = True) -> Verdict:
+    """Test the invariants with clingo.
+
+    With `prove`, Z3 also proves what loops carry to be inductive, and the noise is bounded if parameters are known.
+    """
+    findings = Findings(analysis, export_equations=prove)
+    messages = Messages(findings)
+    errors = [messages.diagnostic(violation) for violation in findings.violations]
+    doubts, remarks = _unmodeled(findings) + _unfollowed(findings), list[Diagnostic]()
+    target = f"on target {analysis.target.name}"
+    shown = [f"degrees, levels and secret types are sound {target}"]
+    shown += ["the file has no secret to check"] * len(findings.rows("secretless"))
+    if prove and findings.rows("equation"):
+        from heirlog.validate.checks.proof import Proof
+
+        proof = Proof(findings, options.time_limit)
+        for index, violation in enumerate(findings.violations):
+            if messages.closes_loop(violation):
+                errors[index] = replace(errors[index], notes=(*errors[index].notes, *proof.core_notes(violation)))
+        if not errors and not doubts:
+            if failure := proof.failure():
+                (errors if failure.severity == "error" else doubts).append(failure)
+            elif carried := len(findings.rows("carries")):
+                shown.append(f"Z3 proved {counted(carried, 'carried ciphertext')} inductive, for every trip count")
+    # The noise model believes the degrees and levels, so it has nothing to add where they are wrong.
+    if prove and not errors:
+        noise = Noise(analysis, options)
+        errors, remarks = noise.errors, noise.warnings
+        shown += noise.least()
+    found = (*errors, *doubts, *remarks)
+    if errors:
+        return Verdict("violated", f"violated: {counted(len(errors), 'error')} {target}", found)
+    if doubts:
+        return Verdict("unknown", f"unknown: no error found {target}, but not all was checked", found)
+    return Verdict("holds", f"holds: {'; '.join(shown)}", found)
+
+
+def _unmodeled(findings: Findings) -> list[Diagnostic]:
+    """One warning for each name."""
+    first = {op.name: op for op in reversed(findings.unmodeled)}
+    return [
+        Diagnostic(
+            f"nothing is known of what {op.name} does to a secret here",
+            findings.module.position(op),
+            "warning",
+            "unmodeled_op",
+            help="if it acts like an op that heirlog knows, pass a row of op_semantics for it with --rules",
+        )
+        for op in findings.unmodeled
+        if first[op.name] is op
+    ]
+
+
+def _unfollowed(findings: Findings) -> list[Diagnostic]:
+    message = "the level of a ciphertext that is loaded from memory is not known"
+    return [
+        Diagnostic(message, findings.module.position(findings.facts.ops[op]), "warning", "unproved")
+        for (op,) in findings.rows("loaded")[:1]
+    ]

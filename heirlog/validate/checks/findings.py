@@ -1,0 +1,56 @@
+"""What solvers/invariants.lp finds in a module."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from heirlog.analysis.relations import Analysis
+from heirlog.datalog.clingo_engine import read_atoms, to_clingo
+from heirlog.ir import annotations
+from heirlog.ir.core import Op, Value
+from heirlog.solvers import invariants
+
+
+class Violation(NamedTuple):
+    """At `op`, `value` has the degree or level `found` where `expected` is needed, perhaps because `other` has it."""
+
+    code: str
+    op: Op
+    value: Value
+    other: Value
+    found: int
+    expected: int
+
+
+class Findings:
+    """The shown atoms of one clingo run. Ops and values in `rows` are their numbers in `facts`."""
+
+    def __init__(self, analysis: Analysis, export_equations: bool) -> None:
+        self.module, self.facts = analysis.module, analysis.facts
+        self.target = target = analysis.target
+        model = invariants.solve(
+            to_clingo(analysis.program, analysis.inputs(invariants.RELATIONS), invariants.RELATIONS),
+            self._promises(),
+            max_degree=target.max_degree,
+            mixed_degree=target.mixed_degree,
+            ordered_subtraction=target.ordered_subtraction,
+            export_equations=export_equations,
+        )
+        self._atoms = read_atoms(model)
+        ops, values = self.facts.ops, self.facts.values
+        self.unmodeled = [ops[op] for (op,) in self.rows("unmodeled_op")]
+        self.violations = [
+            Violation(code, ops[op], values[value], values[other], found, expected)
+            for code, op, value, other, found, expected in sorted(self.rows("violation"), key=lambda row: row[1])
+        ]
+
+    def rows(self, predicate: str) -> list[tuple[Any, ...]]:
+        return sorted(self._atoms.get(predicate, []))
+
+    def _promises(self) -> Iterator[tuple[int, int, int, int]]:
+        """The annotations that describe an operand: those of a function's results and of a call's arguments."""
+        for number, op in enumerate(self.facts.ops):
+            if op.name in ("func.return", "func.call"):
+                holder = op if op.name == "func.call" else op.block.parent
+                for index, slot in enumerate(annotations.slots(holder, "arg" if holder is op else "res")):
+                    if promise := annotations.read(slot):
+                        yield number, index, promise.level, promise.dimension - 1

@@ -1,0 +1,100 @@
+"""What a symbolic execution knows of conditions, and what it does with each loop."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from heirlog.ir.core import Op
+from heirlog.validate.equivalence.terms import Terms
+
+_MAX_GROUP = 1024
+
+
+class Bounds(NamedTuple):
+    """The terms that control a counted loop. `less` is its comparison, `slt` or `ult`."""
+
+    lower: int
+    upper: int
+    step: int
+    less: str
+
+
+class Control:
+    """Knows constants only. It unrolls the loops that are not in `rolled` or inside one; none if that is None."""
+
+    def __init__(self, terms: Terms, rolled: Collection[Op] | None) -> None:
+        self.terms = terms
+        self._rolled = rolled
+
+    def unrolls(self, loop: Op, inside_rolled: bool) -> bool:
+        return self._rolled is not None and loop not in self._rolled and not inside_rolled
+
+    def keeps(self, rest: Bounds) -> bool:
+        """Whether to stop unrolling, and keep the remaining trips as a loop."""
+        return False
+
+    def grouping(self, bounds: Bounds) -> Bounds | None:
+        """The bounds of a loop that runs the first trips of this one several at a time, if it is to be split so."""
+        return None
+
+    def known(self, condition: int) -> bool | None:
+        """Whether `condition` holds, if that is settled already."""
+        number = self.terms.numbers.get(condition)
+        return None if number is None else bool(number)
+
+    def choose(self, condition: int) -> bool | None:
+        """Whether `condition` holds, if that is settled or the cases can be taken one at a time."""
+        return self.known(condition)
+
+    def require(self, condition: int) -> bool | None:
+        """Whether `condition` holds, given that the program fails if it does not."""
+        return self.known(condition)
+
+    def continues(self, loop: Op, condition: int, trips: int) -> bool | None:
+        """Whether `loop` runs again after `trips` trips."""
+        return self.known(condition)
+
+    def counter(self, term: int) -> int:
+        """A term for the same number as this loop counter."""
+        return term
+
+
+class Mirror(Control):
+    """Peels, groups or unrolls the trips of each counted loop, towards the `wanted` loops of the other program.
+
+    Each of these keeps the trips and their order for any bounds, so the proof needs no limit on their number.
+    `same` proves two terms equal for all inputs.
+    """
+
+    def __init__(self, terms: Terms, wanted: Collection[Bounds], same: Callable[[int, int], bool]) -> None:
+        super().__init__(terms, None)
+        self._wanted, self._same = wanted, same
+        self._starting: dict[tuple[int, str], list[Bounds]] = defaultdict(list)
+        for bounds in sorted(wanted):
+            self._starting[bounds.lower, bounds.less].append(bounds)
+
+    def unrolls(self, loop: Op, inside_rolled: bool) -> bool:
+        return loop.name != "scf.while"
+
+    def keeps(self, rest: Bounds) -> bool:
+        return rest in self._wanted
+
+    def grouping(self, bounds: Bounds) -> Bounds | None:
+        step = self.terms.numbers.get(bounds.step, 0)
+        for grouped in self._starting[bounds.lower, bounds.less] if step > 0 and bounds not in self._wanted else ():
+            stride = self.terms.numbers.get(grouped.step, 0)
+            if step < stride <= step * _MAX_GROUP and stride % step == 0 and self._ends_whole(bounds, grouped):
+                return grouped
+        return None
+
+    def _ends_whole(self, bounds: Bounds, grouped: Bounds) -> bool:
+        """Whether `grouped` ends after the last whole group. Read without sign, the span cannot overflow."""
+        terms, (lower, upper, step, less) = self.terms, bounds
+        type, numbers = terms.nodes[lower].type, terms.numbers
+        top = terms.apply(f"max{less[0]}i", type, lower, upper)
+        span = terms.apply("sub", type, top, lower)
+        length = numbers.get(span, -1)
+        if length >= 0 and grouped.upper == upper and -length % numbers[grouped.step] < numbers[step]:
+            return True
+        end = terms.apply("sub", type, top, terms.apply("remui", type, span, grouped.step))
+        return end == grouped.upper or (end not in numbers and self._same(end, grouped.upper))

@@ -1,0 +1,151 @@
+"""The Soufflé subset: both engines give it one meaning, and the rest is refused with its line."""
+
+import random
+import re
+
+import pytest
+from conftest import needs_souffle
+from support import CASES, ROOT
+
+from heirlog import HeirlogError, Options, parse
+from heirlog.analysis.relations import Analysis
+from heirlog.datalog import clingo_engine, engines
+from heirlog.datalog.parser import load_program
+
+NUMBERS = """
+.decl pair(a: number, b: number)
+pair(1, 5). pair(2, 5). pair(3, -7).
+.decl nothing(a: number)
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def write_and_load(text):
+        (tmp_path / "mine.dl").write_text(text, encoding="utf-8")
+        return load_program([tmp_path / "mine.dl"])
+
+    return write_and_load
+
+
+def test_arithmetic_negation_and_aggregates(load, engine):
+    program = load(
+        NUMBERS
+        + """.decl Out(name: symbol, value: number)
+        Out("count", n) :- n = count : { pair(_, _) }.
+        Out("sum", n) :- n = sum b : { pair(_, b), b > 0 }.
+        Out("least", n) :- n = min b : pair(_, b).
+        Out("empty count", n) :- n = count : nothing(_).
+        Out("empty max", n) :- n = max a : { nothing(a) }.
+        Out("grouped", b * n) :- pair(1, b), n = count : { pair(_, b) }.
+        Out("quotient", b / 2) :- pair(3, b).
+        Out("remainder", b % 2) :- pair(3, b).
+        Out("min", min(a, b) - max(a, -b) * 2) :- pair(a, b), a >= 3.
+        Out("last", a) :- pair(a, _), !pair(a + 1, _).
+        Out("bound", c) :- pair(1, b), c = b + 1."""
+    )
+    assert dict(engines.derive(engine, program, {}, ["Out"])["Out"]) == {
+        "count": 3,
+        "sum": 10,
+        "least": -7,
+        "empty count": 0,
+        "grouped": 10,
+        "quotient": -3,
+        "remainder": -1,
+        "min": -21,
+        "last": 3,
+        "bound": 6,
+    }
+
+
+def test_symbols_stay_text(load, engine):
+    program = load(
+        r""".decl copy(name: symbol)
+        copy(Name) :- scheme(Name).
+        .decl hit(name: symbol)
+        hit(Name) :- scheme(Name), Name = "a\"b\\c"."""
+    )
+    names = ['a"b\\c', '"). evil(1', "tab\there", "two\nlines", "größe 名", "", "\\", "a,b", " x ", "%s", "cr\rlf"]
+    rows = engines.derive(engine, program, {"scheme": [(name,) for name in names]}, ["copy", "hit"])
+    assert rows == {"copy": sorted((name,) for name in names), "hit": [('a"b\\c',)]}
+
+
+def test_leaving_out_dead_clauses_changes_no_relation(monkeypatch):
+    def everything(module):
+        analysis = Analysis(module, Options(engine="clingo"))
+        analysis.need(*analysis.program.relations)
+        return {name: analysis.numbered(name) for name in analysis.program.relations}
+
+    for path in [*CASES.glob("[rs]*.mlir"), ROOT / "tests" / "every_form.mlir"]:
+        whole = everything(parse(path.read_text()))
+        with monkeypatch.context() as patch:
+            patch.setattr(clingo_engine, "_ROWS_WORTH_PRUNING", 0)
+            assert everything(parse(path.read_text())) == whole
+
+
+def test_includes_are_read_once(load, tmp_path):
+    (tmp_path / "other.dl").write_text('\ufeff#include "mine.dl"\r\n' + NUMBERS, encoding="utf-8")
+    program = load('#include "heirlog.dl"\n.include "other.dl"\n.include "other.dl"\n.output pair(IO=stdout)')
+    assert len(program.clauses["pair"]) == 3
+
+
+@pytest.mark.parametrize(
+    ("clause", "cause"),
+    [
+        ("nothing(a) :- pair(a, _); pair(_, a).", "found ';'"),
+        ("nothing(a) :- missing(a).", "missing is not declared"),
+        ("nothing(a) :- pair(a).", "2 columns, not 1"),
+        ("nothing(a) :- !pair(a, _).", "a is not bound"),
+        ("nothing(c) :- pair(a, _).", "c of the head is not bound"),
+        ("nothing(a) :- pair(a, _), !nothing(a).", "depends on itself"),
+        ('nothing("x").', "a symbol is used where a number"),
+        ("nothing(1) :- scheme(a), scheme(b), a < b.", "a symbol is used where a number"),
+        ("nothing(strlen(a)) :- scheme(a).", "found 'strlen'"),
+        ("nothing(4294967296).", "32 bits"),
+        (".decl pair(a: number)", "already declared in mine.dl"),
+        (".decl operand(a: symbol) .input operand", "not the columns that heirlog exports"),
+        (".decl real(a: float)", "found 'float'"),
+        (".input nothing", "exports no such relation"),
+        ('.include "absent.dl"', "there is no file"),
+        ("nothing(" + "(" * 5000 + "1", "deeper than the limit"),
+        ("nothing(" + "1+" * 5000 + "1", "longer than the limit"),
+    ],
+)
+def test_what_is_outside_the_subset_is_named_with_its_line(load, clause, cause):
+    with pytest.raises(HeirlogError, match=rf"mine.dl:5:\d+: error: .*{re.escape(cause)}"):
+        load(NUMBERS + clause)
+
+
+def fuzzed_rules(seed, attempts):
+    rng = random.Random(seed)
+    text = (ROOT / "examples" / "rotation_keys.dl").read_text() + NUMBERS
+    text += ".decl out(a: number)\nout(n + a) :- pair(a, b), !pair(b, _), n = sum c * 2 : { pair(d, c), d <= a }."
+    tokens = re.findall(r"\s+|\.?\w+|.", re.sub(r"//.*|/\*.*\*/", "", text))
+    for _ in range(attempts):
+        changed = list(tokens)
+        changed[-1 - int(rng.expovariate(1 / 90)) % len(tokens)] = rng.choice(["", rng.choice(tokens[-90:]), "_", "0"])
+        yield "".join(changed)
+
+
+def accepted(load, texts):
+    for text in texts:
+        try:
+            program = load(text)
+        except HeirlogError as fault:
+            assert re.search(r"mine.dl:\d+", str(fault))
+        else:
+            if "out" in program.relations and not program.inputs.keys() & set(program.needed(["out"])):
+                yield program
+
+
+def test_fuzzed_rules_are_run_or_refused(load):
+    results = [engines.derive("clingo", program, {}, ["out"]) for program in accepted(load, fuzzed_rules(0, 200))]
+    assert len(results) > 20 and len({str(rows) for rows in results}) > 1
+
+
+@needs_souffle
+def test_fuzzed_rules_mean_the_same_on_both_engines(load):
+    programs = list(accepted(load, fuzzed_rules(1, 100)))
+    assert programs
+    for program in programs:
+        assert engines.derive("clingo", program, {}, ["out"]) == engines.derive("souffle", program, {}, ["out"])

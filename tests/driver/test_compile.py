@@ -1,0 +1,193 @@
+import os
+import re
+
+import pytest
+from support import CASES, cli, heir_opt, needs_heir
+
+from heirlog.driver.compiler import Job
+from heirlog.driver.heir_tools import find_tool
+
+THREE_PRODUCTS = """func.func @f(%a: i16 {secret.secret}, %b: i16 {secret.secret}, %c: i16 {secret.secret}) -> i16 {
+  %ab = arith.muli %a, %b : i16
+  %bc = arith.muli %b, %c : i16
+  %ca = arith.muli %c, %a : i16
+  %s = arith.addi %ab, %bc : i16
+  %r = arith.addi %s, %ca : i16
+  return %r : i16
+}
+"""
+LOOP = """!t = tensor<8xf32>
+func.func @f(%a: !t {secret.secret}, %b: !t {secret.secret}) -> !t {
+  %r:2 = affine.for %i = 0 to 12 iter_args(%sum = %a, %walk = %a) -> (!t, !t) {
+    %p = arith.mulf %walk, %b : !t
+    %next = arith.addf %sum, %p : !t
+    %moved = arith.addf %walk, %b : !t
+    affine.yield %next, %moved : !t, !t
+  }
+  return %r#0 : !t
+}
+"""
+NO_KERNEL = "--heir-options=--apply-config-override=config=hasKernelChebyshev=0"
+
+
+def compile(text, *options, scheme="bgv", backend="lattigo"):
+    return cli("compile", "-", "--scheme", scheme, "--backend", backend, "--engine", "clingo", *options, input=text)
+
+
+@needs_heir
+def test_three_products_need_one_relinearization_where_heir_emits_three():
+    done = compile(THREE_PRODUCTS)
+    assert done.stdout.startswith("package ") and len(re.findall(r"\.Relinearize\w*\(", done.stdout)) == 1
+    assert "<stdin>: ciphertext ops executed" in done.stderr
+    alone = heir_opt(THREE_PRODUCTS, *Job(scheme="bgv", backend="lattigo").flags(), "--scheme-to-lattigo")
+    assert alone.count("lattigo.bgv.relinearize") == 3
+
+
+@needs_heir
+@pytest.mark.parametrize(("backend", "call"), [("lattigo", r"\.Relinearize\w*\("), ("openfhe", r"->Relinearize\w*\(")])
+def test_a_ckks_loop_stays_rolled(backend, call, tmp_path):
+    done = compile(LOOP, "-o", tmp_path / "code", "--keep", tmp_path, scheme="ckks", backend=backend)
+    code = (tmp_path / "code").read_text()
+    assert re.search(r"relinearizations +12 -> 1\n", done.stderr) and len(re.findall(call, code)) == 1
+    assert "affine.for" in next(tmp_path.glob("*-optimised.mlir")).read_text()
+
+
+@needs_heir
+def test_a_bgv_loop_is_unrolled_because_heir_would_stall_on_it():
+    """Unrolled, its rotations follow each other, and HEIR merges them."""
+    loop = LOOP.replace("f32", "i16").replace("f %", "i %").replace("%sum = %a", "%sum = %b")
+    loop = loop.replace("arith.addi %walk, %b : !t", "tensor_ext.rotate %walk, %one : !t, index")
+    loop = loop.replace("  %r:2", "  %one = arith.constant 1 : index\n  %r:2").replace("to 12", "to 4")
+    done = compile(loop, "--emit", "scheme", "--heir-options", "min-slot-count=8 enable-arithmetization=false")
+    assert done.stdout.count("bgv.relinearize") == 1 and "unrolled for HEIR's noise analysis: 1" in done.stderr
+
+
+@needs_heir
+def test_a_bgv_matrix_product_with_rolled_kernel_loops():
+    matrix = [[(3 * row + column) % 5 for column in range(8)] for row in range(8)]
+    source = f"""!t = tensor<8xi16>
+    func.func @f(%v: !t {{secret.secret}}) -> !t {{
+      %m = arith.constant dense<{matrix}> : tensor<8x8xi16>
+      %zero = arith.constant dense<0> : !t
+      %r = linalg.matvec ins(%m, %v : tensor<8x8xi16>, !t) outs(%zero : !t) -> !t
+      return %r : !t
+    }}"""
+    done = compile(source, "--emit", "scheme", NO_KERNEL.replace("Chebyshev", "LinearTransform"))
+    assert done.stdout.count("bgv.mul_plain") == 8
+
+
+@needs_heir
+def test_emit_managed_and_header():
+    managed = compile(THREE_PRODUCTS, "--emit", "managed").stdout
+    assert managed.count("mgmt.relinearize") == 1 and "loc(" not in managed
+    assert "CiphertextT> f(" in compile(THREE_PRODUCTS, "--emit", "header", backend="openfhe").stdout
+
+
+@needs_heir
+def test_a_polynomial_is_ours_to_lower_only_where_heir_would_expand_it():
+    series = (CASES / "poly_degree7_depth.mlir").read_text()
+    assert "kernel.eval_chebyshev" in compile(series, "--emit", "managed", scheme="ckks").stdout
+    expanded = compile(series, "--emit", "managed", NO_KERNEL, scheme="ckks")
+    assert max(map(int, re.findall(r"level = (\d+)", expanded.stdout))) == 3
+    assert "polynomial at line 9," in expanded.stderr
+
+
+@needs_heir
+def test_a_float_polynomial_that_heir_cannot_read_back():
+    done = compile((CASES / "poly_tiny_coefficient_wide_domain.mlir").read_text(), "--emit", "managed", scheme="ckks")
+    assert done.exit_code == 0 and "polynomial.eval" not in done.stdout
+    assert re.search(r"<stdin>:\d+:\d+: warning: the coefficient 1e-13", done.stderr)
+
+
+@needs_heir
+def test_bad_source_is_reported_under_its_own_name():
+    done = compile(THREE_PRODUCTS.replace("%bc : i16", "%nowhere : i16"))
+    assert done.exit_code == 1 and "stage 'prepare' failed" in done.stderr and "<stdin>:5:24: error" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "flags"),
+    [
+        ("", ["--mlir-to-ckks"]),
+        ("min-slot-count=8 first-mod-bits=60", ["--mlir-to-ckks=min-slot-count=8 first-mod-bits=60"]),
+        ("--inline", ["--inline", "--mlir-to-ckks"]),
+        ("--cse '--torch-linalg-to-ckks=a=1 b=2'", ["--cse", "--torch-linalg-to-ckks=a=1 b=2"]),
+    ],
+)
+def test_heir_options(text, flags):
+    job = Job(scheme="ckks", backend="openfhe", heir_options=text)
+    assert job.flags() == ["--annotate-module=backend=openfhe scheme=ckks", *flags]
+
+
+def fake_heir(folder, failing_pass, action):
+    """Tools that copy their input, except that heir-opt does `action` when its flags mention `failing_pass`."""
+    passes = r"builtin.module(\n  secret-insert-mgmt-bgv{a=1},\n  func.func(\n    cse\n  ),\n  generate-param-bgv\n)\n"
+    script = f"""#!/bin/sh
+for last; do :; done
+case "$*" in
+  *--dump-pass-pipeline*) printf '{passes}' >&2;;
+  *{failing_pass}*) {action};;
+esac
+cat "$last"
+"""
+    for name in ("heir-opt", "heir-translate"):
+        (folder / name).write_text(script)
+        (folder / name).chmod(0o755)
+    return "--heir-bin", folder
+
+
+@pytest.mark.parametrize(
+    ("failing_pass", "action", "message"),
+    [
+        ("secret-insert-mgmt", "kill -KILL $$", "stage 'manage' failed: heir-opt crashed (Killed)"),
+        ("secret-insert-mgmt", "echo '%' && exit", "stage 'optimise' failed: heirlog stopped"),
+        ("generate-param", "exec sleep 30", "stage 'lower to bgv' failed: heir-opt did not finish in 2 s"),
+        ("generate-param", "echo 'x.mlir:3:1: error: no' >&2", "exited with status 0\n  x.mlir:3:1: error: no"),
+        (
+            "scheme-to-lattigo",
+            "echo why >&2; exit 4",
+            "'lower to lattigo' failed: heir-opt exited with status 4\n  why",
+        ),
+        ("emit-lattigo", "exit 0", "stage 'translate' failed: heir-translate wrote nothing"),
+    ],
+    ids=["crash", "garbage", "stall", "quiet error", "status", "no output"],
+)
+def test_a_failure_names_its_stage_and_writes_nothing(failing_pass, action, message, tmp_path):
+    output = tmp_path / "out.go"
+    output.write_text("old")
+    tools = fake_heir(tmp_path, failing_pass, action)
+    done = compile(THREE_PRODUCTS, *tools, "-o", output, "--stage-time-limit", 2, "--keep", tmp_path / "kept")
+    assert done.exit_code == 1 and message in done.stderr and output.read_text() == "old"
+    assert (tmp_path / "kept" / "03-source.mlir").read_text() == THREE_PRODUCTS
+
+
+def test_a_warning_that_quotes_the_word_error_is_no_failure(tmp_path):
+    tools = fake_heir(tmp_path, "generate-param", r"printf 'x.mlir:1:1: warning: hm\n  %%a = b // error: c\n' >&2")
+    assert compile(THREE_PRODUCTS, *tools).stdout.count("mgmt.relinearize") == 1
+
+
+@pytest.mark.parametrize(("name", "advice"), [("relin_call", "inline it"), ("relin_while_sum", "counted loop")])
+def test_known_faults_of_heir_come_with_advice(name, advice, tmp_path):
+    done = compile((CASES / f"{name}.mlir").read_text(), *fake_heir(tmp_path, "secret-insert-mgmt", "exit 1"))
+    assert advice in done.stderr and "--keep FOLDER" in done.stderr
+
+
+def test_a_tool_on_path_is_preferred(tmp_path, monkeypatch):
+    fake_heir(tmp_path, "nothing", ":")
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    assert find_tool("heir-opt") == tmp_path / "heir-opt"
+
+
+def test_refusals(tmp_path):
+    assert "no program named heir-opt" in compile(THREE_PRODUCTS, "--heir-bin", tmp_path).stderr
+    assert "no header to emit for lattigo" in compile(THREE_PRODUCTS, "--emit", "header").stderr
+    assert "No closing quotation" in compile(THREE_PRODUCTS, "--heir-options=--cse '").stderr
+    assert cli("compile", "-", "--backend", "lattigo").exit_code == 2
+    kept = tmp_path / "03-source.mlir"
+    kept.write_text(THREE_PRODUCTS)
+    assert "could overwrite" in cli("compile", kept, "--scheme=bgv", "--backend=lattigo", "--keep", tmp_path).stderr
+
+
+def test_a_failure_with_the_wrong_scheme_for_the_numbers_says_so(tmp_path):
+    source = "func.func @f(%x: f32 {secret.secret}) -> f32 { return %x : f32 }"
+    assert "floats need --scheme ckks" in compile(source, *fake_heir(tmp_path, "secret-insert-mgmt", "exit 1")).stderr
