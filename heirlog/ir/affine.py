@@ -12,7 +12,7 @@ from heirlog.ir.attributes import Malformed, split
 
 T = TypeVar("T")
 SYMBOL_MAP = "affine_map<()[s0] -> (s0)>"
-_HEAD = re.compile(r"affine_(?:map|set)<\s*(\([^()]*\))\s*(\[[^\[\]]*\])?\s*(?:->|:)\s*(\(.*\))\s*>", re.DOTALL)
+_HEAD = re.compile(r"affine_(?:map|set)\s*<\s*(\([^()]*\))\s*(\[[^\[\]]*\])?\s*(?:->|:)\s*(\(.*\))\s*>", re.DOTALL)
 _WORD = re.compile(r"[A-Za-z_][\w$.]*")
 _SPELLED = {"floordiv": "//", "ceildiv": "/", "mod": "%"}
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "floordiv", ast.Div: "ceildiv", ast.Mod: "mod"}
@@ -48,6 +48,10 @@ class Affine(NamedTuple):
 
     def evaluate(self, inputs: Sequence[int]) -> list[int]:
         return self.fold(inputs, int, _compute)
+
+    def plain_dimensions(self) -> list[int | None]:
+        """For each result, the number of the input that it is; None if it is any other expression."""
+        return [int(node.id[1:]) if isinstance(node, ast.Name) else None for node in self.expressions]
 
     def contains(self, inputs: Sequence[int]) -> bool:
         pairs = zip(self.evaluate(inputs), self.equalities, strict=True)

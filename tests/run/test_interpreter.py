@@ -148,6 +148,10 @@ def test_convolution_with_stride_and_dilation():
     assert value(parameters, body, "tensor<1x1x2xi32>", [[[1, 2, 3, 4, 5, 6]]], [[[10, 1]]], 100) == [[[114, 136]]]
 
 
+def test_a_line_may_break_after_dense():
+    assert value("", "%r = arith.constant dense\n<[1, 2]> : tensor<2xi8>", "tensor<2xi8>") == [1, 2]
+
+
 def test_polynomial():
     assert run(case("poly_chebyshev_is_fourth_power"), None, [0.5]).results[0] == pytest.approx(0.0625)
 

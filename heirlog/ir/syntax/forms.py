@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from heirlog.ir import types
+from heirlog.ir import linalg, types
 from heirlog.ir.core import Op, Value
-from heirlog.ir.syntax import regions
+from heirlog.ir.syntax import regions, structured
 from heirlog.ir.syntax.pieces import (
     AffineOperands,
     AffineSubscripts,
@@ -129,7 +129,6 @@ _add("func", "func", Form(regions.Function()))
 _add("func", "call", Form(Property("callee", "symbol"), Operands(None, "()"), ATTRS, ":", Signature()))
 for _dialect, _name in (("func", "return"), ("scf", "yield"), ("affine", "yield"), ("secret", "yield")):
     _add(_dialect, _name, Form(ATTRS, REST, OperandTypes()))
-_add("linalg", "yield", Form(REST, ATTRS, OperandTypes()))
 _add("cf", "assert", Form(ONE, ",", Property("msg", "string"), ATTRS))
 
 _add("arith", "constant", Form(ATTRS, _Constant()))
@@ -187,7 +186,20 @@ _add("tensor", "cast", Form(ONE, ATTRS, ":", FIRST, "to", RESULT))
 _add("tensor", "concat", Form(Number("dim"), REST, ATTRS, ":", Signature()))
 _add("tensor", "dim", Form(ATTRS, TWO, ":", FIRST, result=lambda op: "index"))
 _add("tensor_ext", "rotate", Form(TWO, ATTRS, OperandTypes(), result=_like(0)))
-_add("linalg", "matvec vecmat conv_2d_nchw_fchw conv_1d_ncw_fcw conv_1d conv_2d dot", Form(regions.Contraction()))
+_BODY, _PADDING = structured.ElementBody(), MixedLists("static_low", "static_high", keywords=("low", "high"))
+_add("tensor", "pad", Form(ONE, Flags("nofold", "nofold", True), _PADDING, _BODY, ATTRS, ":", FIRST, "to", RESULT))
+_add("tensor", "generate", Form(REST, _BODY, ATTRS, ":", RESULT))
+_add("tensor", "yield", Form(ONE, ATTRS, OperandTypes()))
+
+FORMS.update(dict.fromkeys(linalg.NAMED, Form(structured.Named(2))))
+_add("linalg", "matmul batch_matmul", Form(structured.Named(2, states_maps=True)))
+_add("linalg", "fill copy", Form(structured.Named(1)))
+_add("linalg", "transpose", Form(structured.Listed("permutation")))
+_add("linalg", "broadcast reduce", Form(structured.Listed("dimensions")))
+_add("linalg", "map", Form(structured.Listed()))
+_add("linalg", "generic", Form(structured.Generic()))
+_add("linalg", "index", Form(Number("dim", bare=True), ATTRS, ":", RESULT))
+_add("linalg", "yield", Form(REST, ATTRS, OperandTypes()))
 
 _add("secret", "generic", Form(regions.Generic()))
 _add("secret", "cast", Form(ONE, ATTRS, ":", FIRST, "to", RESULT))

@@ -157,28 +157,31 @@ class Predicate(Piece):
 
 
 class Number(Piece):
-    """`keyword(3)`."""
+    """`keyword(3)`, or just `3` if `bare`."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, bare: bool = False) -> None:
         self.properties = self.needs = (name,)
+        self.bare = bare
 
     def read(self, text: Input, draft: Draft) -> None:
-        text.expect(self.properties[0])
-        text.expect("(")
+        for literal in () if self.bare else (self.properties[0], "("):
+            text.expect(literal)
         draft.props[self.properties[0]] = text.token(INTEGER, "an integer") + " : i64"
-        text.expect(")")
+        if not self.bare:
+            text.expect(")")
 
     def write(self, out: Output, draft: Draft) -> str:
-        return f" {self.properties[0]}({attributes.integer(draft.props.pop(self.properties[0]))})"
+        number = attributes.integer(draft.props.pop(self.properties[0]))
+        return f" {number}" if self.bare else f" {self.properties[0]}({number})"
 
 
 class MixedLists(Piece):
-    """Lists of constants and values, such as a slice's offsets, sizes and strides."""
+    """Lists of constants and values, such as a slice's offsets, sizes and strides, each after its keyword."""
 
     operands = None
 
-    def __init__(self, *names: str) -> None:
-        self.needs = names
+    def __init__(self, *names: str, keywords: tuple[str, ...] = ()) -> None:
+        self.needs, self.keywords = names, keywords or ("",) * len(names)
         self.properties = (*names, "operandSegmentSizes")
 
     def read(self, text: Input, draft: Draft) -> None:
@@ -189,7 +192,9 @@ class MixedLists(Piece):
             return DYNAMIC
 
         segments = [1] * len(draft.op.operands)
-        for name in self.needs:
+        for name, keyword in zip(self.needs, self.keywords, strict=True):
+            if keyword:
+                text.expect(keyword)
             entries = text.enclosed("[]", entry)
             draft.props[name] = attributes.format_integers(entries)
             segments.append(entries.count(DYNAMIC))
@@ -202,7 +207,8 @@ class MixedLists(Piece):
             ", ".join(out.values(draft.take(1)) if entry == DYNAMIC else str(entry) for entry in entries)
             for entries in (attributes.integers(draft.props.pop(name)) for name in self.needs)
         ]
-        return " " * (len(lists) == 1) + " ".join(f"[{entries}]" for entries in lists)
+        written = " ".join(f"{keyword}[{entries}]" for keyword, entries in zip(self.keywords, lists, strict=True))
+        return " " + written if len(lists) == 1 or any(self.keywords) else written
 
 
 class AffineOperands(Piece):
@@ -230,7 +236,7 @@ def write_affine(out: Output, affine: str, operands: Sequence[Value]) -> str:
 
 
 def _affine_inputs(out: Output, affine: str) -> tuple[list[str], list[str], str]:
-    match = re.match(r"\w+<\s*(\(.*?\))\s*(\[.*?\])?\s*(?:->|:)\s*\((.*)\)", out.module.resolve(affine), re.DOTALL)
+    match = re.match(r"\w+\s*<\s*(\(.*?\))\s*(\[.*?\])?\s*(?:->|:)\s*\((.*)\)", out.module.resolve(affine), re.DOTALL)
     if not match:
         raise Unwritable
     return attributes.split(match[1]), attributes.split(match[2] or "[]"), match[3]

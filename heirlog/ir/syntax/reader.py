@@ -76,7 +76,7 @@ class _Reader(Input):
         block = op.add_region()
         if not arguments and (label := self.maybe(_LABEL)):
             block.label = label
-            arguments = self.enclosed("()", self._argument) if self.peek() == "(" else ()
+            arguments = self.enclosed("()", self.argument) if self.peek() == "(" else ()
             self.expect(":")
         for name, type, loc in arguments:
             block.args.append(Value(type, block, name))
@@ -90,11 +90,6 @@ class _Reader(Input):
             outer.popitem()
         self.depth -= 1
         return block
-
-    def _argument(self) -> Argument:
-        name = self.new_name()
-        self.expect(":")
-        return Argument(name, self.type(), self.location())
 
     def _ops(self, block: Block) -> None:
         while True:
@@ -122,7 +117,7 @@ class _Reader(Input):
             op = Op(sys.intern(name), (first, second) if right else (first,), offset=match.start(1))
             if dictionary:
                 op.attrs = self.parse_dictionary(dictionary, match.start(5))
-                self._normalise(op)
+                self.normalise(op)
             value = scope[result] = Value(first.type, op, result)
             op.results.append(value)
             block.append(op)
@@ -139,7 +134,7 @@ class _Reader(Input):
             op = self._generic(start) if self.peek() == '"' else self._custom(start)
         except attributes.Malformed as fault:
             raise self.error(str(fault), start) from None
-        self._normalise(op)
+        self.normalise(op)
         op.loc = self.location()
         if named and (count := sum(size for _, size in groups)) != len(op.results):
             raise self.error(f"{op.name} has {len(op.results)} results, but {count} are named", start)
@@ -182,7 +177,7 @@ class _Reader(Input):
         arguments, results = self.signature()
         self.match_types(op.operands, arguments, op)
         op.results = [Value(type, op) for type in results]
-        self._normalise(op)
+        self.normalise(op)
         if op.name in FORMS:
             for name in FORMS[op.name].needs:
                 self.read_inside(op.props.get(name, "unit"), Scanner.attribute, start)
@@ -193,8 +188,7 @@ class _Reader(Input):
             self.match_types(op.results, [constant_type(self, op.props["value"], start)], op)
         return op
 
-    def _normalise(self, op: Op) -> None:
-        """Move properties out of the attributes, where older spellings have them, and drop defaults."""
+    def normalise(self, op: Op) -> None:
         form = FORMS.get(op.name)
         if form and not form.properties.isdisjoint(op.attrs):
             op.props = {**op.props, **{name: text for name, text in op.attrs.items() if name in form.properties}}

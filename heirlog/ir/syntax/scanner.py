@@ -167,6 +167,8 @@ class Scanner:
         atom = self.token(_ATOM, "an attribute")
         if atom == "distinct":
             self.brackets("[")
+        elif atom in ("dense", "dense_resource", "affine_map", "affine_set"):
+            self.peek()  # a line may break after these keywords
         if (opener := self.text[self.offset : self.offset + 1]) == "<" or (atom, opener) == ("loc", "("):
             self.brackets(opener)
         end = self.offset

@@ -28,6 +28,15 @@ class Input(Scanner, ABC):
     def region(self, op: Op, arguments: Sequence[Argument] = (), terminator: str = "") -> Block:
         """Read `{ ... }` as the next region of `op`, and add `terminator` where the text leaves it out."""
 
+    @abstractmethod
+    def normalise(self, op: Op) -> None:
+        """Move properties out of the attributes, where older spellings have them, and drop defaults."""
+
+    def argument(self) -> Argument:
+        name = self.new_name()
+        self.expect(":")
+        return Argument(name, self.type(), self.location())
+
     def lookup(self, name: str, offset: int) -> Value:
         value = self.scope.get(name) or self.scope.get(name + "#0") or self.scope.get(name.removesuffix("#0"))
         if value is None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from heirlog.ir import annotations, attributes, types
+from heirlog.ir import annotations, attributes, linalg, types
 from heirlog.ir.affine import parse_affine
 from heirlog.ir.attributes import Malformed
 from heirlog.ir.core import Block, Module, Op, Value
@@ -16,6 +16,7 @@ _TERMINATORS = {
     "scf.yield": ("scf.for", "scf.if", "scf.while"),
     "affine.yield": ("affine.for", "affine.if"),
     "secret.yield": ("secret.generic",),
+    "tensor.yield": ("tensor.pad", "tensor.generate"),
 }
 _ON_FLOATS = {"arith.addf": True, "arith.subf": True, "arith.mulf": True, "arith.negf": True, "arith.divf": True}
 _ON_FLOATS |= {"arith.addi": False, "arith.subi": False, "arith.muli": False}
@@ -80,6 +81,8 @@ def _verify_op(module: Module, op: Op) -> None:
         type = op.results[0].type
         if not (types.is_float(type) if _ON_FLOATS[op.name] else types.integer_bits(type)):
             raise Malformed(f"it takes {'floats' if _ON_FLOATS[op.name] else 'integers'}, not {type}")
+    elif op.name in linalg.STRUCTURED:
+        _verify_loop_nest(module, op)
     elif op.regions:
         _verify_regions(module, op)
     else:
@@ -135,11 +138,36 @@ def _verify_properties(module: Module, op: Op) -> None:
     elif op.name in ("secret.conceal", "secret.reveal"):
         plain, secret = (op.operands + op.results)[:: 1 if op.name == "secret.conceal" else -1]
         _same("types", [secret], [types.secret_of(plain.type)])
+    elif op.name == "linalg.index":
+        _same("results", op.results, ["index"])
+        if (nest := op.block.parent).name in FORMS or nest.name == "file":
+            loops = linalg.indexing_maps(module, nest)[0].dimensions if nest.name in linalg.STRUCTURED else 0
+            if attributes.integer(op.props["dim"]) not in range(loops):
+                raise Malformed("it must name a loop of the linalg op that holds it")
     elif op.name == "kernel.linear_transform":
         for name in FORMS[op.name].properties & op.props.keys():
             attributes.integers(op.props[name])
     elif op.name == "mgmt.level_reduce" and attributes.integer(op.props.get("levelToDrop", "1")) not in range(1 << 16):
         raise Malformed("levelToDrop must be a small number that is not negative")
+
+
+def _verify_loop_nest(module: Module, op: Op) -> None:
+    inputs = linalg.input_count(op)
+    outputs = _types(op.operands[inputs:])
+    if not outputs or not all(map(types.is_shaped, outputs)):
+        raise Malformed("it needs tensors or memrefs as its outputs")
+    _same("results", op.results, [type for type in outputs if op.results or type.startswith("tensor")])
+    _same("block arguments", op.regions[0].args, [types.element(type) for type in _types(op.operands)])
+    _ends(op.regions[0], "linalg.yield", [types.element(type) for type in outputs])
+    maps = linalg.indexing_maps(module, op)
+    ranks = [len(types.shape(type)) for type in _types(op.operands)]
+    if (indexed := [len(affine.expressions) for affine in maps]) != ranks:
+        raise Malformed(f"it indexes operands of ranks {indexed}, but has operands of ranks {ranks}")
+    loops = maps[0].dimensions
+    if any((affine.dimensions, affine.symbols) != (loops, 0) for affine in maps):
+        raise Malformed("its indexing maps must all have the same loops, and no symbols")
+    if not {loop for affine in maps for loop in affine.plain_dimensions()}.issuperset(range(loops)):
+        raise Malformed("one of its loops takes its size from no operand")
 
 
 def _verify_regions(module: Module, op: Op) -> None:
@@ -175,6 +203,14 @@ def _verify_regions(module: Module, op: Op) -> None:
                 _same("block arguments", region.args, [])
                 if region is body or region.ops or results:
                     _ends(region, terminator, results)
+        case "tensor.pad" | "tensor.generate":
+            shape = types.shape(results[0])
+            if op.name == "tensor.pad":
+                _verify_properties(module, op)
+            else:
+                _same("sizes", op.operands, ["index"] * shape.count(None))
+            _same("block arguments", body.args, ["index"] * len(shape))
+            _ends(body, terminator, [types.element(results[0])])
         case "scf.while":
             _same("block arguments", body.args, _types(op.operands))
             _ends(body, "scf.condition", ["i1", *results])

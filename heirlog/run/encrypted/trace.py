@@ -15,6 +15,7 @@ from heirlog.ir.core import Op
 from heirlog.run.encrypted.circuit import Circuit
 from heirlog.run.interpreter.arguments import secret_arguments
 from heirlog.run.interpreter.machine import Machine
+from heirlog.run.interpreter.structured import STRUCTURED
 from heirlog.run.interpreter.tensors import rotated, tensor_op
 from heirlog.run.interpreter.values import Array, Fault, Function, settled, width
 
@@ -92,6 +93,10 @@ class _Tracer(Machine):
             return lambda data: data if isinstance(data, Cipher) else self._encrypt(settled(data), level)
         if op.name == "arith.select" and not types.is_shaped(op.operands[0].type):
             return lambda condition, yes, no: yes if condition else no
+        if op.name in STRUCTURED:
+            read = [value for inner in op.regions[0].walk() for value in inner.operands]
+            if not self._secret.isdisjoint(op.operands + read):
+                raise Fault(f"SEAL cannot run {op.name} on a ciphertext")
         if self._secret.isdisjoint(op.operands):
             return public
         secret = partial(self._apply, op, kind, public)

@@ -13,7 +13,10 @@ from heirlog.run.interpreter.values import Fault, fits, held, sized, width
 
 _DYNAMIC_SIZE = 4
 _POSITIVE = ("math.log", "math.log2", "math.log10", "math.sqrt", "math.rsqrt")
-_PASSES_ON = ("mgmt.", "secret.conceal", "secret.reveal", "tensor.", "tensor_ext.rotate", "arith.index_cast")
+_PASSES_ON = (
+    *("mgmt.", "secret.conceal", "secret.reveal", "tensor.", "tensor_ext.rotate", "arith.index_cast"),
+    *("linalg.broadcast", "linalg.copy", "linalg.fill", "linalg.transpose"),
+)
 
 
 def complete_arguments(module: Module, function: Op, given: Sequence[Any], seed: int) -> list[Any]:
@@ -83,7 +86,7 @@ class _Uses:
         while pending:
             for op, index in self._direct[pending.pop()]:
                 yield op, index
-                if op.name == "secret.generic":
+                if op.name in ("secret.generic", "linalg.generic", "linalg.map"):
                     pending.append(op.regions[0].args[index])
                 elif index == 0 and op.name.startswith(_PASSES_ON):
                     pending += op.results

@@ -15,6 +15,7 @@ from heirlog.run.interpreter.blocks import Frame, Runner, Step, stepped, written
 from heirlog.run.interpreter.elementwise import elementwise
 from heirlog.run.interpreter.kernels import kernel
 from heirlog.run.interpreter.literals import literal
+from heirlog.run.interpreter.structured import STRUCTURED, structured
 from heirlog.run.interpreter.tensors import tensor_op
 from heirlog.run.interpreter.values import Fault, Function, dtype, settled, width, wrapper
 from heirlog.support.errors import HeirlogError
@@ -35,12 +36,13 @@ class Machine:
         self.visits: dict[Block, int] = {}
         self._max_steps = self._steps_left = max_steps
         self._callees = callees(module)
-        self._frame: Frame = {}
+        self.frame: Frame = {}
+        self.points: dict[Block, Sequence[int]] = {}
         self._prepared: dict[Block, Runner] = {}
         self.control: dict[str, Function] = {
             "func.call": lambda op, *arguments: self._call(self._callees[op], arguments),
-            "secret.generic": lambda op, *operands: self._run(op.regions[0], operands),
-            "scf.if": lambda op, condition: self._run(op.regions[not condition], ()),
+            "secret.generic": lambda op, *operands: self.run_block(op.regions[0], operands),
+            "scf.if": lambda op, condition: self.run_block(op.regions[not condition], ()),
             "affine.if": self._affine_if,
             "scf.for": self._scf_for,
             "affine.for": self._affine_for,
@@ -66,6 +68,8 @@ class Machine:
         """The function from the operands of `op` to its result."""
         if op.name in self.control:
             return partial(self.control[op.name], op)
+        if op.name in STRUCTURED:
+            return structured(self, op)
         function = elementwise(op) or self._simple(op) or tensor_op(self.module, op) or kernel(self.module, op)
         if function is None:
             raise Fault(f"{op.name} cannot be run: heirlog does not know what it computes")
@@ -86,6 +90,8 @@ class Machine:
                 return lambda: constant
             case "debug.validate" | "memref.dealloc":
                 return lambda data: None
+            case "linalg.index":
+                return lambda: self.points[op.block][attributes.integer(op.props["dim"]) or 0]
             case "cf.assert":
                 return partial(_require, op.props["msg"])
             case "affine.apply" | "affine.min" | "affine.max":
@@ -105,10 +111,10 @@ class Machine:
                 function = self.prepare(op)
             except (Fault, ArithmeticError, LookupError, ValueError) as fault:
                 function = partial(_fail, fault)
-            steps.append(Step(op, function, op.name in self.control, list(dead)))
+            steps.append(Step(op, function, op.name in self.control or op.name in STRUCTURED, list(dead)))
         return steps[::-1]
 
-    def _run(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
+    def run_block(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
         if not block.ops:
             return []
         self._steps_left -= len(block.ops)
@@ -116,12 +122,17 @@ class Machine:
             raise self._too_long(block.parent)
         visits = self.visits[block] = self.visits.get(block, 0) + 1
         if visits == 1:
-            self._prepared[block] = partial(stepped, block, self._steps(block), self._blame)
+            self._prepared[block] = partial(stepped, block, self._steps(block), self.blame)
         elif visits == _VISITS_WORTH_WRITING_OUT:
-            self._prepared[block] = written_out(block, self._steps(block), self._blame)
-        return self._prepared[block](self._frame, arguments)
+            self._prepared[block] = written_out(block, self._steps(block), self.blame)
+        return self._prepared[block](self.frame, arguments)
 
-    def _blame(self, op: Op, fault: Exception) -> HeirlogError:
+    def spend(self, op: Op, steps: int) -> None:
+        self._steps_left -= steps
+        if self._steps_left < 0:
+            raise self._too_long(op)
+
+    def blame(self, op: Op, fault: Exception) -> HeirlogError:
         if isinstance(fault, Fault):
             return self.module.error(op, *fault.args)
         if isinstance(fault, ZeroDivisionError):
@@ -137,16 +148,18 @@ class Machine:
             if types.signature(function.props["function_type"])[1]:
                 raise Fault(f"function @{attributes.symbol_name(function)} has no body to run")
             return []
-        caller, self._frame = self._frame, {}
-        results = self._run(function.regions[0], arguments)
-        self._frame = caller
+        caller, self.frame = self.frame, {}
+        results = self.run_block(function.regions[0], arguments)
+        self.frame = caller
         return results
 
     def _affine(self, op: Op, name: str, inputs: Sequence[int]) -> list[int]:
         return [*map(wrapper("index"), parse_affine(self.module.resolve(op.props[name])).evaluate(inputs))]
 
     def _affine_if(self, op: Op, *inputs: int) -> list[Any]:
-        return self._run(op.regions[not parse_affine(self.module.resolve(op.props["condition"])).contains(inputs)], ())
+        return self.run_block(
+            op.regions[not parse_affine(self.module.resolve(op.props["condition"])).contains(inputs)], ()
+        )
 
     def _scf_for(self, op: Op, lower: int, upper: int, step: int, *carried: Any) -> Sequence[Any]:
         if "unsignedCmp" in op.props:
@@ -167,15 +180,15 @@ class Machine:
             raise self._too_long(op)
         half = 1 << width(body.args[0].type) - 1
         for counter in range(lower, upper, step):
-            carried = self._run(body, (counter if counter < half else counter - 2 * half, *carried))
+            carried = self.run_block(body, (counter if counter < half else counter - 2 * half, *carried))
         return carried
 
     def _while(self, op: Op, *operands: Any) -> Sequence[Any]:
-        condition, *forwarded = self._run(op.regions[0], operands)
+        condition, *forwarded = self.run_block(op.regions[0], operands)
         while condition:
             # Nothing tells beforehand that such a loop is endless, so its trips are dear, to stop it in seconds.
             self._steps_left -= _STEPS_PER_WHILE_TRIP
-            condition, *forwarded = self._run(op.regions[0], self._run(op.regions[1], forwarded))
+            condition, *forwarded = self.run_block(op.regions[0], self.run_block(op.regions[1], forwarded))
         return forwarded
 
 

@@ -42,9 +42,9 @@ def tensor_op(module: Module, op: Op) -> Function | None:
             groups = [attributes.integers(group) for group in attributes.split(op.props["reassociation"])]
             return lambda source: source.reshape([np.prod([source.shape[axis] for axis in g]) for g in groups])
         case "tensor.expand_shape":
-            return lambda source, *dynamic: source.reshape(_lists(op, dynamic, "static_output_shape")[0])
+            return lambda source, *dynamic: source.reshape(mixed_lists(op, dynamic, "static_output_shape")[0])
         case "tensor.cast":
-            return lambda source: _cast(source, type)
+            return lambda source: fitted(source, type)
         case "tensor.concat":
             return lambda *parts: np.concatenate(parts, attributes.integer(op.props["dim"]))
         case "tensor.dim":
@@ -83,7 +83,7 @@ def _insert(element: Any, tensor: Array | Version, *index: int) -> Version:
     return version.insert(checked(version.array.shape, index), element)
 
 
-def _lists(op: Op, dynamic: Sequence[int], *names: str) -> list[list[int]]:
+def mixed_lists(op: Op, dynamic: Sequence[int], *names: str) -> list[list[int]]:
     given = iter(dynamic)
     return [[next(given) if n == DYNAMIC else n for n in attributes.integers(op.props[name])] for name in names]
 
@@ -91,7 +91,7 @@ def _lists(op: Op, dynamic: Sequence[int], *names: str) -> list[list[int]]:
 def window(op: Op, shape: tuple[int, ...], dynamic: Sequence[int]) -> tuple[slice, ...]:
     """The part of a tensor of this shape that a slice op names."""
     slices = []
-    lists = _lists(op, dynamic, "static_offsets", "static_sizes", "static_strides")
+    lists = mixed_lists(op, dynamic, "static_offsets", "static_sizes", "static_strides")
     for extent, offset, size, stride in zip(shape, *lists, strict=True):
         if size < 0 or stride == 0:
             raise Fault(f"a slice cannot have size {size} and stride {stride}")
@@ -108,7 +108,7 @@ def _reduced(part: Array, type: str) -> Array:
     for axis in range(len(wanted) + 1):
         while len(shape) > len(wanted) and shape[axis] == 1 and wanted[axis : axis + 1] != (1,):
             del shape[axis]
-    return _cast(part.reshape(shape), type)
+    return fitted(part.reshape(shape), type)
 
 
 def _insert_slice(part: Array, whole: Array, where: tuple[slice, ...]) -> Array:
@@ -117,7 +117,8 @@ def _insert_slice(part: Array, whole: Array, where: tuple[slice, ...]) -> Array:
     return result
 
 
-def _cast(source: Array, type: str) -> Array:
+def fitted(source: Array, type: str) -> Array:
+    """`source`, if it has the shape of `type`."""
     if not fits(source.shape, type):
         raise Fault(f"a tensor of shape {list(source.shape)} is not a {type}")
     return source

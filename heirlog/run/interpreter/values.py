@@ -78,12 +78,16 @@ def sized(type: str, dynamic: Sequence[int] = ()) -> tuple[int, ...]:
     if types.shape(type).count(None) != len(dynamic):
         raise Fault(f"{type} needs {types.shape(type).count(None)} dynamic sizes, not {len(dynamic)}")
     sizes = iter(dynamic)
-    shape = tuple(next(sizes) if size is None else size for size in types.shape(type))
+    return limited([next(sizes) if size is None else size for size in types.shape(type)])
+
+
+def limited(shape: Sequence[int]) -> tuple[int, ...]:
+    """`shape`, if a tensor may have it."""
     if min(shape, default=0) < 0:
         raise Fault(f"a dimension has the negative size {min(shape)}")
     if math.prod(shape) > MAX_ELEMENTS:
         raise Fault(f"a tensor has more elements than the limit of {MAX_ELEMENTS}")
-    return shape
+    return tuple(shape)
 
 
 def fits(shape: Sequence[int], type: str) -> bool:
