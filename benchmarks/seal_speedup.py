@@ -19,7 +19,7 @@ from heirlog.run.encrypted import decrypted, plan
 from heirlog.run.encrypted.backend import Backend, Execution, rotations
 from heirlog.run.encrypted.circuit import Circuit
 from heirlog.run.encrypted.parameters import choose_chain
-from heirlog.run.interpreter.machine import MAX_STEPS
+from heirlog.support.limits import MAX_STEPS
 from heirlog.support.options import Options
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -11,7 +11,7 @@ import click
 
 from heirlog.support.errors import HeirlogError
 
-COMMANDS = ("opt", "check", "explain", "facts", "query", "run", "calibrate", "compile")
+COMMANDS = ("opt", "check", "explain", "facts", "query", "run", "calibrate", "compile", "compare")
 
 
 class _Commands(click.Group):

@@ -1,9 +1,11 @@
 """What the commands share: their options, their input and their output."""
 
+import json
+import math
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +15,7 @@ from heirlog.ir.core import Module
 from heirlog.ir.syntax.reader import parse
 from heirlog.support import files
 from heirlog.support.errors import HeirlogError
+from heirlog.support.limits import MAX_STEPS
 from heirlog.support.options import Options
 from heirlog.targets import SCHEMES
 
@@ -50,8 +53,19 @@ def _bit_sizes(context: click.Context, parameter: click.Parameter, text: str | N
     return tuple(click.IntRange(2, 64).convert(size, parameter, context) for size in sizes)
 
 
+def _arguments(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> list[Any]:
+    def parsed(text: str) -> Any:
+        try:
+            return json.loads(files.read_text(Path(text[1:])) if text.startswith("@") else text)
+        except (ValueError, RecursionError) as fault:
+            help = "write 3, 0.5 or [[1, 2], [3, 4]]"
+            raise HeirlogError(f"--arg {text[:40]} is not JSON: {fault}", help=help) from None
+
+    return list(map(parsed, texts))
+
+
 analysis_options = together(
-    option("--target", "heir, seal, openfhe, lattigo, or a TOML file.", metavar="TARGET"),
+    option("--target", "heir, seal, openfhe, lattigo, heir-lattigo, or a TOML file.", metavar="TARGET"),
     option("--scheme", "The scheme, if the module names none.", *SCHEMES),
     option("--mixed-degree/--equal-degree", "Whether a sum may mix degrees.  [default: the target's rule]"),
     option("--max-degree", "The highest degree of any ciphertext.", type=click.IntRange(2, 8)),
@@ -69,6 +83,69 @@ noise_options = together(
 time_limit_option = option("--time-limit", "Seconds that each solver may take.", type=click.FloatRange(0, 1e6, True))
 assumed_trips_option = option("--assumed-trips", "Trips assumed where not known.", type=click.IntRange(1, 1 << 20))
 output_option = click.option("-o", "--output", type=PATH, help="Write here, not to standard output.")
+report_option = click.option("--report", type=PATH, help="Write the summary here as JSON.")
+optimiser_options = together(
+    analysis_options,
+    option("--objective", "What to minimise: the target's time, or relinearizations executed.", "time", "count"),
+    option("--scope", "With block, values that enter or leave a region have degree 1.", "global", "block"),
+    option("--solver", "The minimum cut, or the integer program.", "cut", "ilp"),
+    assumed_trips_option,
+    time_limit_option,
+    option("--poly-method", "How lower-poly evaluates a polynomial.", "depth", "ps", "horner"),
+)
+heir_options = together(
+    click.option(
+        "--heir-options",
+        multiple=True,
+        metavar="TEXT",
+        help="Options of --mlir-to-SCHEME, or heir-opt flags; may be repeated.",
+    ),
+    click.option("--backend-options", default="", metavar="TEXT", help="Options of --scheme-to-BACKEND."),
+    click.option("--keep", type=PATH, metavar="FOLDER", help="Keep each stage's file and messages here."),
+    click.option("--heir-bin", type=PATH, metavar="FOLDER", help="Where heir-opt and heir-translate are."),
+    click.option(
+        "--stage-time-limit",
+        type=click.FloatRange(0, 1e6, True),
+        default=600,
+        show_default=True,
+        help="Seconds that each run of a HEIR tool may take.",
+    ),
+)
+run_options = together(
+    click.option("--function", metavar="NAME", help="The function to run.  [default: the entry function]"),
+    click.option(
+        "--arg",
+        "arguments",
+        metavar="JSON",
+        multiple=True,
+        callback=_arguments,
+        help="The next argument: nested lists, one number for all elements, null for random, or @FILE.",
+    ),
+    click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Draws the arguments not given."),
+    click.option("--max-steps", type=click.IntRange(1), default=MAX_STEPS, show_default=True, help="Ops that may run."),
+    click.option(
+        "--tolerance",
+        type=click.FloatRange(0),
+        default=1e-3,
+        show_default=True,
+        help="The error allowed under CKKS, as a part of the largest result if that is above 1.",
+    ),
+    click.option(
+        "--fit-tolerance",
+        type=click.FloatRange(0),
+        default=0.05,
+        show_default=True,
+        help="The further error allowed, in the same way, to the polynomials that HEIR puts in place of functions.",
+    ),
+)
+
+
+def with_entry_function(chosen: dict[str, Any], function: str | None) -> dict[str, Any]:
+    """The options of a compilation, with `--function` passed on to HEIR."""
+    if function is None:
+        return chosen
+    entry = f"entry-function={function.removeprefix('@')}"
+    return {**chosen, "backend_options": f"{chosen['backend_options']} {entry}".strip()}
 
 
 def read_input(file: str) -> tuple[str, str]:
@@ -103,6 +180,27 @@ def write_output(text: str, output: Path | None = None) -> None:
         # Python would meet the same fault again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise HeirlogError(f"cannot write to standard output: {fault.strerror}") from None
+
+
+def json_data(data: Any) -> Any:
+    """`data` in JSON's own types. JSON has no infinity or NaN, so those become strings."""
+    if isinstance(data, dict):
+        return {key: json_data(item) for key, item in data.items()}
+    if hasattr(data, "tolist"):
+        return json_data(data.tolist())
+    if isinstance(data, list | tuple):
+        return list(map(json_data, data))
+    return str(data) if isinstance(data, float) and not math.isfinite(data) else data
+
+
+@contextmanager
+def reporting(path: Path | None, data: dict[str, Any]) -> Iterator[None]:
+    """The report takes its place last, and only if the block, which writes the program, succeeds."""
+    with ExitStack() as pending:
+        if path:
+            text = json.dumps(json_data(data), indent=2)
+            pending.enter_context(files.replacing(path)).write_text(text + "\n", encoding="utf-8")
+        yield
 
 
 @contextmanager

@@ -1,8 +1,7 @@
 """heirlog opt"""
 
-import json
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,6 @@ from heirlog.commands import common
 from heirlog.commands.common import option
 from heirlog.driver.pipeline import PASSES, optimise
 from heirlog.ir.syntax.printer import print_module
-from heirlog.support import files
 from heirlog.support.options import Options
 
 
@@ -33,22 +31,11 @@ def _domain(context: click.Context, parameter: click.Parameter, text: str | None
     raise click.BadParameter("give two finite numbers, the lower first, such as -4,4")
 
 
-optimiser_options = common.together(
-    common.analysis_options,
-    option("--objective", "What to minimise: the target's time, or relinearizations executed.", "time", "count"),
-    option("--scope", "With block, values that enter or leave a region have degree 1.", "global", "block"),
-    option("--solver", "The minimum cut, or the integer program.", "cut", "ilp"),
-    common.assumed_trips_option,
-    common.time_limit_option,
-    option("--poly-method", "How lower-poly evaluates a polynomial.", "depth", "ps", "horner"),
-)
-
-
 @click.command()
 @click.argument("file")
 @common.output_option
 @option("--passes", f"Run these, in order, or none: {', '.join(PASSES)}.", metavar="LIST", callback=_passes)
-@optimiser_options
+@common.optimiser_options
 @common.noise_options
 @option("--precision-allowance", "Bits of CKKS precision that --order auto may spend.", type=click.FloatRange(0))
 @option("--unroll-factor", "Copies of the body per trip.  [default: unroll fully]", type=click.IntRange(1))
@@ -58,7 +45,7 @@ optimiser_options = common.together(
 @option("--max-error", "Let approximate take the least degree with this error.", type=click.FloatRange(0, None, True))
 @option("--check/--no-check", "Check the result before writing it.")
 @click.option("--generic", is_flag=True, help="Print every op in generic form.")
-@click.option("--report", type=common.PATH, help="Write the summary here as JSON.")
+@common.report_option
 @click.option("--plot", type=common.PATH, help="Draw each polynomial, its function and its error here.")
 def command(
     file: str, output: Path | None, generic: bool, report: Path | None, plot: Path | None, **chosen: Any
@@ -82,11 +69,7 @@ def command(
         text = print_module(result.module, generic)
         printing = time.perf_counter() - optimised
     seconds = {"read": round(read - start, 4), **result.report["seconds"], "print": round(printing, 4)}
-    # The report takes its place last, and only if the program was written.
-    with ExitStack() as pending:
-        if report:
-            data = json.dumps({**result.report, "seconds": seconds}, indent=2)
-            pending.enter_context(files.replacing(report)).write_text(data + "\n", encoding="utf-8")
+    with common.reporting(report, {**result.report, "seconds": seconds}):
         if plot:
             from heirlog.polynomials.plot import draw
 

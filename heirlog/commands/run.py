@@ -2,8 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,53 +10,38 @@ import click
 from heirlog.analysis.costs import COUNTED
 from heirlog.commands import common
 from heirlog.run.interpreter import run
-from heirlog.run.interpreter.machine import MAX_STEPS
 from heirlog.support.errors import HeirlogError, Position
-from heirlog.support.files import read_text
 from heirlog.support.options import Options
 
 if TYPE_CHECKING:
     from heirlog.run.encrypted import EncryptedOutcome
 
+_COMPILING = ("heir_options", "backend_options", "keep", "heir_bin", "stage_time_limit")
+_ROUNDS, _SECONDS = 5, 1
+
 
 @click.command("run")
 @click.argument("file")
-@click.option("--function", metavar="NAME", help="The function to run.  [default: the entry function]")
-@click.option(
-    "--arg",
-    "texts",
-    metavar="JSON",
-    multiple=True,
-    help="The next argument: nested lists, one number for all elements, null for random, or @FILE.",
-)
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Draws the arguments not given.")
-@click.option("--max-steps", type=click.IntRange(1), default=MAX_STEPS, show_default=True, help="Ops that may run.")
+@common.run_options
+@click.option("--backend", type=click.Choice(["lattigo"]), help="Compile FILE, a source program, and run its Go.")
 @click.option("--encrypted", is_flag=True, help="Run on SEAL, and compare with cleartext.")
-@click.option(
-    "--tolerance",
-    type=click.FloatRange(0),
-    default=1e-3,
-    show_default=True,
-    help="The error allowed under CKKS, as a part of the largest result if that is above 1.",
-)
-@common.analysis_options
+@common.heir_options
+@common.optimiser_options
 @common.noise_options
-def command(
-    file: str,
-    function: str | None,
-    texts: tuple[str, ...],
-    seed: int,
-    max_steps: int,
-    encrypted: bool,
-    tolerance: float,
-    **settings: Any,
-) -> None:
+def command(file: str, function: str | None, backend: str | None, encrypted: bool, **chosen: Any) -> None:
     """Run a program, and print its results and the ciphertext ops that it executes as JSON.
 
     Example: heirlog run dot.mlir --arg '[1, 2, 3, 4]' --arg 2 --encrypted
     """
-    module, options = common.read_module(file), Options(**settings)
-    arguments = [_argument(text) for text in texts]
+    conditions = {name: chosen.pop(name) for name in ("arguments", "seed", "max_steps", "tolerance", "fit_tolerance")}
+    if backend:
+        _refuse(("ring_size", "prime_bits", "plaintext_modulus"), "is for SEAL; for Lattigo use --heir-options")
+        _run_on_lattigo(file, conditions, common.with_entry_function({**chosen, "backend": backend}, function))
+        return
+    _refuse(_COMPILING, "needs --backend lattigo")
+    module = common.read_module(file)
+    options = Options(**{name: value for name, value in chosen.items() if name not in _COMPILING})
+    arguments, seed, max_steps, tolerance, _ = conditions.values()
     if not encrypted:
         outcome = run(module, function, arguments, seed=seed, options=options, max_steps=max_steps)
         _print({"results": outcome.results, "counts": _counts(outcome.counts)})
@@ -73,11 +57,38 @@ def command(
         raise HeirlogError(f"the decrypted results are off by {ran.error:.3g}", Position(module.source.name), help)
 
 
-def _argument(text: str) -> Any:
-    try:
-        return json.loads(read_text(Path(text[1:])) if text.startswith("@") else text)
-    except (ValueError, RecursionError) as fault:
-        raise HeirlogError(f"--arg {text[:40]} is not JSON: {fault}", help="write 3, 0.5 or [[1, 2], [3, 4]]") from None
+def _refuse(names: Sequence[str], reason: str) -> None:
+    for name in names:
+        if click.get_current_context().get_parameter_source(name) != click.core.ParameterSource.DEFAULT:
+            raise click.UsageError(f"--{name.replace('_', '-')} {reason}")
+
+
+def _run_on_lattigo(file: str, given: dict[str, Any], chosen: dict[str, Any]) -> None:
+    from heirlog.commands.compile import compilation
+    from heirlog.driver.lattigo.comparison import Conditions, prepare, run_trial
+
+    conditions = Conditions(**given, rounds=_ROUNDS, seconds=_SECONDS)
+    with compilation(file, **chosen) as compiler:
+        trial = prepare(compiler, conditions, patience=None)
+        (side,) = run_trial(compiler, trial, conditions)
+    position = Position(compiler.stages.source.name)
+    if not side.accuracy:
+        raise HeirlogError(f"the Go code {side.status}: {side.cause}", position, "heirlog compile prints that code")
+    found, exact = side.summary(), chosen["scheme"] != "ckks"
+    details = {key: found[key] for key in ("max_error", "fit_error", "noise_budget_bits", "seconds")}
+    details |= {
+        "precision_bits": _precision(exact, side.accuracy.error),
+        "backend": "lattigo",
+        "scheme": chosen["scheme"],
+    }
+    encrypted = {"matches": side.accuracy.matches, **details, **found["parameters"]}
+    _print({"results": side.accuracy.results, "counts": found["counts"], "encrypted": encrypted})
+    if not side.accuracy.matches:
+        raise HeirlogError(side.cause, position, trial.reference.overflow)
+
+
+def _precision(exact: bool, error: float) -> float | None:
+    return None if exact or not 0 < error < math.inf else round(-math.log2(error), 1)
 
 
 def _counts(roles: Mapping[str, int]) -> dict[str, int]:
@@ -89,11 +100,10 @@ def _counts(roles: Mapping[str, int]) -> dict[str, int]:
 
 def _details(ran: "EncryptedOutcome") -> dict[str, Any]:
     chain, execution = ran.chain, ran.execution
-    exact = chain.scheme != "ckks"
     return {
         "max_error": ran.error,
         "noise_budget_bits": ran.noise_budget,
-        "precision_bits": None if exact or not 0 < ran.error < math.inf else round(-math.log2(ran.error), 1),
+        "precision_bits": _precision(chain.scheme != "ckks", ran.error),
         "scheme": chain.scheme,
         "ring_size": chain.ring_size,
         "prime_bits": chain.prime_bits,
@@ -107,17 +117,6 @@ def _details(ran: "EncryptedOutcome") -> dict[str, Any]:
     }
 
 
-def _plain(data: Any) -> Any:
-    """`data` in JSON's own types. JSON has no infinity or NaN, so those become strings."""
-    if isinstance(data, dict):
-        return {key: _plain(item) for key, item in data.items()}
-    if hasattr(data, "tolist"):
-        return _plain(data.tolist())
-    if isinstance(data, list | tuple):
-        return list(map(_plain, data))
-    return str(data) if isinstance(data, float) and not math.isfinite(data) else data
-
-
 def _print(document: dict[str, Any]) -> None:
-    entries = (f"  {json.dumps(key)}: {json.dumps(_plain(item))}" for key, item in document.items())
+    entries = (f"  {json.dumps(key)}: {json.dumps(common.json_data(item))}" for key, item in document.items())
     common.write_output("{\n" + ",\n".join(entries) + "\n}\n")

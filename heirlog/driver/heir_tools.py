@@ -7,14 +7,15 @@ import signal
 import subprocess
 import sysconfig
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from heirlog.ir.attributes import Malformed, split
 from heirlog.support import files
-from heirlog.support.errors import HeirlogError
+from heirlog.support.errors import Diagnostic, HeirlogError, Position
 
 _ERROR = re.compile(r"^(?:\S.*?(?::\d+|\)): )?(?:error|LLVM ERROR): .*", re.MULTILINE)
+_WARNING = re.compile(r"^(?:(\S.*?)(?::(\d+):(\d+))?: )?warning: (.*)", re.MULTILINE)
 _PIPELINE = re.compile(r"^builtin\.module(\(\n.*?^\))", re.MULTILINE | re.DOTALL)
 _CRASH_REPORT = "PLEASE submit a bug report"
 _SHOWN_LINES, _SHOWN_COLUMNS = 5, 300
@@ -32,7 +33,7 @@ def find_tool(name: str, directory: Path | None = None) -> Path:
         package = importlib.util.find_spec("heir")
         found = (package and package.origin and shutil.which(name, path=Path(package.origin).parent)) or found
     if not found:
-        raise HeirlogError(f"{name} is not installed", help="pip install 'heirlog[heir]', or give --heir-bin FOLDER")
+        raise HeirlogError(f"{name} is not installed", help="pip install heir-py==2026.11.1, or give --heir-bin FOLDER")
     return Path(found)
 
 
@@ -41,7 +42,7 @@ class StageFailure(HeirlogError):
 
     def __init__(self, stage: str, cause: str, stalled: bool = False) -> None:
         super().__init__(f"stage '{stage}' failed: {cause}")
-        self.stalled = stalled
+        self.cause, self.stalled = cause, stalled
 
 
 @dataclass(frozen=True)
@@ -60,15 +61,24 @@ class Pipeline:
         at = next(starts, len(self.passes))
         return Pipeline(self.passes[:at]), Pipeline(self.passes[at:])
 
+    def without(self, name: str) -> "Pipeline":
+        return Pipeline(tuple(text for text in self.passes if text.partition("{")[0] != name))
+
 
 @dataclass
 class Heir:
-    """Runs HEIR's tools on files in `workspace`, and numbers those files in the order of the stages."""
+    """Runs HEIR's tools on files in `workspace`, and numbers those files in the order of the stages.
+
+    Messages call the file saved by `save_source` by the user's name for it, and name no other file of the workspace.
+    """
 
     workspace: Path
     time_limit: float
     binaries: Path | None = None
     progress: Callable[[str], None] = lambda stage: None
+    warnings: list[Diagnostic] = field(default_factory=list)
+    source_copy: str = ""
+    _source_name: str = "heirlog"
     _files: int = 0
     _log: Path = Path()
 
@@ -81,6 +91,16 @@ class Heir:
         files.write_text(path, text)
         return path
 
+    def save_source(self, name: str, text: str) -> Path:
+        path = self.save("source.mlir", text)
+        self.source_copy, self._source_name = str(path), name
+        return path
+
+    def _renamed(self, messages: str) -> str:
+        copy, name = self.source_copy, self._source_name
+        others = re.compile(rf"{re.escape(str(self.workspace.resolve()))}/\d+-[\w-]+\.mlir(?::0:0|((?::\d+:\d+)?))")
+        return others.sub(lambda found: name + found[1] if found[0] == f"{copy}{found[1]}" else name, messages)
+
     def run(self, stage: str, flags: Sequence[str], source: Path, output: str, tool: str = "heir-opt") -> Path:
         """The file `output`, which the tool makes from `source`. Its messages go to a `.log` file beside it."""
         self.progress(stage)
@@ -92,11 +112,15 @@ class Heir:
                 done = subprocess.run(
                     command, stdin=subprocess.DEVNULL, stdout=out, stderr=err, timeout=self.time_limit
                 )
-            messages = log.read_text(errors="replace")
+            messages = self._renamed(log.read_text(errors="replace"))
         except subprocess.TimeoutExpired:
             raise StageFailure(stage, f"{tool} did not finish in {self.time_limit:g} s", stalled=True) from None
         except (OSError, ValueError) as fault:
             raise StageFailure(stage, f"{tool} could not be run: {fault}") from None
+        for file, line, column, text in _WARNING.findall(messages):
+            position = Position(file or self._source_name, int(line or 0), int(column or 0))
+            if all(earlier.message != f"HEIR: {text}" for earlier in self.warnings):
+                self.warnings.append(Diagnostic(f"HEIR: {text}", position, "warning"))
         errors = _ERROR.findall(messages)
         if done.returncode < 0:
             outcome = f"crashed ({signal.strsignal(-done.returncode)})"
@@ -115,10 +139,12 @@ class Heir:
         """The passes that heir-opt runs for these flags."""
         stage, empty = "list HEIR's passes", self.save("empty.mlir", "module {}\n")
         failure = StageFailure(stage, "heir-opt printed no list of passes that heirlog can read")
+        warnings = list(self.warnings)
         try:
             self.run(stage, [*flags, "--dump-pass-pipeline"], empty, "pipeline.mlir")
         except StageFailure as fault:
             failure = fault  # The list comes first, so it does not matter if a pass then fails on an empty module.
+        self.warnings = warnings
         try:
             listed = _PIPELINE.search(self._log.read_text(errors="replace"))
             passes = split(listed[1]) if listed else []

@@ -8,6 +8,7 @@ from heirlog.analysis.executions import Count, Executions
 from heirlog.ir.core import Module
 
 FORMAT = 1
+_BASELINES = {"input": "", "eager": " against a relinearization after every product", "heir": " against HEIR alone"}
 _ALWAYS_SHOWN = ("products", "relinearizations", "modreduces", "rotations")
 
 
@@ -16,7 +17,11 @@ def number(count: Count) -> int | float:
 
 
 def counts(tally: Tally) -> dict[str, int | float]:
-    return {key: number(count) for key, count in tally.counts.items()}
+    return counted(tally.counts)
+
+
+def counted(ops: Mapping[str, Count]) -> dict[str, int | float]:
+    return {key: number(count) for key, count in ops.items()}
 
 
 def assumptions(module: Module, executions: Executions, trips: int) -> dict[str, Any]:
@@ -42,8 +47,9 @@ def summarise(report: Mapping[str, Any]) -> list[str]:
         if key in _ALWAYS_SHOWN or before[key] != after[key]:
             lines.append(f"  {key.replace('_', ' '):<17}{before[key]:>7} -> {after[key]}")
     if (time := report["estimate"]) and time["speedup"]:
-        against = " against a relinearization after every product" if time["baseline"] == "eager" else ""
-        unpriced = ", leaving out bootstraps and kernels" if after["bootstraps"] or after["kernels"] else ""
+        against = _BASELINES[time["baseline"]]
+        left_out = time["baseline"] != "heir" and (after["bootstraps"] or after["kernels"])
+        unpriced = ", leaving out bootstraps and kernels" if left_out else ""
         lines.append(f"estimated speed-up on target {report['target']}: {time['speedup']:.2f}x{against}{unpriced}")
     if report["solver"]:
         proof = "proved optimal" if report["optimal"] else "not proved optimal"

@@ -1,8 +1,9 @@
 """Targets: what a backend accepts above degree 1, and what its ops cost. docs/targets.md gives the file format."""
 
+import math
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,11 @@ from heirlog.support.errors import HeirlogError, Position
 from heirlog.support.files import read_text
 
 FORMAT = 1
-BUILT_IN = ("heir", "seal", "openfhe", "lattigo")
+BUILT_IN = ("heir", "seal", "openfhe", "lattigo", "heir-lattigo")
 SCHEMES = ("bgv", "bfv", "ckks")
 PRICED = ("relinearize", "rotate", "modreduce", "mul", "mul_plain", "add")
+KERNEL_ROWS = ("linear_transform", "baby_step", "giant_step", "diagonal", "chebyshev", "bootstrap")
+DEFAULT_RING_SIZE = 16384
 _PRICED_AS = {"sub": "add", "negate": "add", "add_plain": "add", "adjust_scale": "mul_plain"}
 _ROLES = (*_PRICED_AS, "add", "mul_plain", "modreduce", "level_reduce", "level_reduce_min")
 
@@ -21,10 +24,17 @@ def _is_number(value: object, low: float, high: float) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and low <= value <= high
 
 
-def _is_costs(value: object) -> bool:
+def _is_costs(value: object, roles: Sequence[str] = PRICED) -> bool:
     return isinstance(value, dict) and all(
-        role in PRICED and isinstance(row, list) and row and all(_is_number(cost, 0, 1e9) for cost in row)
+        role in roles and isinstance(row, list) and row and all(_is_number(cost, 0, 1e9) for cost in row)
         for role, row in value.items()
+    )
+
+
+def _is_rings(value: object) -> bool:
+    sizes = [str(1 << bits) for bits in range(10, 18)]
+    return isinstance(value, dict) and all(
+        size in sizes and _is_costs(costs, PRICED + KERNEL_ROWS) for size, costs in value.items()
     )
 
 
@@ -38,6 +48,7 @@ _KEYS: dict[str, tuple[Callable[[Any], bool], str]] = {
         f"a list drawn from {', '.join(_ROLES)}",
     ),
     "costs": (_is_costs, f"a table of {', '.join(PRICED)}, each a list of microseconds by level"),
+    "rings": (_is_rings, f"a table by ring size, each like costs but with {', '.join(KERNEL_ROWS)} too"),
 }
 
 
@@ -52,6 +63,15 @@ class Target:
     quadratic_factor: float
     costs: Mapping[str, Sequence[float]]
     ordered_subtraction: bool = False
+    rings: Mapping[int, Mapping[str, Sequence[float]]] = field(default_factory=dict)
+
+    def at_ring(self, ring_size: int) -> "Target":
+        """This target with the rows of a ring size, kernels included. Where none was measured, cost goes as N log N."""
+        costs = {}
+        rings = {**self.rings, DEFAULT_RING_SIZE: {**self.rings.get(DEFAULT_RING_SIZE, {}), **self.costs}}
+        for size in sorted(rings, key=lambda size: -abs(math.log2(size / ring_size))):
+            costs |= _scaled(rings[size], size, ring_size)
+        return replace(self, costs=costs)
 
     def cost(self, role: str, level: int, degree: int = 1) -> int:
         """Microseconds for an op whose operands have this level and degree. Roles with no row cost 0."""
@@ -63,6 +83,11 @@ class Target:
         if role == "relinearize":
             return max(1, round(cost)) * max(1, degree - 1)
         return round(cost) + round(cost * (self.quadratic_factor - 1)) * (degree - 1)
+
+
+def _scaled(costs: Mapping[str, Sequence[float]], measured: int, wanted: int) -> dict[str, list[float]]:
+    factor = wanted * math.log2(wanted) / (measured * math.log2(measured))
+    return {role: [cost * factor for cost in row] for role, row in costs.items()}
 
 
 def load_target(name: str, scheme: str | None) -> Target:
@@ -94,5 +119,19 @@ def _settings(name: str, scheme: str | None) -> dict[str, Any]:
                 raise HeirlogError(f"{key} must be {_KEYS[key][1]}", position)
     settings = _settings(base, scheme) if base else {}
     for table in (document, sections.get("ckks" if scheme == "ckks" else "bgv", {}), sections.get(scheme or "", {})):
-        settings = {**settings, **table, "costs": {**settings.get("costs", {}), **table.get("costs", {})}}
+        settings = {**settings, **table, **_amended_costs(settings, table)}
     return settings
+
+
+def _amended_costs(settings: dict[str, Any], table: dict[str, Any]) -> dict[str, Any]:
+    """A row that `table` gives, at any ring size, replaces the rows of that name at every other."""
+    given = {int(size): rows for size, rows in table.get("rings", {}).items()}
+    costs = dict(settings.get("costs", {}))
+    for size in sorted(given, key=lambda size: -abs(math.log2(size / DEFAULT_RING_SIZE))):
+        costs |= _scaled({role: row for role, row in given[size].items() if role in PRICED}, size, DEFAULT_RING_SIZE)
+    replaced = {role for rows in (table.get("costs", {}), *given.values()) for role in rows}
+    rings = {
+        size: {k: v for k, v in rows.items() if k not in replaced} for size, rows in settings.get("rings", {}).items()
+    }
+    rings |= {size: {**rings.get(size, {}), **rows} for size, rows in given.items()}
+    return {"costs": costs | table.get("costs", {}), "rings": rings}

@@ -18,8 +18,8 @@ from heirlog.run.encrypted.parameters import Chain, TooLarge, choose_chain
 from heirlog.run.encrypted.trace import MAX_SLOTS, PUBLIC, Cipher, Trace, trace
 from heirlog.run.interpreter import Outcome, run
 from heirlog.run.interpreter.arguments import complete_arguments, secret_arguments
-from heirlog.run.interpreter.machine import MAX_STEPS
 from heirlog.run.interpreter.values import Array, exported, held
+from heirlog.support.limits import MAX_STEPS
 from heirlog.support.options import Options
 
 __all__ = ["EncryptedOutcome", "Plan", "decrypted", "plan", "run_encrypted"]

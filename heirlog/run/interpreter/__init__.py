@@ -9,8 +9,9 @@ from heirlog.analysis.relations import Analysis
 from heirlog.ir.core import Module, Op
 from heirlog.ir.symbols import entry_function
 from heirlog.run.interpreter.arguments import complete_arguments
-from heirlog.run.interpreter.machine import MAX_STEPS, Machine
+from heirlog.run.interpreter.machine import Machine
 from heirlog.run.interpreter.values import exported
+from heirlog.support.limits import MAX_STEPS
 from heirlog.support.options import Options
 
 __all__ = ["Outcome", "run"]

@@ -19,8 +19,8 @@ from heirlog.run.interpreter.structured import STRUCTURED, structured
 from heirlog.run.interpreter.tensors import tensor_op
 from heirlog.run.interpreter.values import Fault, Function, dtype, settled, width, wrapper
 from heirlog.support.errors import HeirlogError
+from heirlog.support.limits import MAX_STEPS
 
-MAX_STEPS = 500_000_000
 _STEPS_PER_WHILE_TRIP = 500
 _VISITS_WORTH_WRITING_OUT = 500
 _MANAGEMENT = ("init", "relinearize", "modreduce", "bootstrap", "level_reduce", "level_reduce_min", "adjust_scale")

@@ -1,0 +1,88 @@
+"""What `compile` is asked to make, and the flags with which HEIR alone would make it."""
+
+import shlex
+from dataclasses import dataclass
+
+from heirlog.support.errors import HeirlogError
+
+BACKENDS = ("lattigo", "openfhe")
+OUTPUTS = ("managed", "scheme", "code", "header")
+_TRANSLATIONS = {
+    ("lattigo", "code"): ("--emit-lattigo", "code.go"),
+    ("openfhe", "code"): ("--emit-openfhe-pke", "code.cpp"),
+    ("openfhe", "header"): ("--emit-openfhe-pke-header", "code.h"),
+}
+_PIPELINES = ("--mlir-to-", "--torch-linalg-to-")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """Each field is the option of `heirlog compile` of the same name. `heir_options` holds one text, or several."""
+
+    scheme: str
+    backend: str
+    emit: str = "code"
+    heir_options: str | tuple[str, ...] = ()
+    backend_options: str = ""
+    translate_options: str = ""
+
+    def __post_init__(self) -> None:
+        if self.emit not in ("managed", "scheme") and (self.backend, self.emit) not in _TRANSLATIONS:
+            raise HeirlogError(f"there is no {self.emit} to emit for {self.backend}")
+
+    @property
+    def emits_go(self) -> bool:
+        return (self.backend, self.emit) == ("lattigo", "code")
+
+    def flags(self) -> list[str]:
+        """The flags that take the source to scheme level: other passes in their order, and one pipeline with all
+        the options given for it. Of two values for one option, the later holds."""
+        flags, options, pipeline, at = [], [], f"--mlir-to-{self.scheme}", None
+        for text in (self.heir_options,) if isinstance(self.heir_options, str) else self.heir_options:
+            if not text.lstrip(" \t'\"").startswith("-"):
+                options += _words(text)
+                continue
+            for flag in _words(text):
+                if flag.startswith(_PIPELINES):
+                    name, _, settings = flag.partition("=")
+                    pipeline = pipeline if name == f"--mlir-to-{self.scheme}" else name
+                    options, at = options + _words(settings), len(flags)
+                else:
+                    flags.append(flag)
+        if pipeline.rpartition("-")[2] != self.scheme:
+            raise HeirlogError(f"--scheme is {self.scheme}, but --heir-options has {pipeline}")
+        latest = {option.partition("=")[0]: _quoted(option) for option in options}
+        flags.insert(len(flags) if at is None else at, _with_options(pipeline, " ".join(latest.values())))
+        annotate = f"--annotate-module=backend={self.backend} scheme={self.scheme}"
+        for flag in flags:
+            if flag.startswith("--annotate-module=") and not set(flag.split("=", 1)[1].split()) <= set(
+                annotate.split("=", 1)[1].split()
+            ):
+                raise HeirlogError(f"'{flag}' contradicts --backend {self.backend} --scheme {self.scheme}")
+        return [annotate, *(flag for flag in flags if not flag.startswith("--annotate-module="))]
+
+    @property
+    def backend_flag(self) -> str:
+        return _with_options(f"--scheme-to-{self.backend}", self.backend_options)
+
+    @property
+    def translation(self) -> tuple[list[str], str]:
+        """The flags of heir-translate, and a name for its output."""
+        flag, name = _TRANSLATIONS[self.backend, self.emit]
+        return [flag, *_words(self.translate_options)], name
+
+
+def _with_options(flag: str, options: str) -> str:
+    return f"{flag}={options}" if options else flag
+
+
+def _quoted(option: str) -> str:
+    name, _, value = option.partition("=")
+    return f'{name}="{value}"' if " " in value else option
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as fault:
+        raise HeirlogError(f"cannot split the options {text!r}: {fault}") from None

@@ -1,0 +1,117 @@
+"""Our Go and HEIR's own, run in turn on Lattigo and judged against the source."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median, quantiles
+from typing import Any
+
+from heirlog.driver import report
+from heirlog.driver.compiler import Compiler
+from heirlog.driver.heir_tools import StageFailure
+from heirlog.driver.lattigo.execution import Invocation, Measurement, measure
+from heirlog.driver.lattigo.reference import Accuracy, Reference, reference
+from heirlog.driver.lattigo.toolchain import find_go
+from heirlog.driver.lowering import Lowered
+from heirlog.ir.syntax.reader import parse
+from heirlog.support.limits import MAX_STEPS
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conditions:
+    """Each field is the option of `heirlog compare` of the same name."""
+
+    arguments: Sequence[Any] = ()
+    seed: int = 0
+    max_steps: int = MAX_STEPS
+    tolerance: float = 1e-3
+    fit_tolerance: float = 0.05
+    rounds: int = 1
+    seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Side:
+    """One compiler's code. `status` is right, wrong, panics, does not build or does not compile."""
+
+    status: str
+    cause: str = ""
+    lowered: Lowered | None = None
+    measurement: Measurement | None = None
+    accuracy: Accuracy | None = None
+
+    def summary(self) -> dict[str, Any]:
+        """As JSON data, with null for what this side did not get far enough to have."""
+        emitted, trace = (self.lowered.emitted, self.lowered.trace) if self.lowered else (None, None)
+        budget = self.measurement and self.measurement.noise_budget
+        return {
+            "status": self.status,
+            "cause": self.cause or None,
+            "seconds": self.measurement and self.measurement.median_seconds,
+            "max_error": self.accuracy and self.accuracy.error,
+            "fit_error": self.accuracy and self.accuracy.fit_error,
+            "noise_budget_bits": budget and round(budget, 1),
+            "parameters": emitted and emitted.parameters.summary(),
+            "counts": trace and report.counted(trace.counts),
+        }
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A source that is compiled, by us and perhaps by HEIR alone, and run in cleartext."""
+
+    compiled: list[Lowered | StageFailure]
+    reference: Reference
+
+    @property
+    def invocations(self) -> list[Invocation]:
+        emitted = [each.emitted for each in self.compiled if isinstance(each, Lowered) and each.emitted]
+        return [Invocation(each, self.reference.arguments) for each in emitted]
+
+    def judge(self, measurements: Sequence[Measurement], conditions: Conditions) -> list[Side]:
+        sides, remaining = [], iter(measurements)
+        for each in self.compiled:
+            if isinstance(each, StageFailure):
+                sides.append(Side("does not compile", each.cause))
+            elif (measured := next(remaining)).status != "ran":
+                sides.append(Side(measured.status, measured.cause, each))
+            else:
+                accuracy = self.reference.judge(measured, conditions.tolerance, conditions.fit_tolerance)
+                cause = "" if accuracy.matches else f"the decrypted results are off by {accuracy.error:.3g}"
+                sides.append(Side("right" if accuracy.matches else "wrong", cause, each, measured, accuracy))
+        return sides
+
+
+def prepare(compiler: Compiler, conditions: Conditions, patience: float | None) -> Trial:
+    """With a `patience`, HEIR alone compiles the source too."""
+    find_go()
+    ours, source = compiler.compile(), compiler.stages.source
+    assert ours.emitted
+    name, parameters = ours.emitted.entry_name, ours.emitted.parameters
+    compiler.stages.heir.progress("run the source in cleartext")
+    given = conditions.arguments, conditions.seed, conditions.max_steps
+    expected = reference(parse(source.text, source.name), compiler.fitted, name, parameters, *given)
+    return Trial([ours] if patience is None else [ours, compiler.heir_alone(patience)], expected)
+
+
+def run_trial(compiler: Compiler, trial: Trial, conditions: Conditions) -> list[Side]:
+    progress = compiler.stages.heir.progress
+    return trial.judge(measure([trial.invocations], conditions.rounds, conditions.seconds, progress)[0], conditions)
+
+
+def compare(compiler: Compiler, conditions: Conditions, patience: float = 60) -> tuple[dict[str, Any], Reference]:
+    """The report of `compile`, with what was measured under `comparison`."""
+    trial = prepare(compiler, conditions, patience)
+    ours, alone = run_trial(compiler, trial, conditions)
+    assert ours.lowered
+    ratios = []
+    if ours.measurement and alone.measurement:
+        pairs = zip(alone.measurement.seconds, ours.measurement.seconds, strict=True)
+        ratios = [theirs / mine for theirs, mine in pairs if mine]
+    measured = {
+        "speedup": round(median(ratios), 3) if ratios else None,
+        "speedup_quartiles": [round(q, 3) for q in quantiles(ratios, method="inclusive")[::2]] if ratios[1:] else None,
+        "rounds": len(ours.measurement.seconds) if ours.measurement else 0,
+        "heir": alone.summary(),
+        "heirlog": ours.summary(),
+    }
+    return {**compiler.report(ours.lowered, trial.compiled[1]), "comparison": measured}, trial.reference

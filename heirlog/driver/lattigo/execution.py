@@ -1,0 +1,121 @@
+"""Running emitted programs on Lattigo. Any number of them share one build."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from statistics import median
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from heirlog.driver.lattigo.emitted import Call, Emitted, go_name
+from heirlog.driver.lattigo.toolchain import BuildFailure, GoModule, excerpt, go_module
+from heirlog.ir import types
+
+_BOOLEANS = {"true": "1", "false": "0"}
+
+
+class Invocation(NamedTuple):
+    """A program, and the cleartext arguments to encrypt for it."""
+
+    emitted: Emitted
+    arguments: Sequence[Any]
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """Flat decrypted `results`, the processor `seconds` of each evaluation, and the bits of noise budget left.
+
+    If the program did not build or panicked, `status` says which, and `cause` why.
+    """
+
+    results: list[list[int | float]] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
+    noise_budget: float | None = None
+    status: str = "ran"
+    cause: str = ""
+
+    @property
+    def median_seconds(self) -> float | None:
+        return median(self.seconds) if self.status == "ran" else None
+
+
+def measure(
+    groups: Sequence[Sequence[Invocation]],
+    rounds: int = 1,
+    seconds: float = 0,
+    progress: Callable[[str], None] = lambda stage: None,
+) -> list[list[Measurement]]:
+    """The programs of a group take turns on one thread, for `rounds` evaluations each or until `seconds` are used."""
+    programs = dict(enumerate(invocation for group in groups for invocation in group))
+    numbers = iter(programs)
+    numbered = [[next(numbers) for _ in group] for group in groups]
+    found: dict[int, Measurement] = {}
+    with go_module(progress) as module:
+        for number, (emitted, _) in programs.items():
+            (module.folder / f"p{number}").mkdir()
+            code = re.sub(r"\Apackage \S+", f"package p{number}", emitted.code)
+            (module.folder / f"p{number}" / "emitted.go").write_text(code, encoding="utf-8")
+        while True:
+            _list_functions(module, programs)
+            try:
+                binary = module.build("run")
+                break
+            except BuildFailure as failure:
+                for number, cause in _blame(failure).items():
+                    found[number] = Measurement(status="does not build", cause=cause)
+                    del programs[number]
+        asked = [[_request(number, programs[number]) for number in group if number in programs] for group in numbered]
+        progress("make keys and run")
+        answers = module.run(binary, {"groups": asked, "rounds": rounds, "seconds": seconds})
+        for done, (answer, number) in enumerate(zip(answers, programs, strict=True), 1):
+            progress(f"ran {done} of {len(programs)}")
+            found[number] = _measurement(answer)
+    return [[found[number] for number in group] for group in numbered]
+
+
+def _list_functions(module: GoModule, programs: dict[int, Invocation]) -> None:
+    lines = ["package main", *(f'import "heirlog/p{number}"' for number in programs)]
+    lines += ["func init() {", "functions = map[int]map[string]any{"]
+    for number, (emitted, _) in programs.items():
+        names = dict.fromkeys(go_name(call.function) for call in emitted.protocol.calls)
+        lines.append(f"{number}: {{{', '.join(f'{json.dumps(name)}: p{number}.{name}' for name in names)}}},")
+    (module.folder / "run" / "functions.go").write_text("\n".join([*lines, "}", "}", ""]), encoding="utf-8")
+
+
+def _blame(failure: BuildFailure) -> dict[int, str]:
+    """What the compiler said of each emitted package. A failure that names none is raised again."""
+    blamed: dict[int, str] = {}
+    for number, message in re.findall(r"(?m)^p(\d+)/(emitted\.go:.*\n?)", failure.output):
+        blamed[int(number)] = blamed.get(int(number), "") + message
+    if not blamed:
+        raise failure
+    return {number: excerpt(messages) for number, messages in blamed.items()}
+
+
+def _request(number: int, invocation: Invocation) -> dict[str, Any]:
+    protocol = invocation.emitted.protocol
+
+    def listed(calls: list[Call]) -> list[dict[str, Any]]:
+        return [{**call._asdict(), "function": go_name(call.function)} for call in calls]
+
+    arguments = {}
+    for call in protocol.calls:
+        for index, value in zip(call.inputs, call.function.regions[0].args, strict=True):
+            if index < protocol.arguments:
+                data = np.asarray(invocation.arguments[index], bool if types.element(value.type) == "i1" else None)
+                arguments[index] = data.ravel().tolist() if types.is_shaped(value.type) else data.item()
+    phases = {name: listed(getattr(protocol, name)) for name in ("setup", "encrypt", "evaluate", "decrypt")}
+    return {"package": number, "arguments": arguments, "results": protocol.results, **phases}
+
+
+def _measurement(answer: dict[str, Any]) -> Measurement:
+    if answer["panic"]:
+        return Measurement(status="panics", cause=answer["panic"])
+    results = [[_number(_BOOLEANS.get(text, text)) for text in result] for result in answer["results"] or ()]
+    return Measurement(results, answer["seconds"], answer["noise_budget"])
+
+
+def _number(text: str) -> int | float:
+    return int(text) if text.lstrip("-").isdigit() else float(text)

@@ -1,0 +1,123 @@
+"""From a managed program to backend code: the rest of HEIR's pipeline, and for Lattigo a check of what it made."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from heirlog.analysis.relations import Analysis
+from heirlog.driver import workarounds
+from heirlog.driver.heir_tools import Pipeline, StageFailure
+from heirlog.driver.lattigo.buffers import reuse_buffers
+from heirlog.driver.lattigo.ciphertexts import NoiseExhausted
+from heirlog.driver.lattigo.emitted import Emitted, configuration, go_name
+from heirlog.driver.lattigo.trace import Trace, Unfollowable, trace
+from heirlog.driver.stages import Stages
+from heirlog.ir import attributes
+from heirlog.ir.core import Module
+from heirlog.support import files
+from heirlog.support.errors import Diagnostic, Position
+from heirlog.targets.parameters import SchemeParameters
+
+_PARAMETERS = "bgv.schemeParam"
+
+
+@dataclass
+class Lowered:
+    """The text to write. Go comes with its IR, and with its trace where one could be made."""
+
+    text: str
+    emitted: Emitted | None = None
+    trace: Trace | None = None
+    warnings: list[Diagnostic] = field(default_factory=list)
+    summary: list[str] = field(default_factory=list)
+
+
+class _TooNoisy(StageFailure):
+    """The parameters cannot carry the program's noise."""
+
+
+def lower(stages: Stages, rest: Pipeline, managed: Module) -> Lowered:
+    """Run `rest`, which is HEIR's pipeline after ciphertext management, and go on as far as the job says."""
+    rest, path = workarounds.avoid_second_placement(rest), stages.save("optimised.mlir", managed)
+    backend = stages.job.backend_flag
+    if stages.job.emits_go:
+        passes = stages.heir.pipeline([backend])
+        safe = workarounds.avoid_unsafe_buffer_reuse(passes)
+        backend = backend if safe == passes else safe.flag
+    try:
+        return _lower(stages, rest, backend, path)
+    except _TooNoisy as failure:
+        if _PARAMETERS in managed.attributes():
+            raise
+        last = failure
+    choosing, rest = rest.cut("generate-param-", after=True)
+    module = stages.read(stages.run("choose parameters", [choosing.flag], path, "parameters.mlir"))
+    holder = next(block.parent for block in module.containers() if _PARAMETERS in block.parent.attrs)
+    attribute = module.resolve(holder.attrs[_PARAMETERS])
+    for parameters in workarounds.avoid_too_small_primes(SchemeParameters.read(attribute), stages.job.scheme):
+        holder.attrs = {
+            **holder.attrs,
+            _PARAMETERS: parameters.written_into(attribute),
+            "scheme.actual_slot_count": f"{parameters.ring_size} : i64",
+        }
+        try:
+            lowered = _lower(stages, rest, backend, stages.save("widened.mlir", module))
+        except _TooNoisy as failure:
+            last = failure
+            continue
+        bits = ", ".join(map(str, parameters.prime_bits))
+        note = f"compile: HEIR's primes may not carry the noise; took {bits} bits, at ring size {parameters.ring_size}"
+        return replace(lowered, summary=[note])
+    raise last
+
+
+def _lower(stages: Stages, rest: Pipeline, backend_flag: str, managed: Path) -> Lowered:
+    job, heir, stage = stages.job, stages.heir, f"lower to {stages.job.scheme}"
+    try:
+        if job.emit == "scheme":
+            return Lowered(files.read_text(heir.run(stage, [rest.flag], managed, "scheme.mlir")))
+        scheme = stages.run(stage, [rest.flag], managed, "scheme.mlir")
+    except StageFailure as failure:
+        raise (_TooNoisy(stage, failure.cause) if "Noise validation failed" in failure.cause else failure) from None
+    backend = stages.run(f"lower to {job.backend}", [backend_flag], scheme, "backend.mlir")
+    if not job.emits_go:
+        return Lowered(stages.translate(backend))
+    with stages.own("check the Lattigo calls"):
+        module = stages.read(backend)
+        _require_go_names(module)
+        workarounds.avoid_unwrapped_rotations(module)
+        reuse_buffers(Analysis(module, stages.options))
+        lowered = follow(stages, Emitted(module, ""))
+    if lowered.trace and lowered.trace.fault:
+        op, fault = lowered.trace.fault
+        kind = _TooNoisy if isinstance(fault, NoiseExhausted) else StageFailure
+        cause = Diagnostic(
+            f"the {op.name.removesuffix('_new')} made from this op would fail: {fault}", module.position(op)
+        )
+        raise kind("check the Lattigo calls", f"the Go would be wrong, so none was written\n{cause}")
+    code = workarounds.avoid_rounded_splats(module, stages.translate(stages.save("in-place.mlir", module)))
+    return replace(lowered, text=code, emitted=Emitted(module, code))
+
+
+def lower_alone(stages: Stages, source: Path) -> Lowered:
+    """The Go that HEIR emits with no help."""
+    backend = stages.run("HEIR alone", [*stages.job.flags(), stages.job.backend_flag], source, "alone.mlir")
+    with stages.own("HEIR alone"):
+        return follow(stages, Emitted(stages.read(backend), stages.translate(backend)))
+
+
+def follow(stages: Stages, emitted: Emitted) -> Lowered:
+    try:
+        if not configuration(emitted.module):
+            raise Unfollowable("it has no entry function with secret arguments")
+        return Lowered(emitted.code, emitted, trace(emitted, stages.job.scheme, stages.options.assumed_trips))
+    except Unfollowable as cause:
+        message = f"the Go was not checked, and the counts are those before lowering: {cause}"
+        return Lowered(emitted.code, emitted, warnings=[Diagnostic(message, Position(stages.source.name), "warning")])
+
+
+def _require_go_names(module: Module) -> None:
+    """heir-translate writes a function's name into the Go as it is."""
+    for function in module.functions():
+        if not go_name(function).isidentifier():
+            name = attributes.symbol_name(function).partition("__")[0]
+            raise module.error(function, f"{name!r} cannot name a Go function", "use letters, digits and underscores")
