@@ -1,0 +1,77 @@
+"""What do HEIR's own Lattigo examples gain? Each goes through `heirlog compare`, at its own flags.
+
+    python -m benchmarks.suite ../shared/suite.tsv HEIR_CHECKOUT [NAME...] [--seconds 10]
+
+The exit status is 1 if any code of ours is not right.
+"""
+
+import argparse
+import csv
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+_HEADER = "| Program | Scheme | Ring size | Primes | HEIR, ms | heirlog, ms | Speed-up | Estimated | Error |"
+
+
+def compare(source: Path, *options: str) -> dict[str, Any] | None:
+    """The report of `heirlog compare`. Its messages are shown if it fails."""
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "report.json")
+        command = [sys.executable, "-c", "from heirlog.commands import main; main()", "compare", str(source), *options]
+        done = subprocess.run([*command, "--report", str(report)], capture_output=True, text=True)
+        if done.returncode:
+            print(done.stderr, end="", file=sys.stderr)
+        return dict(json.loads(report.read_text())) if report.exists() else None
+
+
+def _change(before: object, after: object) -> str:
+    return str(after) if before == after else f"{before} → {after}"
+
+
+def row(name: str, scheme: str, report: dict[str, Any]) -> str:
+    measured = report["comparison"]
+    heir, ours = measured["heir"], measured["heirlog"]
+    theirs, mine = heir["parameters"] or ours["parameters"], ours["parameters"]
+    cells = [f"`{name}`", scheme, _change(theirs["ring_size"], mine["ring_size"])]
+    cells.append(_change(len(theirs["prime_bits"]), len(mine["prime_bits"])))
+    cells += [f"{1000 * side['seconds']:.4g}" if side["status"] == "right" else side["status"] for side in (heir, ours)]
+    cells += [f"{ratio:.2f}" if ratio else "" for ratio in (measured["speedup"], report["estimate"]["speedup"])]
+    return f"| {' | '.join(cells)} | {float(ours['max_error'] or 0):.1g} |"
+
+
+def print_means(reports: Sequence[dict[str, Any]]) -> None:
+    pairs = [(report["comparison"]["speedup"], report["estimate"]["speedup"]) for report in reports]
+    if pairs := [(measured, estimated) for measured, estimated in pairs if measured]:
+        near = sum(abs(estimated / measured - 1) <= 0.25 for measured, estimated in pairs)
+        print(f"\ngeometric mean over {len(pairs)}: {geometric_mean(measured for measured, _ in pairs):.2f}")
+        print(f"least: {min(pairs)[0]:.2f}; estimate within 25% of the measured speed-up: {near}")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("suite", type=Path, help="a table of name, source, scheme and heir_flags")
+    parser.add_argument("heir", type=Path, help="a checkout of google/heir")
+    parser.add_argument("names", nargs="*", help="only these programs")
+    parser.add_argument("--seconds", default="10", help="for the evaluations of each program")
+    arguments = parser.parse_args()
+    with arguments.suite.open() as table:
+        programs = [p for p in csv.DictReader(table, delimiter="\t") if p["name"] in (arguments.names or [p["name"]])]
+    print(_HEADER, "|---|---|" + "---:|" * 7, sep="\n")
+    reports = []
+    for program in programs:
+        options = ("--scheme", program["scheme"], "--heir-options", program["heir_flags"])
+        if report := compare(arguments.heir / program["source"], *options, "--seconds", arguments.seconds):
+            print(row(program["name"], program["scheme"], report), flush=True)
+            reports.append(report)
+    print_means(reports)
+    return int(sum(report["comparison"]["heirlog"]["status"] == "right" for report in reports) < len(programs))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
