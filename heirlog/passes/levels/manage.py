@@ -7,7 +7,7 @@ from heirlog.ir import types
 from heirlog.ir.core import Module, Op, Value
 from heirlog.passes.context import Context
 from heirlog.passes.levels.matching import Matcher
-from heirlog.passes.loops.specialise import Specialiser
+from heirlog.passes.levels.specialise import Specialiser
 from heirlog.support.limits import MAX_DEPTH, MAX_UNROLLED_OPS
 
 _LEVEL_OPS = {f"mgmt.{name}" for name in ("modreduce", "level_reduce", "level_reduce_min", "adjust_scale", "bootstrap")}

@@ -6,12 +6,12 @@ from heirlog.ir import annotations, attributes, types
 from heirlog.ir.core import Op, Value
 from heirlog.passes.context import Context
 from heirlog.passes.polynomial.lowering import Planners, blaming
+from heirlog.passes.polynomial.patterns import Match, Patterns
 from heirlog.polynomials import minimax, records
 from heirlog.polynomials.arithmetic import Unfit
 from heirlog.polynomials.circuit import X
 from heirlog.polynomials.functions import BINARY, UNARY, Function
 from heirlog.polynomials.minimax import Fit
-from heirlog.polynomials.patterns import Match, Patterns
 from heirlog.polynomials.planner import sample_points
 from heirlog.polynomials.records import Record
 from heirlog.polynomials.series import MAX_DEGREE, Domain, Series, evaluation, read_domain

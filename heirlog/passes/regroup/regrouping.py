@@ -5,10 +5,10 @@ from itertools import islice
 from typing import NamedTuple
 
 from heirlog.passes.context import Context
-from heirlog.passes.loops import accumulators, first_trips
+from heirlog.passes.loops import first_trips
 from heirlog.passes.loops import forms as loops
-from heirlog.passes.loops.accumulators import Accumulator
-from heirlog.passes.regroup import sums
+from heirlog.passes.regroup import accumulators, sums
+from heirlog.passes.regroup.accumulators import Accumulator
 from heirlog.passes.regroup.sum_writer import SumWriter
 from heirlog.passes.regroup.sums import Sum, Sums
 from heirlog.support.limits import MAX_UNROLLED_OPS
