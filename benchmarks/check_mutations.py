@@ -9,6 +9,7 @@ from pathlib import Path
 from heirlog.analysis.relations import Analysis
 from heirlog.driver.pipeline import optimise
 from heirlog.ir.core import Module
+from heirlog.ir.rewriter import Rewriter
 from heirlog.ir.syntax.reader import parse
 from heirlog.support.options import Options
 from heirlog.validate.checks import check
@@ -20,8 +21,9 @@ def deletions_caught(placed: Module, options: Options) -> list[bool]:
     for index in (index for index, op in enumerate(placed.walk()) if op.name == "mgmt.relinearize"):
         mutant = placed.clone()
         op = list(mutant.walk())[index]
-        op.block.ops.remove(op)
-        mutant.body.substitute({op.results[0]: op.operands[0]})
+        rewriter = Rewriter(mutant)
+        rewriter.replace(op, [], op.operands)
+        rewriter.commit()
         findings = check(Analysis(mutant, options), options, prove=False).diagnostics
         caught.append(any(found.severity == "error" and found.code != "degree_annotation" for found in findings))
     return caught

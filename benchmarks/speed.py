@@ -53,7 +53,7 @@ def fastest(commands: Mapping[str, Sequence[str]], rounds: int) -> dict[str, Run
 def heir(path: Path, mixed: bool = False) -> list[str]:
     package = importlib.util.find_spec("heir")
     if package is None or package.origin is None:
-        sys.exit("this needs heir-opt: install heirlog[heir]")
+        sys.exit("this needs heir-opt: pip install heir-py==2026.11.1")
     flags = [f"--optimize-relinearization=allow-mixed-degree-operands={str(mixed).lower()}"]
     return [str(Path(package.origin).with_name("heir-opt")), "--annotate-module=backend=lattigo", *flags, str(path)]
 

@@ -4,13 +4,13 @@ import numpy as np
 
 from heirlog.analysis.relations import Analysis
 from heirlog.ir.syntax.reader import parse
+from heirlog.passes import registry
 from heirlog.passes.context import Context
-from heirlog.passes.loops import distribute, hoist, peel, unroll, zero_trip
 from heirlog.run.interpreter import run
 from heirlog.support.options import Options
 from heirlog.validate.checks import check
 
-PASSES = {"zero-trip": zero_trip, "hoist": hoist, "peel": peel, "unroll": unroll, "distribute": distribute}
+PASSES = {name: registry.PASSES[name] for name in ("zero-trip", "hoist", "peel", "unroll", "distribute")}
 OPTIONS = Options(engine="clingo")
 SECRET = "{secret.secret}"
 

@@ -62,7 +62,7 @@ def total(work: Iterable[Work], executions: Executions, target: Target) -> Tally
 
 def tally(analysis: Analysis, executions: Executions, timed: bool = True) -> Tally:
     """The program as it is written. Unless `timed`, no degree is derived, and every one is priced as 1."""
-    analysis.need(*RELATIONS, *["high_degree"] * timed)
+    analysis.need(*RELATIONS, *(["high_degree"] if timed else []))
     levels, degrees = analysis.mapping("level"), analysis.mapping("high_degree") if timed else {}
 
     def work(op: Op, role: str) -> Work:

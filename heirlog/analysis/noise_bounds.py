@@ -13,6 +13,7 @@ from itertools import accumulate
 from heirlog.ir.core import Module
 from heirlog.support.errors import HeirlogError, Position
 from heirlog.support.options import Options
+from heirlog.targets.selection import scheme_of
 
 UNKNOWN = Decimal("Infinity")
 _ERROR_BOUND = Decimal("19.2")  # six standard deviations of 3.2
@@ -57,7 +58,7 @@ def read_parameters(module: Module, options: Options) -> Parameters | None:
             raise HeirlogError(f"{name} in {key} is out of range", Position(module.source.name))
         return list(map(int, found))
 
-    scheme = options.scheme_of(module) or key.partition(".")[0] or ("bgv" if options.plaintext_modulus else "")
+    scheme = scheme_of(module, options) or key.partition(".")[0] or ("bgv" if options.plaintext_modulus else "")
     ring_size = options.ring_size or sum(1 << bits for bits in numbers("logN"))
     primes = tuple(map(float, options.prime_bits)) or tuple(map(math.log2, numbers("Q")))
     modulus = options.plaintext_modulus or sum(numbers("plaintextModulus"))

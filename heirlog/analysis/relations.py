@@ -1,6 +1,7 @@
 """The relations of one module, in terms of its own ops, values and blocks."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 from heirlog.datalog import engines
@@ -10,6 +11,7 @@ from heirlog.datalog.program import Row
 from heirlog.ir.core import Block, Module, Op, Value
 from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options
+from heirlog.targets.selection import scheme_of, target_for
 
 
 class Analysis:
@@ -19,27 +21,30 @@ class Analysis:
         self.module = module
         self.engine = options.engine
         self.program = load_program(options.rules)
-        self.scheme = options.scheme_of(module)
-        self.target = options.target_for(self.scheme)
+        self.scheme = scheme_of(module, options)
+        self.target = target_for(self.scheme, options)
         self.facts = Facts(module, self.scheme, self.target.accepts_quadratic)
+        self._assumed: dict[str, list[Row]] = {}
         self._derived: dict[str, list[Row]] = {}
 
-    def of_clone(self, clone: Module, options: Options) -> "Analysis":
-        """The analysis of an unchanged copy of the module. Copies are numbered alike, so nothing is derived again."""
-        analysis = Analysis(clone, options)
-        analysis._derived = dict(self._derived)
+    def assuming(self, **rows: list[Row]) -> "Analysis":
+        """The analysis of the same module if these relations, inputs or derived, had just these rows."""
+        analysis = copy(self)
+        analysis._assumed, analysis._derived = rows, {}
         return analysis
 
     def inputs(self, wanted: Sequence[str]) -> dict[str, list[Row]]:
-        """The input relations that `wanted` are derived from."""
-        return {name: self.facts.rows(name) for name in self.program.needed(wanted) if name in self.program.inputs}
+        """The given relations that `wanted` are derived from."""
+        given, inputs = self._assumed, self.program.inputs
+        names = [name for name in self.program.needed(wanted, given) if name in given or name in inputs]
+        return {name: given[name] if name in given else self.facts.rows(name) for name in names}
 
     def need(self, *names: str) -> None:
         """Derive these relations in one run of the engine, which is much cheaper than one run each."""
         missing = [name for name in dict.fromkeys(names) if name not in self._derived]
         for name in missing:
             if name in self.program.inputs and not self.program.clauses_of(name):
-                self._derived[name] = sorted(self.facts.rows(name))
+                self._derived[name] = sorted(self.inputs([name])[name])
         if missing := [name for name in missing if name not in self._derived]:
             self._derived |= engines.derive(self.engine, self.program, self.inputs(missing), missing)
 

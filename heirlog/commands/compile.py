@@ -15,6 +15,7 @@ from heirlog.driver.heir_tools import Heir
 from heirlog.ir.core import Source
 from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options
+from heirlog.targets.selection import target_for
 
 
 @click.command()
@@ -53,7 +54,7 @@ def command(
         raise click.UsageError("Missing option '--scheme'. Choose from bgv, bfv, ckks.")
     job = Job(**{field.name: chosen.pop(field.name) for field in fields(Job)})
     options = Options(scheme=job.scheme, **chosen)
-    options.target_for(job.scheme)  # A bad target should not wait for HEIR's slow stages.
+    target_for(job.scheme, options)  # A bad target should not wait for HEIR's slow stages.
     text, name = common.read_input(file)
     with ExitStack() as stack:
         workspace = keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="heirlog-")))

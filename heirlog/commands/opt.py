@@ -10,8 +10,9 @@ import click
 
 from heirlog.commands import common
 from heirlog.commands.common import option
-from heirlog.driver.pipeline import PASSES, optimise
+from heirlog.driver.pipeline import optimise
 from heirlog.ir.syntax.printer import print_module
+from heirlog.passes.registry import PASSES
 from heirlog.support import files
 from heirlog.support.options import Options
 
@@ -44,7 +45,10 @@ optimiser_options = common.together(
 )
 
 
-@click.command()
+_PASS_LIST = "\n".join(["\b", "Passes:", *(f"  {each.name:<13}{each.help}" for each in PASSES.values())])
+
+
+@click.command(epilog=_PASS_LIST)
 @click.argument("file")
 @common.output_option
 @option("--passes", f"Run these, in order, or none: {', '.join(PASSES)}.", metavar="LIST", callback=_passes)

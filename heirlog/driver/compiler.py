@@ -11,6 +11,7 @@ from heirlog.driver.heir_tools import Heir, Pipeline, StageFailure
 from heirlog.driver.pipeline import optimise
 from heirlog.ir import attributes, types
 from heirlog.ir.core import NOWHERE, Module, Op, Source
+from heirlog.ir.rewriter import Replacement
 from heirlog.ir.syntax.printer import print_module
 from heirlog.ir.syntax.reader import parse
 from heirlog.passes.context import Context
@@ -219,7 +220,7 @@ class Compiler:
         """HEIR chooses BGV and BFV parameters with a noise analysis that does not end on a loop that accumulates."""
         room, total = MAX_UNROLLED_OPS, 0
 
-        def unroll(loop: loops.Loop) -> loops.Replacement | None:
+        def unroll(loop: loops.Loop) -> Replacement | None:
             nonlocal room
             size = len((loop.counts or range(0))[: room + 1]) * max(1, loops.count_ops(loop.body))
             if size > room:
@@ -229,9 +230,9 @@ class Compiler:
 
         with self._stage("unroll"):
             context = Context(self._read(source), self.options)
-            while count := loops.rewrite_loops(context.module, _ciphertext_loops(context), unroll):
-                context.changed()
-                total += count
+            with context.rewrite() as rewriter:
+                while count := loops.rewrite_loops(rewriter, _ciphertext_loops(context), unroll):
+                    total += count
         if not total:
             return None
         self.summary.append(f"compile: loops unrolled for HEIR's noise analysis: {total}")

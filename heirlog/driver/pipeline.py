@@ -1,46 +1,24 @@
 """Running passes in order, checking the result, and reporting on it."""
 
-import gc
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from importlib import import_module
 from math import isfinite
-from types import ModuleType
 from typing import Any
 
-from heirlog.analysis import costs
-from heirlog.analysis.executions import Count, Executions, count_executions
+from heirlog.analysis import costs, executions
+from heirlog.analysis.executions import Count, Executions
 from heirlog.datalog import engines
 from heirlog.driver import report
 from heirlog.ir.core import Module
 from heirlog.passes.context import Context
-from heirlog.passes.place import model as place_model
 from heirlog.passes.place import placement as place
+from heirlog.passes.registry import DEFAULT_FINISH, DEFAULT_LOWERINGS, DEFAULT_TRIALS, PASSES
 from heirlog.support.errors import Diagnostic, HeirlogError
 from heirlog.support.options import Options
 
-PASSES = {
-    "approximate": "polynomial.approximate",
-    "lower-poly": "polynomial.lower_poly",
-    "manage": "levels.manage",
-    "zero-trip": "loops.zero_trip",
-    "hoist": "loops.hoist",
-    "peel": "loops.peel",
-    "unroll": "loops.unroll",
-    "regroup": "regroup.regrouping",
-    "place": "place.placement",
-    "distribute": "loops.distribute",
-}
-_LOWERINGS = ("approximate", "lower-poly", "manage")
-_TRIALS = (("hoist",), ("peel", "regroup"), ("regroup",))
-_OPTIONS_OF_PASSES = {
-    **dict.fromkeys(("degree", "domain", "max_error"), "approximate"),
-    "unroll_factor": "unroll",
-    "distribute_through": "distribute",
-}
-_OPS_WORTH_COLLECTING = 50_000
+_BROKEN_FORMS = "init_breaks_lowering"
 
 
 @dataclass(frozen=True)
@@ -54,21 +32,30 @@ class Result:
 
 
 def optimise(
-    module: Module, options: Options, progress: Callable[[str], None] = lambda stage: None, in_place: bool = False
+    module: Module, options: Options, progress: Callable[[str], None] = lambda name: None, in_place: bool = False
 ) -> Result:
     """Run the passes. With `in_place`, `module` is used up, which saves a copy."""
     for name in options.passes or ():
         if name not in PASSES:
             raise HeirlogError(f"there is no pass named {name}", help=f"the passes are {', '.join(PASSES)}")
     context = Context(module if in_place else module.clone(), options)
-    for field, name in _OPTIONS_OF_PASSES.items():
-        if getattr(options, field) is not None and name not in (options.passes or ()):
-            context.warn(None, f"--{field.replace('_', '-')} has no effect here", f"name {name} in --passes")
+    for each in PASSES.values():
+        for field in () if each.name in (options.passes or ()) else each.options:
+            if getattr(options, field) is not None:
+                context.warn(None, f"--{field.replace('_', '-')} has no effect here", f"name {each.name} in --passes")
     return _Pipeline(context, progress).run()
 
 
-def _load(name: str) -> ModuleType:
-    return import_module(f"heirlog.passes.{PASSES[name]}")
+def _tally(context: Context) -> costs.Tally:
+    return costs.tally(context.analysis, context.executions, context.options.objective == "time")
+
+
+def _baseline(context: Context) -> tuple[str, Count]:
+    """The time to beat. A program with no relinearization cannot run, so it is priced with one per product."""
+    tally = context.remember(_tally)
+    if tally.counts["relinearizations"] or not tally.counts["products"]:
+        return "input", tally.microseconds
+    return "eager", costs.eager_tally(context.analysis, context.executions).microseconds
 
 
 class _Pipeline:
@@ -77,32 +64,38 @@ class _Pipeline:
         self.timed = self.options.objective == "time"
         self.seconds: dict[str, float] = {}
         self.ran: list[str] = []
-        self.proof: tuple[str, bool] | None = None
-        self.placement: place.Placement | None = None
-        self.measured: tuple[int, costs.Tally, Executions] | None = None
 
     @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
+    def timing(self, name: str) -> Iterator[None]:
         self.progress(name)
         start = time.perf_counter()
         yield
         self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - start, 4)
 
     def run(self) -> Result:
-        passes = list(self.options.passes if self.options.passes is not None else ("lower-poly", "manage"))
-        before = self.measure()[0]
-        while passes and passes[0] in _LOWERINGS:
-            self.run_pass(passes.pop(0))
-        baseline = self.baseline() if self.timed and (passes or not self.context.named) else None
-        if not self.context.named:
-            self.try_passes()
-            passes = ["place"]
-        for name in passes:
+        context, named = self.context, self.options.passes
+        names = (*DEFAULT_LOWERINGS, *DEFAULT_FINISH) if named is None else named
+        trials = DEFAULT_TRIALS if named is None else ()
+        # The baseline is taken after the last lowering, and all passes that come later read the same relations.
+        split = max((index for index, name in enumerate(names, 1) if PASSES[name].lowers), default=0)
+        early, late = names[:split], names[split:]
+        ahead = (*(name for group in trials for name in group), *late[:1])
+        before = self.measure((*early[:1], *ahead))[0]
+        baseline = self.lowered_alone(early) if self.timed and "place" in names else None
+        for name in early:
             self.run_pass(name)
-        verdict = self.check() if self.options.check and self.proof else None
-        after, executions = self.measure()
-        noise = self.noise() if self.proof else None
-        context = self.context
+        if self.timed and "place" in names and baseline is None:
+            self.measure(ahead)
+            baseline = _baseline(context)
+        for group in trials:
+            with self.timing(group[0]):
+                self.try_passes(group)
+        for name in late:
+            self.run_pass(name)
+        placed = context.placed
+        verdict = self.check() if self.options.check and placed else None
+        after, runs = self.measure(())
+        noise = self.noise() if placed else None
         data = {
             "format": report.FORMAT,
             "file": context.module.source.name,
@@ -112,86 +105,76 @@ class _Pipeline:
             "objective": self.options.objective,
             "before": report.counts(before),
             "after": report.counts(after),
-            "estimate": report.estimate(*baseline, after.microseconds) if baseline and self.proof else None,
-            "solver": self.proof and self.proof[0],
-            "optimal": bool(self.proof and self.proof[1]),
+            "estimate": report.estimate(*baseline, after.microseconds) if baseline else None,
+            "solver": placed and placed.solver,
+            "optimal": bool(placed and placed.optimal),
             "check": verdict,
             "noise": noise,
-            **report.assumptions(context.module, executions, self.options.assumed_trips),
+            **report.assumptions(context.module, runs, self.options.assumed_trips),
             **context.sections,
             "warnings": list(map(str, context.warnings)),
             "seconds": self.seconds,
         }
         return Result(context.module, data, context.warnings, report.summarise(data) + context.summary)
 
-    def measure(self) -> tuple[costs.Tally, Executions]:
-        """What the program executes now. It derives placement's relations too, to spare the engine a second run."""
-        if self.measured is None or self.measured[0] != self.context.revision:
-            with self.stage("analyse"):
-                analysis = self.context.analysis
-                regrouping = () if self.context.named else _load("regroup").RELATIONS
-                analysis.need(*place_model.RELATIONS, *regrouping, *["high_degree"] * self.timed)
-                executions = count_executions(analysis, self.options.assumed_trips)
-                self.measured = self.context.revision, costs.tally(analysis, executions, self.timed), executions
-        return self.measured[1:]
+    def measure(self, ahead: Iterable[str]) -> tuple[costs.Tally, Executions]:
+        """What the program executes now. The same run of the engine derives what the passes `ahead` will read."""
+        context = self.context
+        if context.placed and context.placed.revision == context.revision:
+            return context.placed.tally, context.placed.executions
+        with self.timing("analyse"):
+            read = [relation for name in ahead for relation in PASSES[name].relations(context)]
+            read += () if context.named else (_BROKEN_FORMS,)
+            read += ("high_degree",) if self.timed else ()
+            context.analysis.need(*executions.RELATIONS, *costs.RELATIONS, *read)
+            return context.remember(_tally), context.executions
 
-    def baseline(self) -> tuple[str, Count]:
-        """The time to beat. A program with no relinearization cannot run, so it is priced with one per product."""
-        tally, executions = self.measure()
-        if tally.counts["relinearizations"] or not tally.counts["products"]:
-            return "input", tally.microseconds
-        return "eager", costs.eager_tally(self.context.analysis, executions).microseconds
+    def lowered_alone(self, names: Sequence[str]) -> tuple[str, Count] | None:
+        """Where lowerings come after other passes, the baseline of the input with those lowerings and nothing else."""
+        lowerings = [PASSES[name] for name in names if PASSES[name].lowers]
+        if len(lowerings) < len(names):
+            # They may fail alone, as manage does on bounds that only unroll makes constant.
+            with self.timing("analyse"), suppress(HeirlogError):
+                alone = Context(self.context.module.clone(), self.options)
+                for each in lowerings:
+                    each.run(alone)
+                return _baseline(alone)
+        return None
 
     def run_pass(self, name: str) -> None:
-        revision = self.context.revision
-        with self.stage(name):
-            if name != "place":
-                _load(name).run(self.context)
-            else:
-                placement, self.placement = self.placement or place.solve(self.context), None
-                place.apply(self.context, placement)
-                self.proof = placement.plan.solver, placement.plan.optimal
-                self.measured = self.context.revision, placement.tally, placement.model.executions
-                if self.options.order != "relinearize-first":
-                    import_module("heirlog.passes.place.order").run(self.context)
-        if self.context.revision != revision:
+        context, revision, placed = self.context, self.context.revision, self.context.placed
+        with self.timing(name):
+            PASSES[name].run(context)
+        if context.revision != revision or context.placed is not placed:
             self.ran.append(name)
 
-    def try_passes(self) -> None:
-        from heirlog.passes.loops.forms import LOOP_OPS
-        from heirlog.passes.regroup import regrouping as regroup
+    def try_passes(self, names: Sequence[str]) -> None:
+        context = self.context
+        if not PASSES[names[0]].applies(context):
+            return
+        lowerable, price, changed = self.heir_can_lower(), self.price(), list[str]()
 
-        loops_on_secrets = any(block.parent.name in LOOP_OPS for block in self.measure()[1].blocks)
-        for names in _TRIALS:
-            with self.stage(names[0]):
-                if regroup.applies(self.context) if names == ("regroup",) else loops_on_secrets:
-                    self.try_group(names)
-                    if len(self.context.analysis.facts.ops) > _OPS_WORTH_COLLECTING:
-                        gc.collect()  # the copy that lost
+        def pays() -> bool:
+            for name in names:
+                revision = context.revision
+                PASSES[name].run(context)
+                if context.revision != revision:
+                    changed.append(name)
+                elif not changed:
+                    return False
+            return (self.heir_can_lower() or not lowerable) and self.price() < price
 
-    def try_group(self, names: Sequence[str]) -> None:
-        """Keep these passes only if the program is then cheaper after placement."""
-        trial, changed = self.context.fork(), []
-        for name in names:
-            revision = trial.revision
-            _load(name).run(trial)
-            if trial.revision != revision:
-                changed.append(name)
-            elif not changed:
-                return
-        if self.suits_heir(trial) or not self.suits_heir(self.context):
-            self.placement = self.placement or place.solve(self.context)
-            candidate = place.solve(trial)
-            if self.price(candidate.tally) < self.price(self.placement.tally):
-                self.context, self.placement, self.measured = trial, candidate, None
-                self.ran += changed
+        if context.attempt(pays):
+            self.ran += changed
 
-    def suits_heir(self, context: Context) -> bool:
+    def heir_can_lower(self) -> bool:
         """Whether the program is free of a loop form on which HEIR's later passes fail."""
-        context.analysis.need(*place_model.RELATIONS, "init_upsets_heir")
-        return not context.analysis.numbered("init_upsets_heir")
+        self.context.analysis.need(*place.RELATIONS, _BROKEN_FORMS)
+        return not self.context.analysis.numbered(_BROKEN_FORMS)
 
-    def price(self, tally: costs.Tally) -> tuple[Count, Count]:
+    def price(self) -> tuple[Count, Count]:
+        """What is to be least, once the program is placed."""
+        tally = self.context.remember(place.solve).tally
         return 0 if self.timed else tally.counts["relinearizations"], tally.microseconds
 
     def noise(self) -> dict[str, Any] | None:
@@ -200,7 +183,7 @@ class _Pipeline:
             return None
         from heirlog.analysis.noise import noise_budget
 
-        with self.stage("noise"):
+        with self.timing("noise"):
             budget = noise_budget(self.context.analysis, self.options)
         if budget is None or not isfinite(budget.least):
             return None
@@ -211,7 +194,7 @@ class _Pipeline:
     def check(self) -> str:
         from heirlog.validate.checks import check
 
-        with self.stage("check"):
+        with self.timing("check"):
             verdict = check(self.context.analysis, self.options, prove=False)
         if verdict.status == "violated":
             causes = "\n".join(map(str, verdict.diagnostics))

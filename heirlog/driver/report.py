@@ -32,7 +32,8 @@ def estimate(baseline: str, before: Count, after: Count) -> dict[str, Any]:
 
 def _lines_of(entries: list[dict[str, Any]]) -> str:
     lines = list(dict.fromkeys(str(entry["line"]) for entry in entries))
-    return f"line{'s' * (len(lines) > 1)} {', '.join(lines[:8])}{', ...' * (len(lines) > 8)}"
+    shown = [*lines[:8], "..."] if len(lines) > 8 else lines
+    return f"{'lines' if len(lines) > 1 else 'line'} {', '.join(shown)}"
 
 
 def summarise(report: Mapping[str, Any]) -> list[str]:

@@ -1,7 +1,7 @@
 """HEIR's `mgmt.mgmt` annotations, and the other attributes that sit on arguments and results."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -10,21 +10,22 @@ from heirlog.ir.core import NO_ATTRIBUTES, Attributes, Op, Value
 
 KEY = "mgmt.mgmt"
 Side = Literal["arg", "res"]
-_FIELD = re.compile(r"(level|dimension|scale)\s*=\s*(-?\d{1,9}|(?<=[= ])\d+)(?:\s*:\s*i\d+)?")
+_FIELD = re.compile(r"(level|dimension|scale)\s*=\s*(-?\d{1,9}|(?<=[= ])\d{1,4000})(?:\s*:\s*i\d+)?")
 _COUNTED_LOOPS = ("scf.for", "affine.for")
-_SLOTTED = (*_COUNTED_LOOPS, "scf.while", "secret.generic", "func.call")
+_SLOTTED = (*_COUNTED_LOOPS, "scf.while", "secret.generic", "func.call", "func.func")
 
 
 class Mgmt(NamedTuple):
-    """One annotation. `dimension` is the degree plus 1. `scale` is its text, or empty."""
+    """One annotation. `dimension` is the degree plus 1, and `scale` is HEIR's number for it, once there are primes."""
 
     level: int
     dimension: int = 2
-    scale: str = ""
+    scale: int | None = None
 
     def __str__(self) -> str:
         dimension = "" if self.dimension == 2 else f", dimension = {self.dimension}"
-        return f"#mgmt.mgmt<level = {self.level}{dimension}{self.scale and ', scale = '}{self.scale}>"
+        scale = "" if self.scale is None else f", scale = {self.scale}"
+        return f"#mgmt.mgmt<level = {self.level}{dimension}{scale}>"
 
 
 @lru_cache(maxsize=1024)
@@ -33,18 +34,21 @@ def _parse(text: str) -> Mgmt:
     fields = {match[1]: match[2] for item in items if (match := _FIELD.fullmatch(item))}
     if "level" not in fields or len(fields) != len(items) or len(fields["level"] + fields.get("dimension", "")) > 9:
         raise attributes.Malformed(f"expected #mgmt.mgmt<level = N, ...>, found '{text[:60]}'")
-    return Mgmt(int(fields["level"]), int(fields.get("dimension", 2)), fields.get("scale", ""))
+    return Mgmt(**{name: int(number) for name, number in fields.items()})
 
 
 def read(dictionary: Attributes) -> Mgmt | None:
     return _parse(dictionary[KEY]) if KEY in dictionary else None
 
 
-def written(dictionary: Attributes, annotation: Mgmt | None) -> Attributes:
-    """`dictionary` with this annotation, or with none."""
-    if annotation == read(dictionary):
-        return dictionary
-    return attributes.without(dictionary, KEY) if annotation is None else {**dictionary, KEY: str(annotation)}
+def other_attributes(op: Op) -> Attributes:
+    """The attributes of `op` that describe none of its operands or results."""
+    return attributes.without(op.attrs, KEY, "__argattrs", "__resattrs")
+
+
+def has_slots(op: Op) -> bool:
+    """Whether HEIR looks for an annotation of each argument and result of `op`, and not for one of them all."""
+    return op.name in _SLOTTED
 
 
 def slots(op: Op, side: Side) -> list[Attributes]:
@@ -72,17 +76,17 @@ def set_slots(op: Op, side: Side, dictionaries: Sequence[Attributes]) -> None:
         op.attrs = holder
 
 
-def _described_arguments(op: Op) -> Sequence[Value | None]:
+def described_arguments(op: Op) -> Sequence[Value | None]:
     """For each `arg` slot, the block argument that it describes."""
     if op.name in _COUNTED_LOOPS:
         return [*[None] * (len(op.operands) - len(op.results)), *op.regions[0].args[1:]]
-    return op.regions[0].args if op.name in (*_SLOTTED, "func.func") and op.regions else ()
+    return op.regions[0].args if op.name in _SLOTTED and op.regions else ()
 
 
 def declared(op: Op) -> Iterator[tuple[Value, Mgmt]]:
     """The annotated values among the results of `op` and the arguments of its regions."""
     if op.regions or op.name in _SLOTTED:
-        for value, slot in zip(_described_arguments(op), slots(op, "arg"), strict=False):
+        for value, slot in zip(described_arguments(op), slots(op, "arg"), strict=False):
             if value and (annotation := read(slot)):
                 yield value, annotation
         for index, (value, slot) in enumerate(zip(op.results, slots(op, "res"), strict=False)):
@@ -93,27 +97,3 @@ def declared(op: Op) -> Iterator[tuple[Value, Mgmt]]:
     elif annotation := read(op.attrs):
         for value in op.results:
             yield value, annotation
-
-
-def annotate(op: Op, annotations: Mapping[Value, Mgmt]) -> None:
-    """Write the given annotations of the values that `op` defines, takes or returns, where HEIR looks for them."""
-
-    def update(side: Side, values: Sequence[Value | None]) -> None:
-        old = slots(op, side)
-        new = [written(d, annotations[v]) if v and v in annotations else d for d, v in zip(old, values, strict=False)]
-        if new != old[: len(new)]:
-            set_slots(op, side, new)
-
-    if op.name == "func.func":
-        if op.regions[0].ops:
-            update("arg", op.regions[0].args)
-            update("res", op.regions[0].ops[-1].operands)
-        return
-    given = [annotations[value] for value in op.results if value in annotations]
-    if op.name in _SLOTTED or "__resattrs" in op.attrs or len(set(given)) > 1:
-        update("arg", op.operands if op.name == "func.call" else _described_arguments(op))
-        update("res", op.results)
-        if KEY in op.attrs and given:
-            op.attrs = written(op.attrs, given[0] if len(set(given)) == 1 else None)
-    elif given:
-        op.attrs = written(op.attrs, given[0])

@@ -2,14 +2,14 @@
 
 A region is one block; an empty region is a block with no ops. Types are canonical text, so `==` compares them.
 Attributes are text as written. Many ops share one `attrs` or `props` mapping: replace it, never change it.
-Values keep no list of uses: rewrite many at once with `substitute`.
+Values keep no list of uses: `rewriter.Rewriter` changes a module.
 """
 
 from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 
@@ -81,6 +81,19 @@ class Op:
         self.regions = [*self.regions, block]
         return block
 
+    def walk(self) -> Iterator[Op]:
+        """This op and every op inside it, in source order."""
+        yield self
+        for region in self.regions:
+            yield from region.walk()
+
+    def ancestors(self) -> Iterator[Op]:
+        """The ops around this one, from the inside out. In a module, the last is the file itself."""
+        op = self
+        while hasattr(op, "block"):
+            op = op.block.parent
+            yield op
+
     def clone(self, mapping: dict[Value, Value]) -> Op:
         """A deep copy that reads operands through `mapping`, and adds the values it defines to `mapping`."""
         operands = [mapping.get(value, value) for value in self.operands]
@@ -135,12 +148,6 @@ class Block:
             else:
                 stack.pop()
 
-    def substitute(self, mapping: Mapping[Value, Value]) -> None:
-        """Replace uses in this block and below it. The mapping is applied once, not chained."""
-        if mapping:
-            for op in self.walk():
-                op.operands = [mapping.get(value, value) for value in op.operands]
-
 
 class Source:
     """The text that a module was read from."""
@@ -161,22 +168,21 @@ class Source:
 
 
 class Module:
-    """A whole file. `body` holds its top-level ops, which may be one `builtin.module`."""
+    """A whole file. `body` holds its top-level ops, which may be one `builtin.module`. `printer` gives its text."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, printer: Callable[[Module], str]) -> None:
         self.source = source
+        self._printer = printer
         self.body = Op("file").add_region()
         self.aliases: dict[str, str] = {}
         self.spellings: dict[str, str] = {}
         self.resources = ""
 
     def __str__(self) -> str:
-        from heirlog.ir.syntax.printer import print_module
-
-        return print_module(self)
+        return self._printer(self)
 
     def clone(self) -> Module:
-        copy = Module(self.source)
+        copy = Module(self.source, self._printer)
         copy.aliases, copy.spellings, copy.resources = dict(self.aliases), self.spellings, self.resources
         mapping: dict[Value, Value] = {}
         copy.body.set_ops([op.clone(mapping) for op in self.body.ops])

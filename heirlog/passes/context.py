@@ -1,28 +1,46 @@
 """What a pass is given."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeVar
 
+from heirlog.analysis.costs import Tally
+from heirlog.analysis.executions import Executions, count_executions
 from heirlog.analysis.relations import Analysis
-from heirlog.ir.core import Module, Op
+from heirlog.analysis.state import State
+from heirlog.ir.core import Module, Op, Value
+from heirlog.ir.rewriter import Rewriter
+from heirlog.passes.annotate import Annotator
 from heirlog.support.errors import Diagnostic
 from heirlog.support.options import Options
 
+T = TypeVar("T")
 
-@dataclass
+
+class Placed(NamedTuple):
+    """How relinearizations were placed, and what the program then executed, at this `revision`."""
+
+    solver: str
+    optimal: bool
+    revision: int
+    tally: Tally
+    executions: Executions
+
+
 class Context:
-    """A pass changes `module` in place and then calls `changed`.
+    """A pass reads `analysis`, and changes `module` inside `rewrite`.
 
     `summary` holds lines for standard error, and `sections` JSON data for the report, by key.
     """
 
-    module: Module
-    options: Options
-    warnings: list[Diagnostic] = field(default_factory=list)
-    summary: list[str] = field(default_factory=list)
-    sections: dict[str, Any] = field(default_factory=dict)
-    revision: int = 0
-    _analysis: Analysis | None = None
+    def __init__(self, module: Module, options: Options) -> None:
+        self.module, self.options = module, options
+        self.warnings: list[Diagnostic] = []
+        self.summary: list[str] = []
+        self.sections: dict[str, Any] = {}
+        self.placed: Placed | None = None
+        self._rewriter = Rewriter(module)
+        self._remembered: tuple[int, dict[Callable[[Context], Any], Any]] = 0, {}
 
     @property
     def named(self) -> bool:
@@ -30,23 +48,71 @@ class Context:
         return self.options.passes is not None
 
     @property
-    def analysis(self) -> Analysis:
-        if self._analysis is None:
-            self._analysis = Analysis(self.module, self.options)
-        return self._analysis
+    def revision(self) -> int:
+        """Rises whenever the module changes."""
+        return self._rewriter.revision
 
-    def changed(self) -> None:
-        self._analysis = None
-        self.revision += 1
+    def remember(self, compute: Callable[["Context"], T]) -> T:
+        """`compute(self)`, worked out once for each revision."""
+        if self._remembered[0] != self.revision:
+            self._remembered = self.revision, {}
+        results = self._remembered[1]
+        if compute not in results:
+            results[compute] = compute(self)
+        result: T = results[compute]
+        return result
+
+    @property
+    def analysis(self) -> Analysis:
+        return self.remember(_analysis)
+
+    @property
+    def executions(self) -> Executions:
+        return self.remember(_executions)
+
+    @property
+    def op_names(self) -> set[str]:
+        return self.remember(_op_names)
+
+    @contextmanager
+    def rewrite(self, sources: Mapping[Value, State] | None = None) -> Iterator[Rewriter]:
+        """Change the module. On leaving, the changes are committed and its annotations, if it has any, are inferred.
+
+        `sources` are the states of values that follow from no others, such as arguments. If they are given,
+        annotations are inferred even where no op changed, and a program that had none gets them.
+        """
+        revision = self.revision
+        annotator = Annotator(self.analysis, sources or {}) if sources or self.analysis.facts.declared else None
+        yield self._rewriter
+        self._rewriter.commit()
+        if annotator and (sources is not None or self.revision != revision):
+            annotator.run(self.analysis, self._rewriter)
+            self._rewriter.commit()
+
+    def attempt(self, change: Callable[[], bool]) -> bool:
+        """Make a change, and undo it with all that it reported unless it returns True."""
+        saved = [*self.warnings], [*self.summary], dict(self.sections), self.placed, self._remembered
+        self._rewriter.checkpoint()
+        if change():
+            self._rewriter.keep()
+            return True
+        self._rewriter.roll_back()
+        self.warnings, self.summary, self.sections, self.placed, self._remembered = saved
+        return False
 
     def warn(self, op: Op | None, message: str, help: str = "") -> None:
         warning = Diagnostic(message, self.module.position(op) if op else None, "warning", help=help)
         if warning not in self.warnings:
             self.warnings.append(warning)
 
-    def fork(self) -> "Context":
-        """An independent copy, on which to try a pass."""
-        sections = dict(self.sections)
-        fork = Context(self.module.clone(), self.options, [*self.warnings], [*self.summary], sections, self.revision)
-        fork._analysis = self.analysis.of_clone(fork.module, self.options)
-        return fork
+
+def _analysis(context: Context) -> Analysis:
+    return Analysis(context.module, context.options)
+
+
+def _executions(context: Context) -> Executions:
+    return count_executions(context.analysis, context.options.assumed_trips)
+
+
+def _op_names(context: Context) -> set[str]:
+    return {op.name for op in context.analysis.facts.ops}

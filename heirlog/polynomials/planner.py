@@ -136,7 +136,7 @@ class Planner:
             (cost, each) for cost, each in priced if each.products == fewest[0] or cost.relinearizations < fewest[1]
         ]
         counted = self.machine.objective == "count"
-        cost, best = min(priced, key=lambda pair: (pair[0].relinearizations * counted, pair[0].microseconds))
+        cost, best = min(priced, key=lambda pair: (pair[0].relinearizations if counted else 0, pair[0].microseconds))
         return best, cost.relinearizations
 
     def _error(self, series: Series, kept: Series, result: int) -> tuple[float | None, bool]:

@@ -22,7 +22,7 @@ def draw(report: Mapping[str, Any], path: Path | str) -> None:
         from matplotlib import rc_context
         from matplotlib.figure import Figure
     except ImportError:
-        raise HeirlogError("--plot needs matplotlib", help="pip install 'heirlog[plot]'") from None
+        raise HeirlogError("--plot needs matplotlib", help="pip install matplotlib") from None
     records = [each for each in report.get(SECTION, ()) if "curve" in each]
     if not records:
         help = "approximate and lower-poly report those on floats; name approximate in --passes to fit functions"

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from heirlog.analysis.costs import ASSUMED_LEVEL
-from heirlog.polynomials.circuit import Circuit
+from heirlog.analysis.state import State, conversions, exact_operands, gives, needs, rescaled, scale_kind
+from heirlog.polynomials.circuit import Circuit, X
 from heirlog.solvers.cut import solve_cut
 from heirlog.solvers.placement import RELINEARIZE, Ciphertext, Problem, Site, Use
 from heirlog.targets import Target
@@ -37,7 +38,7 @@ def price(circuit: Circuit, nodes: Sequence[int], machine: Machine) -> Price:
     builder = _Builder(circuit, machine, circuit.depths[nodes[-1]])
     for node in nodes:
         builder.compute(node)
-    builder.add_site("return", 0, [builder.factor(nodes[-1])])
+    builder.add_site("return", 0, [builder.matched(nodes[-1], rescaled(builder.state(nodes[-1])))])
     plan = solve_cut(builder.problem)
     return Price(builder.fixed_cost + plan.cost, sum(step == RELINEARIZE for _, step in plan.steps))
 
@@ -46,62 +47,54 @@ class _Builder:
     """Poses a circuit as a placement problem, with levels matched as `manage` will match them."""
 
     def __init__(self, circuit: Circuit, machine: Machine, top: int) -> None:
-        self.circuit, self.target, self.scheme, self.top = circuit, machine.target, machine.scheme, top
+        self.circuit, self.target, self.scheme = circuit, machine.target, machine.scheme
         self.timed = machine.objective == "time"
-        self.leveled = machine.scheme in ("bgv", "ckks")
         self.problem = Problem()
         self.fixed_cost = 0
-        self.operands: dict[tuple[int, int], _Operand] = {}
+        self.states = {X: State(ASSUMED_LEVEL if scale_kind(self.scheme) == "constant" else top)}
+        self.operands: dict[tuple[int, State], _Operand] = {}
 
-    def level(self, depth: int) -> int:
-        """A product keeps the level of its factors until it is a factor itself."""
-        return self.top - max(depth - 1, 0) if self.leveled else ASSUMED_LEVEL
+    def state(self, node: int) -> State:
+        """The level and scale of a node. Its degree is for the solver to choose."""
+        for missing in self.circuit.needed(node, self.states):
+            role, states = self._role(missing), [self.states[each] for each in self.circuit.steps[missing].nodes]
+            self.states[missing] = gives(role, [needs(role, states)], self.scheme)._replace(degree=1)
+        return self.states[node]
+
+    def _role(self, node: int) -> str:
+        step = self.circuit.steps[node]
+        return step.kind if len(step.nodes) == 2 else "mul_plain" if step.kind == "mul" else "add_plain"
 
     def compute(self, node: int) -> None:
-        step, depth = self.circuit.steps[node], self.circuit.depths[node]
-        if step.kind == "mul":
-            role, operands = "mul" if step.is_product else "mul_plain", [self.factor(n) for n in step.nodes]
-        else:
-            role = step.kind if len(step.nodes) == 2 else "add_plain"
-            operands = [self.matched(operand, depth) for operand in step.nodes]
-        self.operands[node, depth] = self.add_site(role, self.level(depth), operands)
+        role, inputs = self._role(node), self.circuit.steps[node].nodes
+        want = needs(role, map(self.state, inputs))
+        operands = [self.matched(each, want) for each in inputs]
+        self.operands[node, self.state(node)] = self.add_site(role, want.level, operands)
 
-    def factor(self, node: int) -> _Operand:
-        depth = self.circuit.depths[node]
-        return _Operand(self.matched(node, depth).value, int(self.leveled and depth > 0))
-
-    def matched(self, node: int, depth: int) -> _Operand:
-        """A node as a term of a sum of this depth."""
-        own = self.circuit.depths[node]
-        depth = depth if self.leveled else own
-        if (node, depth) not in self.operands:
-            level = self.level(depth)
-            if depth == own:
-                operand = self.add_site("input", level, [])
-            elif self.scheme == "ckks" and own:
-                operand = self.add_site("level_reduce", level, [self.matched(node, own)])
-            elif not own:
-                operand = self.add_site("adjust_scale", level, [self.matched(node, own)])
-            else:
-                operand = self.add_site("adjust_scale", level + 1, [self._dropped(node, depth - 1)])._replace(drops=1)
-            self.operands[node, depth] = operand
-        return self.operands[node, depth]
-
-    def _dropped(self, node: int, depth: int) -> _Operand:
-        own = self.circuit.depths[node]
-        operand = self.matched(node, own)
-        return operand if depth == own else self.add_site("level_reduce", self.level(depth), [operand])
+    def matched(self, node: int, want: State) -> _Operand:
+        have = self.state(node)
+        if (node, have) not in self.operands:
+            self.operands[node, have] = self.add_site("input", have.level, [])
+        if (node, want) not in self.operands:
+            operand = self.operands[node, have]
+            for role, state in conversions(have, want, self.scheme):
+                if role == "modreduce":
+                    operand = operand._replace(drops=1)
+                else:
+                    operand = self.add_site(role, state.level, [operand])
+            self.operands[node, want] = operand
+        return self.operands[node, want]
 
     def add_site(self, role: str, level: int, operands: Sequence[_Operand]) -> _Operand:
         problem, target, site = self.problem, self.target, len(self.problem.sites)
         self.fixed_cost += target.cost(role, level)
         if role != "mul" and role in target.accepts_quadratic:
             surcharge = target.cost(role, level, 2) - target.cost(role, level)
-            problem.sites.append(Site("sum", quadratic_cost=surcharge * self.timed))
+            problem.sites.append(Site("sum", quadratic_cost=surcharge if self.timed else 0))
         else:
             problem.sites.append(Site("product" if role == "mul" else "fixed"))
         for index, (value, drops) in enumerate(operands):
-            exact = not target.mixed_degree or (role == "sub" and target.ordered_subtraction and index == 0)
+            exact = index in exact_operands(role, target)
             problem.uses.append(Use(value, site, 0, drops, exact and problem.sites[site].rule == "sum"))
         relinearization = target.cost("relinearize", level if self.timed else ASSUMED_LEVEL)
         problem.values.append(Ciphertext(site, 0, (max(relinearization, 1), 0, target.cost("modreduce", level))))

@@ -1,12 +1,12 @@
 """The choices that a user can make. Each field is the command-line option of the same name."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-from heirlog.ir.core import Module
 from heirlog.support.errors import HeirlogError
-from heirlog.targets import SCHEMES, Target, load_target
+
+SCHEMES = ("bgv", "bfv", "ckks")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,23 +48,3 @@ class Options:
         for name, allowed in {**choices, "scheme": (*SCHEMES, None)}.items():
             if getattr(self, name) not in allowed:
                 raise HeirlogError(f"{name} must be one of {', '.join(map(str, allowed))}")
-
-    def scheme_of(self, module: Module) -> str | None:
-        attributes = module.attributes()
-        declared = next((name for name in SCHEMES if f"scheme.{name}" in attributes), None)
-        if declared and self.scheme not in (None, declared):
-            raise HeirlogError(f"--scheme is {self.scheme}, but {module.source.name} says {declared}")
-        return declared or self.scheme
-
-    def target_for(self, scheme: str | None) -> Target:
-        """The target as the options amend it."""
-        target = load_target(self.target, scheme)
-        if not 2 <= self.max_degree <= target.max_degree:
-            raise HeirlogError(f"--max-degree must be from 2 to {target.max_degree} on target {self.target}")
-        accepted = set(target.accepts_quadratic)
-        if self.max_degree > 2:
-            accepted.add("mul")
-        if self.order == "modreduce-first":
-            accepted.add("modreduce")
-        mixed = target.mixed_degree if self.mixed_degree is None else self.mixed_degree
-        return replace(target, max_degree=self.max_degree, mixed_degree=mixed, accepts_quadratic=frozenset(accepted))

@@ -8,10 +8,10 @@ from typing import Any
 
 from heirlog.support.errors import HeirlogError, Position
 from heirlog.support.files import read_text
+from heirlog.support.options import SCHEMES as SCHEMES
 
 FORMAT = 1
 BUILT_IN = ("heir", "seal", "openfhe", "lattigo")
-SCHEMES = ("bgv", "bfv", "ckks")
 PRICED = ("relinearize", "rotate", "modreduce", "mul", "mul_plain", "add")
 _PRICED_AS = {"sub": "add", "negate": "add", "add_plain": "add", "adjust_scale": "mul_plain"}
 _ROLES = (*_PRICED_AS, "add", "mul_plain", "modreduce", "level_reduce", "level_reduce_min")

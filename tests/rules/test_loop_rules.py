@@ -185,5 +185,7 @@ def test_forms_that_heir_cannot_lower_are_named_at_its_management_stage(named, a
         counted("plain", TO_N, add, "%a = %one", "%s"),
         counted("rereads", fixed, add, "%a = %y", "%s"),
     ]
-    found = named(function(PARAMETERS, "".join(body)), "guard_upsets_heir", "peeling_upsets_heir", "init_upsets_heir")
+    found = named(
+        function(PARAMETERS, "".join(body)), "guard_breaks_lowering", "peeling_breaks_lowering", "init_breaks_lowering"
+    )
     assert found == ([{"%pair"}, {"%pair", "%branching", "%open_inner"}, {"%rereads"}] if annotated else [set()] * 3)

@@ -46,16 +46,16 @@ def test_settled_values(derive):
     assert rows == {"%g", "%c", "%parameter"}
 
 
-def test_stages(derive):
+def test_half_levels(derive):
     expected = {"%a": 0, "%p": 1, "%sum": 1, "%q": 3, "%out": 4, "%acc": 3, "%next": 3, "%wide": 3, "%zero": 0}
     rows = derive(
-        "stage",
+        "half_levels",
         secret=list(expected),
         uses_level=["%p", "%q"],
         settled=["%out"],
         receives_public=["%acc", "%zero"],
         back_edge=[("yield", 0, "%acc"), ("yield", 1, "%zero")],
-        stage_input=[
+        level_input=[
             *[("%a", "%p"), ("%a", "%sum"), ("%p", "%sum"), ("%sum", "%q"), ("%a", "%q"), ("%q", "%out")],
             *[("%next", "%acc"), ("%acc", "%next"), ("%q", "%next"), ("%zero", "%zero")],
             *[("%a", "%wide"), ("%p", "%wide"), ("%q", "%wide")],
@@ -64,9 +64,9 @@ def test_stages(derive):
     assert rows == set(expected.items())
 
 
-def test_stages_follow_only_the_first_trip_of_a_level_consuming_loop(derive):
+def test_half_levels_follow_only_the_first_trip_of_a_level_consuming_loop(derive):
     rows = derive(
-        "stage_input",
+        "level_input",
         feeds=[("growing", 0, "%x"), ("yield1", 0, "%x"), ("yield2", 0, "%sum"), ("summing", 0, "%sum")],
         operand=[("growing", 0, "%a"), ("yield1", 0, "%p"), ("yield2", 0, "%next"), ("summing", 0, "%public")],
         secret=["%a", "%p", "%next"],
@@ -84,7 +84,7 @@ def test_unmatched_operands(derive):
         feeds=[("add", 0, "%sum"), ("add", 1, "%sum"), ("mul", 0, "%q")],
         function_return=[("body", "return")],
         operand=[("add", 0, "%a"), ("add", 1, "%p"), ("mul", 0, "%sum"), ("return", 0, "%q"), ("return", 1, "%a")],
-        stage=[("%a", 0), ("%p", 1), ("%sum", 1), ("%q", 3)],
+        half_levels=[("%a", 0), ("%p", 1), ("%sum", 1), ("%q", 3)],
         uses_level=["%p", "%q"],
     )
     assert rows == {("add", 0, 1), ("mul", 0, 2), ("return", 0, 4)}
@@ -95,7 +95,7 @@ def test_shifts_and_indices_are_no_plaintexts(derive):
     rows = derive(
         "encoded_operand",
         operand=operands,
-        operand_stage=[(op, index, 2) for op, index, _ in operands],
+        operand_half_levels=[(op, index, 2) for op, index, _ in operands],
         ciphertext_op=[("add", "add_plain"), ("rotate", "rotate"), ("insert", "move")],
         secret=["%x"],
         value_type=[("%i", "index"), ("%k", "i32")],

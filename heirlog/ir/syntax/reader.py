@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from heirlog.ir import attributes, types
 from heirlog.ir.core import NO_ATTRIBUTES, STRING, Block, Module, Op, Source, Value
 from heirlog.ir.syntax.forms import DEFAULT_PROPERTIES, ELEMENTWISE, FORMS, constant_type
+from heirlog.ir.syntax.printer import print_module
 from heirlog.ir.syntax.scanner import INTEGER, NAME, QUOTED, WORD, Scanner
 from heirlog.ir.syntax.scopes import Argument, Input
 from heirlog.ir.syntax.verifier import verify
@@ -30,7 +31,7 @@ def parse(text: str, name: str = "<string>") -> Module:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if "//" in text:
         text = _COMMENT.sub(r"\1", text)
-    module = Module(Source(name, text))
+    module = Module(Source(name, text), print_module)
     _Reader(module, text).file()
     verify(module)
     return module

@@ -1,32 +1,32 @@
 """`manage`: give a program with no levels its modreduces, level and scale matching, and annotations."""
 
 from collections import Counter
-from collections.abc import Mapping
 
+from heirlog.analysis.state import BASE, RAISED, State, scale_kind
 from heirlog.ir import types
-from heirlog.ir.core import Module, Op, Value
+from heirlog.ir.core import Op
+from heirlog.ir.rewriter import Replacement, Rewriter
 from heirlog.passes.context import Context
 from heirlog.passes.levels.matching import Matcher
 from heirlog.passes.levels.specialise import Specialiser
 from heirlog.support.limits import MAX_DEPTH, MAX_UNROLLED_OPS
 
 _LEVEL_OPS = {f"mgmt.{name}" for name in ("modreduce", "level_reduce", "level_reduce_min", "adjust_scale", "bootstrap")}
-_PLAN = ("level_consuming_loop", "stage", "degree", "unmatched_operand", "encoded_operand")
+_PLAN = ("secret", "level_consuming_loop", "half_levels", "unmatched_operand", "encoded_operand")
 _BOOTSTRAP = "let HEIR place bootstraps (heir-opt --secret-insert-mgmt-ckks, or heirlog compile) and optimise that"
 
 
 def run(context: Context) -> None:
-    module = context.module
-    scheme = context.options.scheme_of(module)
+    module, scheme = context.module, context.analysis.scheme
     if scheme is None:
         if context.named:
             context.warn(None, "manage needs a scheme, so the program is left without levels", "give --scheme")
         return
-    if any(op.name in _LEVEL_OPS for op in module.walk()) or context.analysis.facts.declared:
+    if not context.op_names.isdisjoint(_LEVEL_OPS) or context.analysis.facts.declared:
         return
     called = {function for _, function in context.analysis.rows("callee")}
-    # Calls that still share a function can make a false cycle, round which stages would climb to the limit.
-    context.analysis.need("secret", "unknown_level_use", *_PLAN * (not called))
+    # Calls that still share a function can make a false cycle, round which levels would climb to the limit.
+    context.analysis.need("secret", "unknown_level_use", *(() if called else _PLAN))
     secret = context.analysis.members("secret")
     if not secret:
         return
@@ -41,16 +41,12 @@ def run(context: Context) -> None:
         context.warn(user, f"{scheme.upper()} cannot encrypt the floats that this {user.name} takes", "use CKKS")
     _drop_plaintext_marks(context)
     # OpenFHE switches BGV moduli by itself, and HEIR's lowering to it takes no level matching.
-    one_level = scheme == "bfv" or (scheme == "bgv" and "backend.openfhe" in module.attributes())
+    one_level = scale_kind(scheme) == "constant" or (scheme == "bgv" and "backend.openfhe" in module.attributes())
     unrolled = _make_levels_static(context, specialiser, one_level)
-    stages = context.analysis.mapping("stage")
-    matcher = _match(context, None if one_level else scheme, stages)
-    specialiser.merge(lambda op: tuple(v in stages if one_level else stages.get(v) for v in op.regions[0].args))
-    _set_scheme(module, scheme)
-    context.changed()
+    depth = _match(context, specialiser, scheme, one_level)
 
     written = Counter(op.name for op in module.walk())
-    levels, modreduces = 0 if one_level else matcher.depth, written["mgmt.modreduce"]
+    levels, modreduces = 0 if one_level else depth, written["mgmt.modreduce"]
     context.sections["manage"] = {"scheme": scheme, "levels": levels, "modreduces": modreduces, "unrolled": unrolled}
     loops = f", loops unrolled: {unrolled}" if unrolled else ""
     context.summary.append(f"manage: {scheme}, levels used: {levels}, modreduces inserted: {modreduces}{loops}")
@@ -89,40 +85,35 @@ def _remedy(context: Context, op: Op) -> str:
 
 def _drop_plaintext_marks(context: Context) -> None:
     """An `mgmt.init` with no level may serve users at several, so each user gets a new one."""
-    sources: dict[Value, Value] = {}
-    for op in context.module.walk():
-        if op.name == "mgmt.init":
-            sources[op.results[0]] = sources.get(op.operands[0], op.operands[0])
-    if sources:
-        context.module.body.substitute(sources)
-        for block in {value.block for value in sources}:
-            block.set_ops([op for op in block.ops if op.name != "mgmt.init"])
-        context.changed()
+    with context.rewrite() as rewriter:
+        for op in context.analysis.facts.ops:
+            if op.name == "mgmt.init":
+                rewriter.replace(op, [], op.operands)
 
 
 def _make_levels_static(context: Context, specialiser: Specialiser, one_level: bool) -> int:
     """Copy functions and unroll loops until each value has one level. Returns the number of loops unrolled."""
     unrolled = 0
     while True:
-        if specialiser.split():
-            context.changed()
+        with context.rewrite() as rewriter:
+            specialiser.split(rewriter)
         context.analysis.need(*_PLAN)
         consuming = context.analysis.members("level_consuming_loop")
         if one_level or not consuming:
             return unrolled
         unrolled += _unroll(context, consuming)
-        context.changed()
 
 
 def _unroll(context: Context, consuming: set[Op]) -> int:
     """Unroll those with known bounds. That may make the bounds of the loops inside them known."""
     from heirlog.passes.loops import forms as loops
+    from heirlog.passes.loops.plaintexts import drop_idle_management
 
-    module = context.module
-    views = [loop for loop in loops.find_loops(context.analysis) if loop.op in consuming]
+    module, before = context.module, context.analysis
+    views = [loop for loop in loops.find_loops(before) if loop.op in consuming]
     room = MAX_UNROLLED_OPS
 
-    def unroll(loop: loops.Loop) -> loops.Replacement | None:
+    def unroll(loop: loops.Loop) -> Replacement | None:
         nonlocal room
         trips = len((loop.counts or range(0))[: MAX_DEPTH + 1])
         room -= trips * loops.count_ops(loop.body)
@@ -131,32 +122,47 @@ def _unroll(context: Context, consuming: set[Op]) -> int:
             raise module.error(loop.op, cause, _BOOTSTRAP)
         return loops.unroll_fully(loop)
 
-    if count := loops.rewrite_loops(module, views, unroll):
+    with context.rewrite() as rewriter:
+        count = loops.rewrite_loops(rewriter, views, unroll)
+        if count and "mgmt.relinearize" in context.op_names:
+            drop_idle_management(before, context.analysis, rewriter)
+    if count:
         return count
     cause = f"each trip of this {views[0].op.name} uses up levels, and the number of trips is not known"
     raise module.error(views[0].op, cause, _BOOTSTRAP)
 
 
-def _match(context: Context, scheme: str | None, stages: Mapping[Value, int]) -> Matcher:
+def _match(context: Context, specialiser: Specialiser, scheme: str, one_level: bool) -> int:
+    """Bring each operand to the state that its user needs. Returns the multiplicative depth."""
     analysis = context.analysis
-    matcher = Matcher(context.module, scheme, stages, analysis.mapping("degree"))
-    if matcher.depth > MAX_DEPTH:
-        deepest = max(stages, key=stages.__getitem__)
+    used = analysis.mapping("half_levels")
+    depth = (max(used.values(), default=0) + 1) // 2
+    if depth > MAX_DEPTH:
+        deepest = max(used, key=used.__getitem__)
         raise context.module.error(deepest.op, f"the multiplicative depth passes the limit of {MAX_DEPTH}", _BOOTSTRAP)
-    if scheme:
-        for user, index, stage in analysis.rows("unmatched_operand"):
-            matcher.match(user, index, stage)
-    for user, index, stage in analysis.rows("encoded_operand"):
-        matcher.encode(user, index, stage)
-    matcher.finish()
-    return matcher
+
+    def state(halves: int) -> State:
+        return State(depth) if one_level else State(depth - halves // 2, RAISED if halves % 2 else BASE)
+
+    states = {value: state(halves) for value, halves in used.items()}
+    with context.rewrite(sources={value: states[value] for value, halves in used.items() if not halves}) as rewriter:
+        matcher = Matcher(rewriter, scheme, states)
+        for user, index, halves in () if one_level else analysis.rows("unmatched_operand"):
+            matcher.match(user, index, state(halves))
+        for user, index, _ in analysis.rows("encoded_operand"):
+            matcher.encode(user, index)
+        specialiser.merge(rewriter, lambda function: tuple(map(states.get, function.regions[0].args)))
+        rewriter.commit()
+        _set_scheme(rewriter, scheme)
+    return depth
 
 
-def _set_scheme(module: Module, scheme: str) -> None:
-    if f"scheme.{scheme}" in module.attributes():
+def _set_scheme(rewriter: Rewriter, scheme: str) -> None:
+    if f"scheme.{scheme}" in rewriter.module.attributes():
         return
-    if [op.name for op in module.body.ops] != ["builtin.module"]:
-        wrapper = Op("builtin.module")
-        wrapper.add_region().set_ops(module.body.ops)
-        module.body.set_ops([wrapper])
-    module.body.ops[0].attrs = {**module.body.ops[0].attrs, f"scheme.{scheme}": ""}
+    body = rewriter.module.body
+    holder = body.ops[0]
+    if len(body.ops) > 1 or holder.name != "builtin.module":
+        holder = Op("builtin.module")
+        rewriter.enclose(body, holder)
+    rewriter.modify(holder).attrs = {**holder.attrs, f"scheme.{scheme}": ""}

@@ -5,15 +5,16 @@ from itertools import count
 
 from heirlog.ir import attributes, symbols
 from heirlog.ir.core import Module, Op
+from heirlog.ir.rewriter import Rewriter
 from heirlog.support.limits import MAX_UNROLLED_OPS
 
 
 def _calls(function: Op) -> list[Op]:
-    return [op for op in function.regions[0].walk() if op.name == "func.call"]
+    return [op for op in function.walk() if op.name == "func.call"]
 
 
-def _point(call: Op, function: Op) -> None:
-    call.props = {**call.props, "callee": attributes.format_symbol(function.props["sym_name"])}
+def _point(rewriter: Rewriter, call: Op, function: Op) -> None:
+    rewriter.modify(call).props = {**call.props, "callee": attributes.format_symbol(function.props["sym_name"])}
 
 
 class Specialiser:
@@ -37,30 +38,29 @@ class Specialiser:
             return call
         return None
 
-    def split(self) -> bool:
-        """Give each call a function of its own. Returns whether anything changed."""
+    def split(self, rewriter: Rewriter) -> None:
+        """Give each call a function of its own."""
         if not self.origins:
-            return False
+            return
         callees = symbols.callees(self.module)
         names = set(map(attributes.symbol_name, self.module.functions()))
         calls, taken, budget = list(callees), set(), MAX_UNROLLED_OPS
         for call in calls:
             function = callees[call]
             if function in taken:
-                budget -= 1 + sum(1 for _ in function.regions[0].walk())
+                budget -= sum(1 for _ in function.walk())
                 if budget < 0:
                     raise self.module.error(call, f"levels for each call would take over {MAX_UNROLLED_OPS} more ops")
-                copy = self._copy(function, names)
-                _point(call, copy)
+                copy = rewriter.append(function.block, self._copy(function, names))
+                _point(rewriter, call, copy)
                 for old, new in zip(_calls(function), _calls(copy), strict=True):
                     callees[new] = callees[old]
                     calls.append(new)
             elif function in self.origins:
                 taken.add(function)
-        return budget < MAX_UNROLLED_OPS
 
     def _copy(self, function: Op, names: set[str]) -> Op:
-        copy = function.block.append(function.clone({}))
+        copy = function.clone({})
         origin = self.origins[copy] = self.origins[function]
         while attributes.symbol_name(copy) in names:
             name = f'{origin.props["sym_name"][:-1]}_{next(self._serials)}"'
@@ -68,7 +68,7 @@ class Specialiser:
         names.add(attributes.symbol_name(copy))
         return copy
 
-    def merge(self, signature: Callable[[Op], Hashable]) -> None:
+    def merge(self, rewriter: Rewriter, signature: Callable[[Op], Hashable]) -> None:
         """Keep one function for each origin and signature."""
         kept: dict[Hashable, Op] = {}
         twins = {copy: kept.setdefault((origin, signature(copy)), copy) for copy, origin in self.origins.items()}
@@ -76,6 +76,7 @@ class Specialiser:
             return
         for call, function in symbols.callees(self.module).items():
             if twins.get(function, function) is not function:
-                _point(call, twins[function])
-        for block in self.module.containers():
-            block.set_ops([op for op in block.ops if twins.get(op, op) is op])
+                _point(rewriter, call, twins[function])
+        for function, twin in twins.items():
+            if twin is not function:
+                rewriter.erase(function)

@@ -1,17 +1,18 @@
 """The `distribute` pass: split each `secret.generic` into one generic for each op on a secret."""
 
 from collections.abc import Iterator
+from functools import partial
 
-from heirlog.analysis.relations import Analysis
-from heirlog.datalog.facts import Facts
-from heirlog.datalog.program import Row
-from heirlog.ir import annotations, attributes, types
+from heirlog.ir import annotations, types
 from heirlog.ir.core import NO_ATTRIBUTES, Attributes, Block, Op, Value
+from heirlog.ir.rewriter import Replacement, Rewriter
 from heirlog.passes.context import Context
+from heirlog.passes.loops import forms, plaintexts
 from heirlog.support.errors import HeirlogError
+from heirlog.support.limits import MAX_UNROLLED_OPS
 
 REGION_OPS = ("affine.for", "affine.if", "scf.for", "scf.if", "scf.while")
-_RELATIONS = ("secret", "secret_control", "holds_secret", "forwards")
+RELATIONS = ("secret_control", "holds_secret", "forwards", "hides_public_result", *plaintexts.RELATIONS)
 
 
 def run(context: Context) -> None:
@@ -19,48 +20,53 @@ def run(context: Context) -> None:
     for name in through or ():
         if name not in REGION_OPS:
             raise HeirlogError(f"cannot distribute through {name}", help=f"choose from {', '.join(REGION_OPS)}")
-    generics = list(_outer_generics(context.module.body))
+    inlined = _inline_calls(context)
+    generics = [op for op in context.module.walk() if op.name == "secret.generic" and not _in_generic(op)]
     for generic in generics:
         if not _is_plain_inside(generic):
             context.warn(generic, "this secret.generic stays whole, as it defines a value of a secret type inside")
     generics = list(filter(_is_plain_inside, generics))
-    if not generics:
-        return
     splitter = _Splitter(context, generics, REGION_OPS if through is None else through)
-    pieces = {generic: splitter.split(generic) for generic in generics if not splitter.is_single(generic)}
     for op in splitter.whole:
         if op in splitter.secret_control:
             message = f"a secret controls this {op.name}, so it stays whole in one secret.generic"
             context.warn(op, message, "HEIR's --convert-to-data-oblivious removes control flow on secrets")
-    if pieces:
-        for block in {generic.block for generic in pieces}:
-            block.set_ops([new for op in block.ops for new in pieces.get(op, [op])])
-        context.module.body.substitute(splitter.results)
-        context.changed()
-        context.summary.append(f"distribute: generics split: {len(pieces)}")
+    generics = [generic for generic in generics if not splitter.is_single(generic)]
+    cause = "a public result that a secret.generic now encrypts"
+    with plaintexts.keeping_degrees_sound(context, cause, bool(splitter.encrypted)), context.rewrite() as rewriter:
+        for generic in generics:
+            rewriter.rebuild(generic, partial(splitter.split, generic, rewriter))
+    if generics:
+        context.summary.append(f"distribute: generics split: {len(generics)}")
+    if inlined:
+        context.summary.append(f"distribute: calls inlined to keep a result public: {inlined}")
 
 
-def _outer_generics(block: Block) -> Iterator[Op]:
-    for op in block.ops:
-        if op.name == "secret.generic":
-            yield op
-        else:
-            for region in op.regions:
-                yield from _outer_generics(region)
+def _in_generic(op: Op) -> bool:
+    return any(outer.name == "secret.generic" for outer in op.ancestors())
 
 
-def _is_plain_inside(generic: Op) -> bool:
-    return not any(types.is_secret(value.type) for op in generic.regions[0].walk() for value in op.results)
+def _inline_calls(context: Context) -> int:
+    """Every result of a generic is secret, so a call that also gives a public value cannot have one of its own."""
+    room, count = MAX_UNROLLED_OPS, 0
+    while True:
+        context.analysis.need(*RELATIONS)
+        chosen = {}
+        for call, body in context.analysis.rows("hides_public_result"):
+            size = 1 + forms.count_ops(body)
+            if _in_generic(call) and size <= room and _is_plain_inside(body.parent) and forms.fits_nested(call, [body]):
+                room -= size
+                chosen[call] = body
+        if not chosen:
+            return count
+        count += len(chosen)
+        with plaintexts.rewrite(context, "an inlined call") as rewriter:
+            for call, body in chosen.items():
+                rewriter.replace(call, *forms.copy_block(body, call.operands))
 
 
-class _AssumingFacts(Facts):
-    """The facts of a module, with some more values marked as secret."""
-
-    assumed: frozenset[Value] = frozenset()
-
-    def marked_secret(self) -> Iterator[Row]:
-        yield from super().marked_secret()
-        yield from sorted((self.value_ids[value],) for value in self.assumed)
+def _is_plain_inside(holder: Op) -> bool:
+    return not any(types.is_secret(value.type) for op in holder.regions[0].walk() for value in op.results)
 
 
 class _Splitter:
@@ -69,23 +75,23 @@ class _Splitter:
     def __init__(self, context: Context, generics: list[Op], through: tuple[str, ...]) -> None:
         self.through = through
         self.outer: dict[Value, Value] = {}
-        self.results: dict[Value, Value] = {}
         self.slots: dict[Value, Attributes] = {}
         self.attrs = NO_ATTRIBUTES
 
         # Every result of a generic is secret, even a public counter of a loop that stays whole. What uses it follows.
-        analysis, assumed = context.analysis, frozenset[Value]()
+        analysis = context.analysis
+        self.encrypted: set[Value] = set()
         while True:
-            analysis.need(*_RELATIONS)
-            self.secret, self.secret_control, self.holds_secret = map(analysis.members, _RELATIONS[:3])
+            analysis.need(*RELATIONS)
+            self.secret, self.secret_control = analysis.members("secret"), analysis.members("secret_control")
+            self.holds_secret = analysis.members("holds_secret")
             self.whole = [op for generic in generics for op in self.wrapped_ops(generic.regions[0])]
             more = {value for op in self.whole for value in op.results} - self.secret
             if not more:
                 break
-            analysis = Analysis(context.module, context.options)
-            analysis.facts = facts = _AssumingFacts(context.module, analysis.scheme, ())
-            facts.assumed = assumed = assumed | more
-        self.declared = analysis.facts.declared
+            self.encrypted |= more
+            marked = [(analysis.facts.value_ids[value],) for value in self.encrypted]
+            analysis = analysis.assuming(marked_secret=[*analysis.facts.rows("marked_secret"), *marked])
         self.targets = {(op, index): value for op, index, value in analysis.rows("forwards") if value in self.secret}
 
     def is_split(self, op: Op) -> bool:
@@ -112,21 +118,17 @@ class _Splitter:
             and set(body.args) <= set(_uses(op))
         )
 
-    def split(self, generic: Op) -> list[Op]:
+    def split(self, generic: Op, rewriter: Rewriter) -> Replacement:
         body = generic.regions[0]
-        _annotate_signature(generic)
-        self.attrs = attributes.without(generic.attrs, annotations.KEY, "__argattrs", "__resattrs")
+        _share_attributes(generic, rewriter)
+        self.attrs = annotations.other_attributes(generic)
         for argument, operand, slot in zip(body.args, generic.operands, annotations.slots(generic, "arg"), strict=True):
-            self.outer[argument] = self.results.get(operand, operand)
+            self.outer[argument] = rewriter.current(operand)
             self.slots[argument] = slot
-        for value, result, slot in zip(
-            body.ops[-1].operands, generic.results, annotations.slots(generic, "res"), strict=True
-        ):
-            self.slots[value] = {**annotations.written(slot, self.declared.get(result)), **self.slots.get(value, {})}
-        ops = self.split_block(body)
-        for result, value in zip(generic.results, ops.pop().operands, strict=True):
-            self.results[result] = self.results.get(value, value)
-        return ops
+        for value, slot in zip(body.ops[-1].operands, annotations.slots(generic, "res"), strict=True):
+            self.slots[value] = {**slot, **self.slots.get(value, {})}
+        *ops, last = self.split_block(body)
+        return Replacement(ops, last.operands)
 
     def split_block(self, block: Block) -> list[Op]:
         ops: list[Op] = []
@@ -153,13 +155,8 @@ class _Splitter:
         target = self.targets.get((op, index))
         if target is None or types.is_secret(value.type):
             return value
-        attrs = annotations.written(NO_ATTRIBUTES, self.declared.get(target) or self.declared.get(value))
-        ops.append(Op("secret.conceal", [value], [types.secret_of(value.type)], attrs=attrs, offset=op.offset))
+        ops.append(Op("secret.conceal", [value], [types.secret_of(value.type)], offset=op.offset))
         return ops[-1].results[0]
-
-    def slot(self, value: Value) -> Attributes:
-        slot = self.slots.get(value, NO_ATTRIBUTES)
-        return annotations.written(slot, self.declared[value]) if value in self.declared else slot
 
     def wrap(self, op: Op) -> Op:
         """A generic that holds `op` alone, and takes each secret that it uses as an operand."""
@@ -173,29 +170,28 @@ class _Splitter:
                 continue
             if value in self.secret and outer not in arguments:
                 arguments[outer] = Value(types.plain_of(outer.type), body, f"%input{len(arguments)}")
-                slots.append(self.slot(value))
+                slots.append(self.slots.get(value, NO_ATTRIBUTES))
             mapping[value] = arguments.get(outer, outer)
         _substitute(op, mapping)
         generic.operands, body.args, body.label = list(arguments), list(arguments.values()), "^body"
         body.set_ops([op, Op("secret.yield", op.results, offset=op.offset)])
         annotations.set_slots(generic, "arg", slots)
-        annotations.set_slots(generic, "res", list(map(self.slot, op.results)))
+        annotations.set_slots(generic, "res", [self.slots.get(value, NO_ATTRIBUTES) for value in op.results])
         for inner, outer in zip(op.results, generic.results, strict=True):
             self.outer[inner], outer.name = outer, inner.name
         return generic
 
 
 def _uses(op: Op) -> list[Value]:
-    return op.operands + [value for region in op.regions for inner in region.walk() for value in inner.operands]
+    return [value for inner in op.walk() for value in inner.operands]
 
 
 def _substitute(op: Op, mapping: dict[Value, Value]) -> None:
-    op.operands = [mapping.get(value, value) for value in op.operands]
-    for region in op.regions:
-        region.substitute(mapping)
+    for inner in op.walk():
+        inner.operands = [mapping.get(value, value) for value in inner.operands]
 
 
-def _annotate_signature(generic: Op) -> None:
+def _share_attributes(generic: Op, rewriter: Rewriter) -> None:
     """Give the function the dialect attributes that only its generic stated: HEIR reads them there."""
     function = generic.block.parent
     if function.name != "func.func":
@@ -212,4 +208,4 @@ def _annotate_signature(generic: Op) -> None:
             for value, slot in zip(shared, slots, strict=True)
         ]
         if merged != slots:
-            annotations.set_slots(function, side, merged)
+            annotations.set_slots(rewriter.modify(function), side, merged)

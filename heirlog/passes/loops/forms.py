@@ -6,17 +6,19 @@ Views stay valid while `rewrite_loops` runs, and are out of date after it.
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import partial
+from itertools import groupby
 
 from heirlog.analysis.relations import Analysis
 from heirlog.ir import annotations, attributes
 from heirlog.ir.affine import parse_affine
 from heirlog.ir.core import NO_ATTRIBUTES, Block, Module, Op, Value
+from heirlog.ir.rewriter import Replacement, Rewriter
 from heirlog.passes.loops.bounds import Bound, Emitter, MapBound, Number, as_map, is_combined
 from heirlog.support.limits import MAX_NESTING
 
 LOOP_OPS = frozenset({"scf.for", "affine.for", "scf.while"})
-RELATIONS = ("folded_integer", "integer_property", "secret_control", "always_entered")
+RELATIONS = ("folded_integer", "integer_property", "secret", "secret_control", "always_entered")
 """What `find_loops` reads. Name them in a pass's own `analysis.need`, to run the engine once."""
 
 
@@ -88,17 +90,6 @@ class Loop:
         return Emitter(self.counter.type if self.counted else "index", self.op.offset)
 
 
-class Replacement(NamedTuple):
-    """The ops that take the place of a loop, and the values that take the place of its results."""
-
-    ops: list[Op]
-    values: Sequence[Value]
-
-
-def has_loops(module: Module) -> bool:
-    return any(op.name in LOOP_OPS for op in module.walk())
-
-
 def find_loops(analysis: Analysis) -> list[Loop]:
     """Every loop, in source order."""
     analysis.need(*RELATIONS)
@@ -137,45 +128,45 @@ def _with_maps(module: Module, loop: Loop, integers: Mapping[Value, int], given:
     return replace(loop, known=(*known, attributes.integer(op.props["step"])), maps=maps)
 
 
-def rewrite_loops(module: Module, loops: Iterable[Loop], rewrite: Callable[[Loop], Replacement | None]) -> int:
-    """Replace each loop, inner ones first, unless `rewrite` declines. Returns how many were replaced.
+def rewrite_loops(rewriter: Rewriter, loops: Iterable[Loop], rewrite: Callable[[Loop], Replacement | None]) -> int:
+    """Replace each loop, inner ones first, unless `rewrite` declines. Commits, and returns how many were replaced.
 
     A loop stays as it is where a guard around it would nest regions deeper than the reader accepts.
     """
     views = {loop.op: loop for loop in loops}
-    mapping: dict[Value, Value] = {}
+    heights = dict.fromkeys(views, 0)
+    for op in views:
+        for height, outer in enumerate(filter(views.__contains__, op.ancestors()), 1):
+            heights[outer] = max(heights[outer], height)
     count = 0
-
-    def visit(block: Block, depth: int) -> int:
-        nonlocal count
-        ops, deepest = [], depth
-        for op in block.ops:
-            if mapping:
-                op.operands = [mapping.get(value, value) for value in op.operands]
-            reach = depth
-            for region in op.regions:
-                reach = max(reach, visit(region, depth + 1))
-            if op in views and reach < MAX_NESTING and (replacement := rewrite(views[op])):
+    for _, ops in groupby(sorted(views, key=heights.__getitem__), heights.__getitem__):
+        for op in ops:
+            if fits_nested(op, op.regions) and rewriter.rebuild(op, partial(rewrite, views[op])):
                 count += 1
-                reach += any(new.name == "scf.if" for new in replacement.ops[-1:])
-                ops += replacement.ops
-                mapping.update(zip(op.results, replacement.values, strict=True))
-            else:
-                ops.append(op)
-            deepest = max(deepest, reach)
-        block.set_ops(ops)
-        return deepest
-
-    if views:
-        visit(module.body, 0)
+        rewriter.commit()
     return count
 
 
-def inline(emit: Emitter, block: Block, arguments: Sequence[Value]) -> list[Value]:
-    """Emit a copy of `block` for these arguments. Returns the operands of its terminator."""
+def fits_nested(op: Op, blocks: Iterable[Block]) -> bool:
+    """Whether the reader would accept these blocks two regions below where `op` stands."""
+
+    def height(block: Block) -> int:
+        return 1 + max((height(region) for inner in block.ops for region in inner.regions), default=0)
+
+    return sum(1 for _ in op.ancestors()) + max(map(height, blocks)) <= MAX_NESTING
+
+
+def copy_block(block: Block, arguments: Sequence[Value]) -> Replacement:
+    """The ops of `block` for these arguments, and the operands of its terminator."""
     mapping = dict(zip(block.args, arguments, strict=True))
-    emit.ops += [op.clone(mapping) for op in block.ops[:-1]]
-    return [mapping.get(value, value) for value in block.ops[-1].operands]
+    ops = [op.clone(mapping) for op in block.ops[:-1]]
+    return Replacement(ops, [mapping.get(value, value) for value in block.ops[-1].operands])
+
+
+def inline(emit: Emitter, block: Block, arguments: Sequence[Value]) -> list[Value]:
+    ops, values = copy_block(block, arguments)
+    emit.ops += ops
+    return list(values)
 
 
 def reads_counter(loop: Loop, dialect: str = "") -> bool:
@@ -224,10 +215,7 @@ def guard(emit: Emitter, loop: Loop, test: Value, taken: Replacement, otherwise:
     branch.loc = loop.op.loc
     branch.add_region().set_ops([*taken.ops, Op("scf.yield", taken.values, offset=branch.offset)])
     branch.add_region().set_ops([Op("scf.yield", otherwise, offset=branch.offset)] if otherwise else [])
-    declared = dict(annotations.declared(loop.op))
-    pairs = list(zip(loop.op.results, branch.results, strict=True))
-    annotations.annotate(branch, {new: declared[old] for old, new in pairs if old in declared})
-    for old, new in pairs:
+    for old, new in zip(loop.op.results, branch.results, strict=True):
         new.name = old.name
     return Replacement(emit.ops, branch.results)
 

@@ -1,20 +1,27 @@
 """The `hoist` pass: move invariant ops out of loops, and never make one run that did not run before."""
 
 from heirlog.ir.core import Block, Op
+from heirlog.ir.rewriter import Replacement, Rewriter
 from heirlog.passes.context import Context
 from heirlog.passes.loops import forms as loops
 from heirlog.passes.loops import zero_trip
-from heirlog.passes.loops.forms import Loop, Replacement
+from heirlog.passes.loops.forms import Loop
+
+RELATIONS = (*loops.RELATIONS, "invariant_op", "speculable", "works_on_ciphertext", "guard_breaks_lowering")
+
+
+def applies(context: Context) -> bool:
+    invariant = {op for _, op in context.analysis.rows("invariant_op")}
+    return bool(invariant if context.named else invariant & context.analysis.members("works_on_ciphertext"))
 
 
 def run(context: Context) -> None:
-    if not loops.has_loops(context.module):
-        return
     moved: set[Op] = set()
     while True:
-        hoister = _Hoister(context)
-        if loops.rewrite_loops(context.module, hoister.loops, hoister.hoist):
-            context.changed()
+        context.analysis.need(*RELATIONS)
+        with context.rewrite() as rewriter:
+            hoister = _Hoister(context, rewriter)
+            loops.rewrite_loops(rewriter, hoister.loops, hoister.hoist)
         moved |= hoister.moved
         # The test of a new guard may itself be invariant in an outer loop.
         if not hoister.guards:
@@ -24,15 +31,14 @@ def run(context: Context) -> None:
 
 
 class _Hoister:
-    def __init__(self, context: Context) -> None:
-        analysis = context.analysis
-        analysis.need(*loops.RELATIONS, "invariant_op", "speculable", "works_on_ciphertext", "guard_upsets_heir")
+    def __init__(self, context: Context, rewriter: Rewriter) -> None:
+        analysis, self.rewriter = context.analysis, rewriter
         self.invariant: dict[Op, set[Op]] = {}
         for loop, op in analysis.rows("invariant_op"):
             self.invariant.setdefault(loop, set()).add(op)
         self.speculable = analysis.members("speculable")
         self.wanted = None if context.named else analysis.members("works_on_ciphertext")
-        self.unguardable = set() if context.named else analysis.members("guard_upsets_heir")
+        self.unguardable = set() if context.named else analysis.members("guard_breaks_lowering")
         self.loops = [loop for loop in loops.find_loops(analysis) if loop.op in self.invariant]
         self.moved: set[Op] = set()
         self.guards = 0
@@ -54,6 +60,6 @@ class _Hoister:
 
     def take(self, block: Block, chosen: set[Op]) -> list[Op]:
         taken = [op for op in block.ops if op in chosen]
-        block.ops = [op for op in block.ops if op not in chosen]
+        self.rewriter.detach(taken)
         self.moved.update(taken)
         return taken

@@ -1,18 +1,22 @@
 """The `peel` pass: copy first trips out of a loop until what it carries is a ciphertext on every trip."""
 
+from heirlog.ir.rewriter import Replacement
 from heirlog.passes.context import Context
 from heirlog.passes.loops import first_trips
 from heirlog.passes.loops import forms as loops
-from heirlog.passes.loops.forms import Loop, Replacement
+from heirlog.passes.loops.forms import Loop
 from heirlog.support.limits import MAX_UNROLLED_OPS
 
+RELATIONS = (*first_trips.RELATIONS, "worth_peeling", "peeling_breaks_lowering")
 # A round peels one trip. The copy of an outer trip can start an inner loop on a public value, which takes more rounds.
 _MAX_ROUNDS = 64
 
 
+def applies(context: Context) -> bool:
+    return bool(_wanted(context))
+
+
 def run(context: Context) -> None:
-    if not loops.has_loops(context.module):
-        return
     budget, total = MAX_UNROLLED_OPS, 0
 
     def peel(loop: Loop) -> Replacement | None:
@@ -41,7 +45,9 @@ def run(context: Context) -> None:
 
 def _wanted(context: Context) -> list[Loop]:
     analysis = context.analysis
-    analysis.need(*loops.RELATIONS, *first_trips.RELATIONS, "worth_peeling", "peeling_upsets_heir")
-    worth = analysis.members("worth_peeling") - (set() if context.named else analysis.members("peeling_upsets_heir"))
+    analysis.need(*RELATIONS)
+    worth = analysis.members("worth_peeling") - (
+        set() if context.named else analysis.members("peeling_breaks_lowering")
+    )
     found = loops.find_loops(analysis) if worth else []
     return [loop for loop in found if loop.op in worth and loop.counts != range(0)]

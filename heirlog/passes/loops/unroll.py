@@ -3,15 +3,17 @@
 from collections.abc import Callable, Sequence
 
 from heirlog.ir.core import Op, Value
+from heirlog.ir.rewriter import Replacement
 from heirlog.ir.symbols import is_client_helper
 from heirlog.passes.context import Context
 from heirlog.passes.loops import first_trips
 from heirlog.passes.loops import forms as loops
 from heirlog.passes.loops.bounds import Bound, Emitter, MapBound, Number, is_combined
-from heirlog.passes.loops.forms import Loop, Replacement
+from heirlog.passes.loops.forms import Loop
 from heirlog.support.errors import HeirlogError
 from heirlog.support.limits import MAX_UNROLLED_OPS
 
+RELATIONS = first_trips.RELATIONS
 _PAIR = "affine_map<(d0, d1) -> (d0, d1)>"
 Count = Callable[[Emitter, Value, int], Number]
 """The old counter for one copy of the body, from the new counter and the number of the copy."""
@@ -24,8 +26,8 @@ def run(context: Context) -> None:
     if factor == 1:
         return
     unroller, total = _Unroller(), 0
-    while loops.has_loops(context.module):
-        context.analysis.need(*loops.RELATIONS, *first_trips.RELATIONS)
+    while not context.op_names.isdisjoint(loops.LOOP_OPS):
+        context.analysis.need(*RELATIONS)
         unroller.refusals.clear()
         found = [loop for loop in loops.find_loops(context.analysis) if not _in_client_helper(loop.op)]
         count = first_trips.rewrite_trips(context, found, lambda loop: unroller.unroll(loop, factor))
@@ -41,9 +43,7 @@ def run(context: Context) -> None:
 
 def _in_client_helper(op: Op) -> bool:
     """HEIR's packing and encryption helpers have long cleartext loops, which would only use up the limit."""
-    while op.name not in ("func.func", "file"):
-        op = op.block.parent
-    return is_client_helper(op)
+    return any(outer.name == "func.func" and is_client_helper(outer) for outer in op.ancestors())
 
 
 class _Unroller:

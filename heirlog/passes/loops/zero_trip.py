@@ -4,28 +4,22 @@ from collections.abc import Sequence
 
 from heirlog.ir import annotations
 from heirlog.ir.core import Op
+from heirlog.ir.rewriter import Replacement
 from heirlog.passes.context import Context
-from heirlog.passes.loops.forms import (
-    Loop,
-    Replacement,
-    find_loops,
-    guard,
-    guard_counted,
-    has_loops,
-    inline,
-    rewrite_loops,
-)
+from heirlog.passes.loops import forms
+from heirlog.passes.loops.forms import Loop, find_loops, guard, guard_counted, inline, rewrite_loops
+
+RELATIONS = forms.RELATIONS
 
 
 def run(context: Context) -> None:
-    if not has_loops(context.module):
-        return
     loops = [loop for loop in find_loops(context.analysis) if not loop.entered]
     for loop in loops:
         if loop.secret_control:
             context.warn(loop.op, f"a secret decides how often this {loop.op.name} runs, so it gets no guard")
-    if count := rewrite_loops(context.module, [loop for loop in loops if not loop.secret_control], guarded):
-        context.changed()
+    with context.rewrite() as rewriter:
+        count = rewrite_loops(rewriter, [loop for loop in loops if not loop.secret_control], guarded)
+    if count:
         context.summary.append(f"zero-trip: loops guarded: {count}")
 
 
@@ -44,8 +38,8 @@ def guarded(loop: Loop, first: Sequence[Op] = ()) -> Replacement:
     body, rest = rotated.add_region(types), rotated.add_region(types)
     for new, old in zip([*body.args, *rotated.results], [*after.args, *loop.op.results], strict=True):
         new.name = old.name
-    after.substitute(dict(zip(after.args, body.args, strict=True)))
-    before.substitute(dict(zip(before.args, after.ops[-1].operands, strict=True)))
-    body.set_ops([*after.ops[:-1], *before.ops])
+    trip, condition = loop.emitter(), before.ops[-1].clone({})
+    condition.operands = inline(trip, before, inline(trip, after, body.args))
+    body.set_ops([*trip.ops, condition])
     rest.append(Op("scf.yield", rest.args, offset=rotated.offset))
     return guard(emit, loop, test, Replacement([*first, rotated], rotated.results), passed)

@@ -1,11 +1,11 @@
 """From a module's relations to the placement problem, keeping the way back to the IR."""
 
 from heirlog.analysis import costs, executions
-from heirlog.analysis.relations import Analysis
+from heirlog.analysis.state import exact_operands
 from heirlog.ir import annotations, symbols
 from heirlog.ir.core import Block, Op, Value
+from heirlog.passes.context import Context
 from heirlog.solvers.placement import Ciphertext, Problem, Site, Use
-from heirlog.support.options import Options
 
 RELATIONS = (
     *executions.RELATIONS,
@@ -24,10 +24,11 @@ class Model:
     modreduces, to a value's number and the modreduces since. `plaintexts` are public operands of deferrable sites.
     """
 
-    def __init__(self, analysis: Analysis, options: Options) -> None:
+    def __init__(self, context: Context) -> None:
+        analysis, options = context.analysis, context.options
         analysis.need(*RELATIONS)
         self.analysis, self.options, self.target = analysis, options, analysis.target
-        self.executions = executions.count_executions(analysis, options.assumed_trips)
+        self.executions = context.executions
         self.blocks = analysis.facts.blocks
         self.roles: dict[Op, str] = analysis.mapping("ciphertext_op")
         self.idle: set[Op] = analysis.members("idle_management")
@@ -143,7 +144,7 @@ class Model:
             site = self._new_site(Site("product"))
         elif role in self._quadratic_roles:
             site = self._new_site(Site("sum", deferrable=deferrable))
-            exact = (0,) * (role == "sub" and self.target.ordered_subtraction) if self.target.mixed_degree else (0, 1)
+            exact = exact_operands(role, self.target)
         else:
             site = self._new_site(Site("fixed", deferrable=True)) if deferrable else _LINEAR
         self.op_sites[op] = site

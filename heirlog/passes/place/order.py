@@ -4,11 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
-from heirlog.analysis.executions import count_executions
 from heirlog.analysis.noise import NoiseBudget, NoiseModel
 from heirlog.analysis.noise_bounds import read_parameters
 from heirlog.analysis.relations import Analysis
-from heirlog.ir import annotations
 from heirlog.ir.core import Op
 from heirlog.passes.context import Context
 
@@ -26,7 +24,7 @@ class _Site(NamedTuple):
 
 def run(context: Context) -> None:
     order = context.options.order
-    if order == "relinearize-first" or not any(op.name == "mgmt.modreduce" for op in context.module.walk()):
+    if "mgmt.modreduce" not in context.op_names:
         return
     choices = _choices(context.analysis)
     if order == "auto":
@@ -105,7 +103,7 @@ def _choose(context: Context, sites: list[_Site]) -> list[_Site]:
     # The chain is tight. Where a prime is too small to absorb the rounding, the margin that is left stays unspent.
     absorbs = model.bounds.absorbs_quadratic_rounding
     roomy = [site for site in sites if absorbs(model.level(site.chain[-1].operands[0]))]
-    runs = count_executions(analysis, options.assumed_trips).blocks
+    runs = context.executions.blocks
     roomy.sort(key=lambda site: -site.saving * runs.get(site.relinearize.block, 0))
     if chosen := _greedy(roomy, holds):
         return chosen
@@ -132,17 +130,9 @@ def _greedy(sites: list[_Site], holds: Callable[[list[_Site]], bool]) -> list[_S
 
 
 def _swap(context: Context, sites: list[_Site]) -> None:
-    degrees = context.analysis.mapping("degree")
-    later = {site.chain[-1]: site.relinearize for site in sites}
-    context.module.body.substitute({last.results[0]: op.results[0] for last, op in later.items()})
-    for relinearize, chain, _ in sites:
-        dimension = degrees[relinearize.operands[0]] + 1
-        relinearize.attrs = annotations.written(relinearize.attrs, annotations.read(chain[-1].attrs))
-        for op in chain:
-            if annotation := annotations.read(op.attrs):
-                op.attrs = annotations.written(op.attrs, annotation._replace(dimension=dimension))
-        chain[0].operands, relinearize.operands = relinearize.operands, [*chain[-1].results]
-    moved = set(later.values())
-    for block in {op.block for op in moved}:
-        block.set_ops([new for op in block.ops if op not in moved for new in (op, later.get(op)) if new])
-    context.changed()
+    with context.rewrite() as rewriter:
+        for relinearize, chain, _ in sites:
+            rewriter.set_operand(chain[0], 0, relinearize.operands[0])
+            rewriter.set_operand(relinearize, 0, chain[-1].results[0])
+            rewriter.move_after(chain[-1], relinearize)
+            rewriter.replace_uses(chain[-1].results[0], relinearize.results[0])

@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 
 from heirlog.analysis import costs
-from heirlog.passes.context import Context
+from heirlog.passes.context import Context, Placed
+from heirlog.passes.place.model import RELATIONS as MODEL_RELATIONS
 from heirlog.passes.place.model import Model
 from heirlog.passes.place.prices import planned_work, set_prices
-from heirlog.passes.place.rewrite import rewrite
+from heirlog.passes.place.rewrite import PlanWriter, source_states
 from heirlog.solvers.cut import solve_cut
 from heirlog.solvers.placement import Plan
+
+RELATIONS = MODEL_RELATIONS
 
 
 @dataclass(frozen=True)
@@ -20,9 +23,20 @@ class Placement:
     tally: costs.Tally
 
 
+def run(context: Context) -> None:
+    placement = context.remember(solve)
+    apply(context, placement)
+    plan = placement.plan
+    context.placed = Placed(plan.solver, plan.optimal, context.revision, placement.tally, placement.model.executions)
+    if context.options.order != "relinearize-first":
+        from heirlog.passes.place import order
+
+        order.run(context)
+
+
 def solve(context: Context) -> Placement:
     options = context.options
-    model = Model(context.analysis, options)
+    model = Model(context)
     exact_weights = set_prices(model)
     plan = solve_cut(model.problem)
     if options.solver == "ilp" or not plan.optimal:
@@ -44,5 +58,5 @@ def apply(context: Context, placement: Placement) -> None:
     for op, _ in context.analysis.rows("idle_management")[:1]:
         message = "relinearizations of public values were removed, starting with this one"
         context.warn(op, message, "if the value is a ciphertext, mark the arguments that it comes from {secret.secret}")
-    rewrite(placement.model, placement.plan)
-    context.changed()
+    with context.rewrite(source_states(placement.model, placement.plan)) as rewriter:
+        PlanWriter(placement.model, placement.plan, rewriter).write()

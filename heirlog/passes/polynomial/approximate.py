@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from heirlog.ir import annotations, attributes, types
-from heirlog.ir.core import Op, Value
+from heirlog.ir import attributes, types
+from heirlog.ir.core import NOWHERE, Op, Value
 from heirlog.passes.context import Context
 from heirlog.passes.polynomial.lowering import Planners, blaming
 from heirlog.passes.polynomial.patterns import Match, Patterns
@@ -36,27 +36,28 @@ class _Approximation:
         self.context, self.module, self.options = context, context.module, context.options
         self.planners = Planners(context)
         self.uses = Counter(value for op in self.module.walk() for value in op.operands)
-        self.replacements: dict[Op, list[Op]] = {}
+        self.removed: set[Op] = set()
         self.fits: dict[tuple[Function, Domain, int | None], Fit] = {}
 
     def run(self, candidates: list[Op]) -> None:
         patterns, found = Patterns(self.module), []
         # Last first, so that the exp inside a sigmoid is gone before its own turn comes.
         for op in reversed(candidates):
-            if op not in self.replacements and (match := patterns.match(op)):
+            if op not in self.removed and (match := patterns.match(op)):
                 self.uses[match.operand] += 1
                 self._remove(op)
                 found.append(match)
         for op in candidates:
-            if op.name in _ON_INTEGERS and op not in self.replacements:
+            if op.name in _ON_INTEGERS and op not in self.removed:
                 self.context.warn(op, f"this {op.name} on a secret is left as it is: only floats can be approximated")
-            elif op not in self.replacements and op.results and types.is_float(op.results[0].type):
+            elif op not in self.removed and op.results and types.is_float(op.results[0].type):
                 message = f"this {op.name} on a secret is left as it is: it is not a known function of one value"
-                self.context.warn(op, message, "multiply by the reciprocal" * self._divides_by_constant(patterns, op))
+                help = "multiply by the reciprocal" if self._divides_by_constant(patterns, op) else ""
+                self.context.warn(op, message, help)
         if not found:
             return
 
-        results: dict[Value, Value] = {}
+        evaluations: dict[Op, Op] = {}
         fitted: dict[Value, Series] = {}
         log: list[Record] = [*self.context.sections.get(records.SECTION, ())]
         drawn: set[tuple[Function, Series]] = set()
@@ -68,14 +69,12 @@ class _Approximation:
             drawn.add((match.function, fit.series))
             if match.operand in fitted:
                 self._check_range(op, fitted[match.operand], fit.series.domain)
-            new = evaluation(fit.series, match.operand, op.offset)
-            new.attrs = annotations.written(new.attrs, annotations.read(op.attrs))
-            new.loc, new.results[0].name = op.loc, op.results[0].name
-            self.replacements[op], results[op.results[0]], fitted[op.results[0]] = [new], new.results[0], fit.series
-        for block in {op.block for op in self.replacements}:
-            block.set_ops([new for op in block.ops for new in self.replacements.get(op, (op,))])
-        self.module.body.substitute(results)
-        self.context.changed()
+            evaluations[op], fitted[op.results[0]] = evaluation(fit.series, match.operand, NOWHERE), fit.series
+        with self.context.rewrite() as rewriter:
+            for op in self.removed - evaluations.keys():
+                rewriter.erase(op)
+            for op, new in evaluations.items():
+                rewriter.supersede(op, new)
         records.publish(log, self.context.sections, self.context.summary)
 
     @staticmethod
@@ -86,7 +85,7 @@ class _Approximation:
         """Take out an op, and those that served it alone."""
         pending = [root]
         for op in pending:
-            self.replacements[op] = []
+            self.removed.add(op)
             for value in op.operands:
                 self.uses[value] -= 1
                 if not self.uses[value] and value.owner is value.op and value.op.name in _PARTS:
@@ -118,7 +117,7 @@ class _Approximation:
     def _domain(self, match: Match) -> Domain | None:
         """What the matched ops state, the last op first; or the linalg.generic around them; or the options."""
         parent = match.ops[0].block.parent
-        for op in (*match.ops, *[parent] * (parent.name == "linalg.generic")):
+        for op in (*match.ops, parent) if parent.name == "linalg.generic" else match.ops:
             if domain := read_domain(self.module, op):
                 return (0 - domain[1], 0 - domain[0]) if op is match.mirrored else domain
         if self.options.domain is None:

@@ -2,6 +2,8 @@
 
 from heirlog.passes.context import Context
 
+RELATIONS = ("secret", "has_levels")
+
 
 def run(context: Context) -> None:
     if evaluations := [op for op in context.module.walk() if op.name == "polynomial.eval"]:

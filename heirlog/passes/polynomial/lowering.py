@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from heirlog.ir import annotations, types
 from heirlog.ir.constants import constant
-from heirlog.ir.core import Block, Module, Op, Value
+from heirlog.ir.core import NOWHERE, Block, Module, Op, Value
 from heirlog.passes.context import Context
 from heirlog.polynomials import records
 from heirlog.polynomials.arithmetic import Reals, Unfit, arithmetic_of
@@ -49,33 +49,27 @@ def lower(context: Context, evaluations: Sequence[Op]) -> None:
             raise context.module.error(op, message, "lower polynomials before levels are assigned")
 
     made: dict[tuple[Value, Block], dict[int, Value]] = {}
-    replacements: dict[Op, list[Op]] = {}
-    results: dict[Value, Value] = {}
-    for op in evaluations:
-        x = results.get(op.operands[0], op.operands[0])
-        values = {X: x}
-        for block in _blocks_between(op.block, x.block):
-            values |= made.get((x, block), {})
-        series = read_series(context.module, op)
-        with blaming(context, op, "lower"):
-            planner = planners[x.type]
-            lowering = planner.lower(series, frozenset(values))
-        emitter = _Emitter(op, planner.circuit, values)
-        if series.degree == 0 and op.operands[0] not in secret:
-            results[op.results[0]] = emitter.constant(planner.circuit.arithmetic.number(series.coefficients[0]))
-        else:
-            made.setdefault((x, op.block), {}).update(emitter.compute(lowering.result))
-            results[op.results[0]] = values[lowering.result]
-        if emitter.ops:
-            emitter.ops[-1].results[0].name = op.results[0].name
-        replacements[op] = emitter.ops
-        log.add(op, series, planner, lowering, op.operands[0] in secret)
-
-    for block in {op.block for op in evaluations}:
-        block.set_ops([new for op in block.ops for new in replacements.get(op, (op,))])
-    context.module.body.substitute(results)
+    with context.rewrite() as rewriter:
+        for op in evaluations:
+            x = rewriter.current(op.operands[0])
+            values = {X: x}
+            for block in _blocks_between(op.block, x.block):
+                values |= made.get((x, block), {})
+            series = read_series(context.module, op)
+            with blaming(context, op, "lower"):
+                planner = planners[x.type]
+                lowering = planner.lower(series, frozenset(values))
+            emitter = _Emitter(op, planner.circuit, values)
+            if series.degree == 0 and op.operands[0] not in secret:
+                result = emitter.constant(planner.circuit.arithmetic.number(series.coefficients[0]))
+            else:
+                made.setdefault((x, op.block), {}).update(emitter.compute(lowering.result))
+                result = values[lowering.result]
+            if emitter.ops:
+                emitter.ops[-1].results[0].name = op.results[0].name
+            rewriter.replace(op, emitter.ops, [result])
+            log.add(op, series, planner, lowering, op.operands[0] in secret)
     _drop_unused_aliases(context.module)
-    context.changed()
     log.publish()
 
 
@@ -120,16 +114,15 @@ class _Emitter:
         if number not in self._constants:
             dynamic = [axis for axis, size in enumerate(types.shape(self.type)) if size is None]
             for axis in dynamic[len(self._sizes) :]:
-                index = self._add(constant(axis, "index", self.op.offset))
+                index = self._add(constant(axis, "index", NOWHERE))
                 self._sizes.append(self._add(Op("tensor.dim", [self.values[X], index], ["index"])))
-            value = self._add(constant(number, types.element(self.type) if dynamic else self.type, self.op.offset))
+            value = self._add(constant(number, types.element(self.type) if dynamic else self.type, NOWHERE))
             if dynamic:
                 value = self._add(Op("tensor.splat", [value, *self._sizes], [self.type]))
             self._constants[number] = value
         return self._constants[number]
 
     def _add(self, op: Op) -> Value:
-        op.offset, op.loc, op.block = self.op.offset, self.op.loc, self.op.block
         self.ops.append(op)
         return op.results[0]
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
+from heirlog.analysis.state import degree_after
 from heirlog.ir import annotations, attributes
 from heirlog.ir.core import NO_ATTRIBUTES, Value
 from heirlog.passes.loops.forms import Loop
@@ -81,7 +82,7 @@ def split(writer: SumWriter, accumulator: Accumulator) -> None:
     after = sums.numbers[loop.op.block.ops[loop.op.block.ops.index(loop.op) + 1]]
     model = next(op for op in accumulator.step.ops if op in sums.signs)
     writer.begin(model, sums.degrees[old])
-    writer.removed.update(accumulator.start.ops, accumulator.step.ops)
+    writer.erase([*accumulator.start.ops, *accumulator.step.ops])
     outside = [term for key, terms in accumulator.before.items() if key not in accumulator.inside for term in terms]
     for number, (key, added) in enumerate(accumulator.inside.items()):
         first, descent = accumulator.before[key], sums.descent(added[0].value)
@@ -92,27 +93,24 @@ def split(writer: SumWriter, accumulator: Accumulator) -> None:
             )
         start = writer.close(writer.total(first))
         added = [term._replace(sign=term.sign * start.sign) for term in added]
-        result = _carry(writer, accumulator, start.value, added, reuse=number == 0)
-        total = Term(result, start.sign, after, start.kind)
+        total = _carry(writer, accumulator, start, added, reuse=number == 0)._replace(at=after)
         outside.append(writer.descend(total, descent) if descent else total)
     writer.replace(old, writer.close(writer.total(outside)).value)
 
 
-def _carry(writer: SumWriter, accumulator: Accumulator, start: Value, added: list[Term], reuse: bool) -> Value:
+def _carry(writer: SumWriter, accumulator: Accumulator, start: Term, added: list[Term], reuse: bool) -> Term:
     """Make the loop add `added` to `start` on each trip, in the accumulator's place or a new one. Gives the result."""
-    loop, op = accumulator.loop, accumulator.loop.op
+    loop, op, type = accumulator.loop, writer.rewriter.modify(accumulator.loop.op), start.value.type
     step = writer.close(writer.total(added))
-    degree = max(writer.degrees[start], writer.degrees[step.value])
-    carried, result = Value(start.type, op.regions[0]), Value(start.type, op)
-    running = carried if loop.counted else Value(start.type, loop.body)
-    for value in (carried, running, result):
-        writer.describe(value, start, degree)
-    following = writer.add(Term(running, 1, step.at, step.kind), step).value
+    degree = degree_after("add", [start.degree, step.degree])
+    carried, result = Value(type, op.regions[0]), Value(type, op)
+    running = carried if loop.counted else Value(type, loop.body)
+    following = writer.add(Term(running, 1, step.at, step.kind, degree), step).value
 
     arg_slots, res_slots = annotations.slots(op, "arg"), annotations.slots(op, "res")
     slot, exit = accumulator.slot, accumulator.exit
     places = [
-        (op.operands, len(op.operands) - len(loop.carried) + slot, start),
+        (op.operands, len(op.operands) - len(loop.carried) + slot, start.value),
         (op.regions[0].args, loop.counted + slot, carried),
         (loop.body.ops[-1].operands, slot, following),
         (op.results, exit, result),
@@ -131,5 +129,4 @@ def _carry(writer: SumWriter, accumulator: Accumulator, start: Value, added: lis
         if "operandSegmentSizes" in op.props:
             sizes = [*attributes.integers(op.props["operandSegmentSizes"])[:-1], len(op.results)]
             op.props = {**op.props, "operandSegmentSizes": attributes.format_integers(sizes, "i32")}
-    annotations.annotate(op, {value: writer.marks[value] for value in (carried, result) if value in writer.marks})
-    return result
+    return start._replace(value=result, degree=degree)

@@ -1,9 +1,9 @@
 """`regroup`: add the terms of a sum that have the same degree and level first, and drop public zeros."""
 
 from collections import Counter
-from itertools import islice
 from typing import NamedTuple
 
+from heirlog.ir.rewriter import Replacement
 from heirlog.passes.context import Context
 from heirlog.passes.loops import first_trips
 from heirlog.passes.loops import forms as loops
@@ -25,14 +25,13 @@ class _Waste(NamedTuple):
 
 
 def applies(context: Context) -> bool:
-    """Whether `run` has anything to do. It changes nothing."""
-    return _find_waste(context, most_sums=1) is not None
+    return context.remember(_find_waste) is not None
 
 
 def run(context: Context) -> None:
     done: Counter[str] = Counter()
     for _ in range(_MAX_ROUNDS):
-        waste = _find_waste(context)
+        waste = context.remember(_find_waste)
         if waste is None:
             break
         if peeled := _peel(context, waste.accumulators):
@@ -43,18 +42,15 @@ def run(context: Context) -> None:
         context.summary.append("regroup: " + ", ".join(f"{what}: {count}" for what, count in sorted(done.items())))
 
 
-def _find_waste(context: Context, most_sums: int | None = None) -> _Waste | None:
-    names = {op.name for op in context.module.walk()}
-    if names.isdisjoint(("arith.addi", "arith.addf", "arith.subi", "arith.subf")):
-        return None
-    analysis, has_loops = context.analysis, not names.isdisjoint(loops.LOOP_OPS)
-    analysis.need(*RELATIONS, *(*loops.RELATIONS, *first_trips.RELATIONS) * has_loops)
+def _find_waste(context: Context) -> _Waste | None:
+    analysis, has_loops = context.analysis, not context.op_names.isdisjoint(loops.LOOP_OPS)
+    analysis.need(*RELATIONS, *(first_trips.RELATIONS if has_loops else ()))
     reader, any_degrees = Sums(analysis), analysis.target.mixed_degree and not context.named
     views = loops.find_loops(analysis) if has_loops else []
     carried = [found for loop in views for found in accumulators.find(reader, loop, any_degrees)]
     taken = {op for found in carried if not found.needs_first_trip for op in found.start.ops + found.step.ops}
     candidates = (found for found in reader.maximal(taken) if reader.is_wasteful(found, any_degrees))
-    wasteful = list(islice((found for found in candidates if reader.may_reorder(found.terms, found.value)), most_sums))
+    wasteful = [found for found in candidates if reader.may_reorder(found.terms, found.value)]
     return _Waste(reader, wasteful, carried) if wasteful or carried else None
 
 
@@ -63,7 +59,7 @@ def _peel(context: Context, carried: list[Accumulator]) -> int:
     unstarted = {found.loop.op: found.loop for found in carried if found.needs_first_trip}
     room = MAX_UNROLLED_OPS // _MAX_ROUNDS
 
-    def peel(loop: loops.Loop) -> loops.Replacement | None:
+    def peel(loop: loops.Loop) -> Replacement | None:
         nonlocal room
         room -= sum(map(loops.count_ops, loop.op.regions))
         return loops.peel_first(loop) if room >= 0 else None
@@ -73,17 +69,17 @@ def _peel(context: Context, carried: list[Accumulator]) -> int:
 
 def _rewrite(context: Context, waste: _Waste, done: Counter[str]) -> bool:
     """Returns whether the new sums may be regrouped further."""
-    writer, numbers = SumWriter(waste.reader), waste.reader.numbers
+    numbers = waste.reader.numbers
     ready = [found for found in waste.accumulators if not found.needs_first_trip]
     if not ready and not waste.sums:
         return False
     jobs: list[Sum | Accumulator] = [*waste.sums, *ready]
-    for job in sorted(jobs, key=lambda job: numbers[job.value.op if isinstance(job, Sum) else job.loop.op]):
-        if isinstance(job, Sum):
-            writer.rewrite(job)
-        else:
-            accumulators.split(writer, job)
-    writer.finish()
-    context.changed()
+    with context.rewrite() as rewriter:
+        writer = SumWriter(waste.reader, rewriter)
+        for job in sorted(jobs, key=lambda job: numbers[job.value.op if isinstance(job, Sum) else job.loop.op]):
+            if isinstance(job, Sum):
+                writer.rewrite(job)
+            else:
+                accumulators.split(writer, job)
     done.update({"sums": len(waste.sums), "loop sums": len(ready)})
     return bool(ready) or writer.merged_descents

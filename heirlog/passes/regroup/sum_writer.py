@@ -4,25 +4,19 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from functools import reduce
 
+from heirlog.analysis.state import degree_after
 from heirlog.ir import annotations, types
 from heirlog.ir.core import Op, Value
+from heirlog.ir.rewriter import Rewriter
 from heirlog.passes.regroup.sums import LINEAR, Descent, Kind, Sum, Sums, Term
 
 
 class SumWriter:
-    """Collects the changes to a module's sums, and makes them in `finish`.
+    """Each addition goes where the later of its terms was added before, so no ciphertext is kept alive for longer."""
 
-    Each addition goes where the later of its terms was added before, so no ciphertext is kept alive for longer.
-    """
-
-    def __init__(self, sums: Sums) -> None:
-        self.sums = sums
-        self.degrees = dict(sums.degrees)
-        self.marks = dict(sums.analysis.facts.declared)
-        self.removed: set[Op] = set()
+    def __init__(self, sums: Sums, rewriter: Rewriter) -> None:
+        self.sums, self.rewriter = sums, rewriter
         self.merged_descents = False
-        self._replaced: dict[Value, Value] = {}
-        self._before: dict[int, list[Op]] = defaultdict(list)
         self._model = Op("")
         self._linear = False
 
@@ -31,13 +25,19 @@ class SumWriter:
         self._model, self._linear = model, degree == 1
 
     def rewrite(self, found: Sum) -> None:
-        self.begin(found.value.op, self.degrees[found.value])
-        self.removed.update(found.ops)
+        self.begin(found.value.op, self.sums.degrees[found.value])
+        self.erase(found.ops)
         self.replace(found.value, self.close(self.total(self.sums.without_zeros(found.terms))).value)
 
+    def erase(self, ops: Iterable[Op]) -> None:
+        """These ops, and the encodings of zero that only they used."""
+        for op in ops:
+            self.rewriter.erase(op)
+            zeros = (value.op for value in op.operands if value in self.sums.zeros)
+            self.rewriter.erase_if_unused(zero for zero in zeros if zero.name == "mgmt.init")
+
     def replace(self, old: Value, new: Value) -> None:
-        """Call it in source order."""
-        self._replaced[old] = self._replaced.get(new, new)
+        self.rewriter.replace_uses(old, new)
         if not new.name and "#" not in old.name:
             new.name = old.name
 
@@ -71,13 +71,15 @@ class SumWriter:
 
     def base_of(self, term: Term, descent: Descent) -> Term:
         """The term as it is before its matching, which is removed."""
-        self.removed.update(descent.ops)
-        return term._replace(value=descent.base, kind=self.sums.kind(descent.base))
+        self.erase(descent.ops)
+        return term._replace(
+            value=descent.base, kind=self.sums.kind(descent.base), degree=self.sums.degrees[descent.base]
+        )
 
     def descend(self, term: Term, descent: Descent) -> Term:
         value = term.value
         for op in descent.ops:
-            value = self._insert(op.clone({op.operands[0]: value}), term.at, op.results[0], self.degrees[value])
+            value = self._insert(op.clone({op.operands[0]: value}), term.at)
         return term._replace(value=value, kind=self.sums.kind(descent.ops[-1].results[0]))
 
     def _fold(self, terms: Sequence[Term]) -> Term:
@@ -85,44 +87,22 @@ class SumWriter:
 
     def add(self, left: Term, right: Term) -> Term:
         at = max(left.at, right.at)
-        if self.degrees.get(left.value) != self.degrees.get(right.value):
+        if left.degree != right.degree:
             left, right = self.close(left), self.close(right)
         if left.sign < right.sign:
             left, right = right, left
         like = right if left.kind is None else left
-        name = ("arith.add" if left.sign == right.sign else "arith.sub") + "if"[types.is_float(like.value.type)]
-        op = Op(name, [left.value, right.value], [like.value.type], attrs=self._model.attrs)
-        degree = max(self.degrees.get(value, 1) for value in op.operands)
-        return Term(self._insert(op, at, like.value, degree), left.sign, at, like.kind)
+        role, suffix = "add" if left.sign == right.sign else "sub", "f" if types.is_float(like.value.type) else "i"
+        operands, attrs = [left.value, right.value], annotations.other_attributes(self._model)
+        value = self._insert(Op(f"arith.{role}{suffix}", operands, [like.value.type], attrs=attrs), at)
+        return Term(value, left.sign, at, like.kind, degree_after(role, [left.degree, right.degree]))
 
     def close(self, term: Term) -> Term:
         """The term at degree 1, if its sum had that: a relinearization inside the old sum is made up for."""
-        if not self._linear or self.degrees.get(term.value, 1) == 1:
+        if not self._linear or term.degree <= 1:
             return term
         op = Op("mgmt.relinearize", [term.value], [term.value.type])
-        return term._replace(value=self._insert(op, term.at, term.value, 1))
+        return term._replace(value=self._insert(op, term.at), degree=1)
 
-    def _insert(self, op: Op, at: int, like: Value, degree: int) -> Value:
-        op.offset, op.loc = self._model.offset, self._model.loc
-        self._before[at].append(op)
-        self.describe(op.results[0], like, degree)
-        op.attrs = annotations.written(op.attrs, self.marks.get(op.results[0]))
-        return op.results[0]
-
-    def describe(self, value: Value, like: Value, degree: int) -> None:
-        """`value` has this degree, and the level and scale of `like`."""
-        self.degrees[value] = degree
-        if like in self.marks:
-            self.marks[value] = self.marks[like]._replace(dimension=degree + 1)
-
-    def finish(self) -> None:
-        facts, module = self.sums.analysis.facts, self.sums.analysis.module
-        for block in {facts.ops[at].block for at in self._before} | {op.block for op in self.removed}:
-            ops = [new for op in block.ops for new in (*self._before.get(facts.op_ids[op], ()), op)]
-            block.set_ops([op for op in ops if op not in self.removed])
-        module.body.substitute(self._replaced)
-        zeros = {value for op in self.removed for value in op.operands if value in self.sums.zeros}
-        unused = zeros - {value for op in module.walk() for value in op.operands} if zeros else zeros
-        idle = {value.op for value in unused if value.op.name == "mgmt.init"}
-        for block in {op.block for op in idle}:
-            block.set_ops([op for op in block.ops if op not in idle])
+    def _insert(self, op: Op, at: int) -> Value:
+        return self.rewriter.insert_before(self.sums.analysis.facts.ops[at], op, self._model).results[0]

@@ -25,12 +25,13 @@ LINEAR = Kind()
 
 
 class Term(NamedTuple):
-    """`kind` is None for a plaintext. `at` numbers the op before which the term can be added."""
+    """A plaintext has no `kind`, and `degree` 0. `at` numbers the op before which the term can be added."""
 
     value: Value
     sign: int
     at: int
     kind: Kind | None
+    degree: int
 
 
 class Descent(NamedTuple):
@@ -55,7 +56,8 @@ class Sum:
         count = sum(pure[term.value] for term in self.terms)
         for op in reversed(self.ops):
             pure[op.results[0]] = all(pure[value] for value in op.operands)
-            count -= pure[op.results[0]] * (len(op.operands) - 1)
+            if pure[op.results[0]]:
+                count -= len(op.operands) - 1
         return count
 
 
@@ -95,7 +97,7 @@ class Sums:
                 found.ops.append(op)
                 stack.append((op.operands[0], sign, op))
             else:
-                found.terms.append(Term(part, sign, self.numbers[reader], self.kind(part)))
+                found.terms.append(Term(part, sign, self.numbers[reader], self.kind(part), self.degrees.get(part, 0)))
         found.terms.sort(key=lambda term: term.at)
         return found
 

@@ -23,7 +23,8 @@ def check(analysis: Analysis, options: Options, *, prove: bool = True) -> Verdic
     doubts, remarks = _unmodeled(findings) + _unfollowed(findings), list[Diagnostic]()
     target = f"on target {analysis.target.name}"
     shown = [f"degrees, levels and secret types are sound {target}"]
-    shown += ["the file has no secret to check"] * len(findings.rows("secretless"))
+    if findings.rows("secretless"):
+        shown.append("the file has no secret to check")
     if prove and findings.rows("equation"):
         from heirlog.validate.checks.proof import Proof
 

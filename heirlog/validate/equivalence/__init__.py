@@ -6,7 +6,8 @@ from dataclasses import replace
 from decimal import ROUND_UP, Context
 
 from heirlog.analysis.relations import Analysis
-from heirlog.ir.core import Module, Source
+from heirlog.ir.core import Module
+from heirlog.ir.syntax.reader import parse
 from heirlog.support.errors import Diagnostic
 from heirlog.support.options import Options
 from heirlog.support.verdicts import Verdict
@@ -34,7 +35,7 @@ __all__ = ["check_against"]
 def check_against(module: Module, original: Module, options: Options) -> Verdict:
     """Compare each function that the two modules share: its signature, its results and its side effects."""
     budget = Budget(options.time_limit)
-    kinds = Analysis(Module(Source("", "")), options).mapping("op_semantics")
+    kinds = Analysis(parse("module {}", ""), options).mapping("op_semantics")
     new, old = Program(module, kinds), Program(original, kinds)
     interfaces = Interfaces(new, old, options)
     shared = [key for key in old.functions if key in new.functions]

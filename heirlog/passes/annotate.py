@@ -1,0 +1,216 @@
+"""The one step that writes `mgmt` annotations: after a rewrite, it infers them from the ops and the arguments' levels.
+
+It believes the annotation of a value that follows from no other: an argument, or what a kernel, a bootstrap or an
+unmodeled op gives. It never changes the level that a function promises for a result, so `check` can hold it to that.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from heirlog.analysis.former_secrets import FormerSecrets
+from heirlog.analysis.relations import Analysis
+from heirlog.analysis.state import State
+from heirlog.ir import annotations, attributes
+from heirlog.ir.annotations import KEY, Mgmt, Side
+from heirlog.ir.core import NO_ATTRIBUTES, Attributes, Op, Value
+from heirlog.ir.rewriter import Rewriter
+
+_RELATIONS = ("secret", "level", "high_degree", "follows_annotation", "encoded_for", "opaque_op")
+_LOWERING_OPS = ("mgmt.modreduce", "mgmt.level_reduce")
+Wanted = Mapping[Value, Mgmt | None]
+
+
+class Annotator:
+    """Made before the rewrite. A program with annotations gets them on new values, and one with none on all."""
+
+    def __init__(self, before: Analysis, sources: Mapping[Value, State]) -> None:
+        declared = before.facts.declared
+        self._old = before.facts.value_ids if declared else {}
+        self._former_secrets, self._scales = FormerSecrets(before), _Scales(before)
+        self._sources = {
+            value: Mgmt(state.level, state.degree + 1, declared[value].scale if value in declared else None)
+            for value, state in sources.items()
+        }
+        # A rewrite may remove the first annotated op of a path, which alone told the level before it.
+        self._implied: dict[Value, Mgmt] = {}
+        if declared and any(op.name in _LOWERING_OPS and op.operands[0] not in declared for op in before.facts.ops):
+            self._implied = {value: Mgmt(level) for value, level in before.rows("implied_level")}
+
+    def run(self, after: Analysis, rewriter: Rewriter) -> None:
+        declared, ids = after.facts.declared, after.facts.value_ids
+        believed = {value: mgmt for value, mgmt in (self._implied | declared | self._sources).items() if value in ids}
+        # What an unmodeled op is annotated with stands, whatever it is given.
+        analysis = after.assuming(
+            inferring=[()],
+            given_high_degree=[],
+            declared_level=[(ids[value], mgmt.level) for value, mgmt in believed.items()],
+            declared_degree=[(ids[value], mgmt.dimension - 1) for value, mgmt in believed.items()],
+        )
+        analysis.need(*_RELATIONS, *self._scales.relations)
+        known = self._ciphertexts(analysis, believed)
+        known |= self._plaintexts(analysis, known)
+        known |= self._scales.infer(analysis, known)
+        wanted: dict[Value, Mgmt | None] = dict.fromkeys(self._former_secrets.find(analysis))
+        wanted |= {value: mgmt for value, mgmt in known.items() if value in declared or value not in self._old}
+
+        degrees = analysis.mapping("high_degree") | {value: mgmt.dimension - 1 for value, mgmt in known.items()}
+        self._write(after, rewriter, wanted, degrees)
+
+    def _write(self, after: Analysis, rewriter: Rewriter, wanted: Wanted, degrees: Mapping[Value, int]) -> None:
+        declared, writer, complete = after.facts.declared, _Writer(rewriter, wanted), not self._old
+        changed = (value for value, mgmt in wanted.items() if mgmt != declared.get(value))
+        # A copy of a loop that leaves its body's arguments without annotations may do so too.
+        stale = {
+            value.op
+            for value in changed
+            if complete or value in declared or value.owner is value.op or value.op.name == "secret.generic"
+        }
+        for op in after.facts.ops:
+            if op.name == "func.call":
+                writer.promise(op, "arg", op.operands, degrees, complete)
+            elif op.name == "func.return":
+                writer.promise(op.block.parent, "res", op.operands, degrees, complete)
+            if op in stale:
+                writer.annotate(op)
+        if complete:
+            _annotate_decryption(rewriter)
+
+    def _ciphertexts(self, analysis: Analysis, believed: Mapping[Value, Mgmt]) -> dict[Value, Mgmt]:
+        levels, degrees = analysis.mapping("level"), analysis.mapping("high_degree")
+        secret, opaque = analysis.members("secret"), analysis.members("opaque_op")
+        known = {}
+        for value in analysis.members("follows_annotation") | (secret & believed.keys()):
+            old, level = believed.get(value), levels.get(value, -1)
+            # Where the ops leave no level, the annotation stays for `check` to report.
+            if old and (level < 0 or value.op in opaque):
+                level = old.level
+            if level >= 0:
+                dimension = old.dimension if old and value.op in opaque else degrees.get(value, 1) + 1
+                known[value] = Mgmt(level, dimension, old.scale if old and old.level == level else None)
+        return known
+
+    def _plaintexts(self, analysis: Analysis, known: Mapping[Value, Mgmt]) -> dict[Value, Mgmt]:
+        """Each takes the level of the ciphertexts that it meets. One that meets none anew keeps its annotation."""
+        declared, levels = analysis.facts.declared, defaultdict(set)
+        moved = set()
+        for value, target in analysis.rows("encoded_for"):
+            if target in known:
+                levels[value].add(known[target].level)
+                if value not in declared or (target in declared and declared[target].level != known[target].level):
+                    moved.add(value)
+        return {
+            value: declared.get(value, Mgmt(0))._replace(level=min(levels[value]), scale=None)
+            for value in moved
+            if len(levels[value]) == 1
+        }
+
+
+class _Scales:
+    """HEIR writes scales as numbers that depend on the primes. What an op does to them is learnt from the program."""
+
+    def __init__(self, before: Analysis) -> None:
+        declared = before.facts.declared
+        scaled = {value: mgmt for value, mgmt in declared.items() if mgmt.scale is not None}
+        self.relations = ("passes_level", "ciphertext_op") if scaled else ()
+        self._after_modreduce: dict[tuple[int, int | None], int | None] = {}
+        self._other_factor: dict[tuple[int | None, int | None], int | None] = {}
+        for value, mgmt in scaled.items():
+            operands = [scaled.get(operand) for operand in value.op.operands]
+            if value.op.name == "mgmt.modreduce" and operands[0]:
+                self._after_modreduce[operands[0].level, operands[0].scale] = mgmt.scale
+            elif value.op.name.startswith("arith.mul") and (left := operands[0]) and (right := operands[1]):
+                self._other_factor |= {(mgmt.scale, left.scale): right.scale, (mgmt.scale, right.scale): left.scale}
+
+    def infer(self, analysis: Analysis, known: Mapping[Value, Mgmt]) -> dict[Value, Mgmt]:
+        """The values that are new or at a new level, with their scales."""
+        if not self.relations:
+            return {}
+        declared, roles = analysis.facts.declared, analysis.mapping("ciphertext_op")
+        users = defaultdict(list)
+        for source, target in analysis.rows("passes_level"):
+            users[source].append(target)
+        for plaintext, target in analysis.rows("encoded_for"):
+            users[target].append(plaintext)
+        scales = {value: mgmt.scale for value, mgmt in known.items() if mgmt.scale is not None}
+        reached = sorted(scales, key=analysis.facts.value_ids.__getitem__)
+        found = {}
+        for source in reached:
+            for value in users[source]:
+                if value in scales or value not in known or (value in declared and declared[value].scale is None):
+                    continue
+                scale: int | None = scales[source]
+                if roles.get(value.op) == "modreduce":
+                    scale = self._after_modreduce.get((known[source].level, scale))
+                elif roles.get(value.op) in ("mul", "mul_plain", "adjust_scale"):
+                    scale = None
+                elif roles.get(source.op) == "mul_plain" and value in source.op.operands:
+                    other = next(operand for operand in source.op.operands if operand is not value)
+                    scale = self._other_factor.get((scale, scales.get(other)))
+                if scale is not None:
+                    scales[value], found[value] = scale, known[value]._replace(scale=scale)
+                    reached.append(value)
+        return found
+
+
+class _Writer:
+    """Puts annotations where HEIR looks for them. A value that is wanted with None loses its annotation."""
+
+    def __init__(self, rewriter: Rewriter, wanted: Wanted) -> None:
+        self._rewriter, self._wanted = rewriter, wanted
+
+    def annotate(self, op: Op) -> None:
+        wanted = self._wanted
+        given = {wanted[value] for value in op.results if wanted.get(value)}
+        slotted = annotations.has_slots(op) or "__resattrs" in op.attrs or len(given) > 1
+        if slotted:
+            self._fill(op, "arg", annotations.described_arguments(op))
+            if op.name != "func.func":
+                self._fill(op, "res", op.results)
+        # An annotation on the op itself is one for all its results.
+        if (KEY in op.attrs or not slotted) and (given or (op.results and all(v in wanted for v in op.results))):
+            attrs = _written(op.attrs, given.pop() if len(given) == 1 else None)
+            if attrs is not op.attrs:
+                self._rewriter.modify(op).attrs = attrs
+
+    def promise(
+        self, op: Op, side: Side, values: Sequence[Value], degrees: Mapping[Value, int], complete: bool
+    ) -> None:
+        """Restate the degrees of what a call passes or a function returns. With `complete`, state its levels too."""
+        slots = annotations.slots(op, side)
+        for index, value in enumerate(values):
+            if mgmt := self._wanted.get(value) if complete else annotations.read(slots[index]):
+                slots[index] = _written(slots[index], mgmt._replace(dimension=degrees.get(value, 1) + 1))
+        _set_slots(self._rewriter, op, side, slots)
+
+    def _fill(self, op: Op, side: Side, values: Sequence[Value | None]) -> None:
+        slots = annotations.slots(op, side)
+        for index, value in enumerate(values):
+            if value and value in self._wanted:
+                slots[index] = _written(slots[index], self._wanted[value])
+        _set_slots(self._rewriter, op, side, slots)
+
+
+def _written(dictionary: Attributes, annotation: Mgmt | None) -> Attributes:
+    if annotation == annotations.read(dictionary):
+        return dictionary
+    return attributes.without(dictionary, KEY) if annotation is None else {**dictionary, KEY: str(annotation)}
+
+
+def _set_slots(rewriter: Rewriter, op: Op, side: Side, slots: list[Attributes]) -> None:
+    if slots != annotations.slots(op, side):
+        annotations.set_slots(rewriter.modify(op), side, slots)
+
+
+def _annotate_decryption(rewriter: Rewriter) -> None:
+    """HEIR's client helper for a result takes it at the level at which it is returned."""
+    module = rewriter.module
+    functions = {function.props["sym_name"]: function for function in module.functions()}
+    for helper in functions.values():
+        text = module.resolve(helper.attrs.get("heir.interface", ""))
+        decrypts = '"client.decrypt"' in text and text.startswith("{")
+        interface = attributes.parse_dictionary(text) if decrypts else NO_ATTRIBUTES
+        if function := functions.get(interface.get("func_name", "")):
+            results = dict(enumerate(annotations.slots(function, "res")))
+            index = attributes.integer(interface.get("index", "")) or 0
+            if mgmt := annotations.read(results.get(index, NO_ATTRIBUTES)):
+                _Writer(rewriter, dict.fromkeys(helper.regions[0].args[:1], mgmt)).annotate(helper)
