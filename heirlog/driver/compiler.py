@@ -16,6 +16,7 @@ from heirlog.ir.core import Module, Op
 from heirlog.passes.context import Context
 from heirlog.support import files
 from heirlog.support.errors import Diagnostic, HeirlogError
+from heirlog.targets.selection import target_for
 
 __all__ = ["Compiler", "Job", "resumed"]
 
@@ -55,7 +56,7 @@ class Compiler:
     def __post_init__(self) -> None:
         if self.stages.job.backend == "lattigo" and self.stages.options.target == "heir":
             self.stages.options = replace(self.stages.options, target="heir-lattigo")
-        self.stages.options.target_for(self.stages.job.scheme)  # A bad target should not wait for HEIR's slow stages.
+        self.target = target_for(self.stages.job.scheme, self.stages.options)
 
     @property
     def warnings(self) -> list[Diagnostic]:
@@ -98,8 +99,7 @@ class Compiler:
             return data
         data |= {"after": report.counted(ours.trace.counts), "parameters": ours.emitted.parameters.summary()}
         if isinstance(alone, Lowered) and alone.emitted and alone.trace:
-            target = self.stages.options.target_for(self.stages.job.scheme)
-            times = (each.microseconds(target) for each in (alone.trace, ours.trace))
+            times = (each.microseconds(self.target) for each in (alone.trace, ours.trace))
             data |= {"before": report.counted(alone.trace.counts), "estimate": report.estimate("heir", *times)}
             return data | {"heir": {"failure": None, "parameters": alone.emitted.parameters.summary()}}
         if alone is None:

@@ -7,6 +7,7 @@ from heirlog.driver.heir_tools import Pipeline, StageFailure
 from heirlog.driver.stages import Stages
 from heirlog.ir import attributes, constants, types
 from heirlog.ir.core import Module, Op
+from heirlog.ir.rewriter import Replacement
 from heirlog.ir.syntax.reader import parse
 from heirlog.passes.context import Context
 from heirlog.passes.loops import forms as loops
@@ -41,7 +42,7 @@ def avoid_endless_noise_analysis(context: Context) -> int:
     """HEIR's BGV and BFV noise analysis does not end on a loop that accumulates. Gives the loops unrolled."""
     room, total = MAX_UNROLLED_OPS, 0
 
-    def unroll(loop: loops.Loop) -> loops.Replacement | None:
+    def unroll(loop: loops.Loop) -> Replacement | None:
         nonlocal room
         size = len((loop.counts or range(0))[: room + 1]) * max(1, loops.count_ops(loop.body))
         if size > room:
@@ -49,14 +50,14 @@ def avoid_endless_noise_analysis(context: Context) -> int:
         room -= size
         return loops.unroll_fully(loop)
 
-    while count := loops.rewrite_loops(context.module, _ciphertext_loops(context), unroll):
-        context.changed()
-        total += count
+    with context.rewrite() as rewriter:
+        while count := loops.rewrite_loops(rewriter, _ciphertext_loops(context), unroll):
+            total += count
     return total
 
 
 def _ciphertext_loops(context: Context) -> list[loops.Loop]:
-    if not loops.has_loops(context.module):
+    if context.op_names.isdisjoint(loops.LOOP_OPS):
         return []
     context.analysis.need(*loops.RELATIONS, "secret")
     secret = context.analysis.members("secret")

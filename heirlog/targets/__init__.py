@@ -9,10 +9,10 @@ from typing import Any
 
 from heirlog.support.errors import HeirlogError, Position
 from heirlog.support.files import read_text
+from heirlog.support.options import SCHEMES as SCHEMES
 
 FORMAT = 1
 BUILT_IN = ("heir", "seal", "openfhe", "lattigo", "heir-lattigo")
-SCHEMES = ("bgv", "bfv", "ckks")
 PRICED = ("relinearize", "rotate", "modreduce", "mul", "mul_plain", "add")
 KERNEL_ROWS = ("linear_transform", "baby_step", "giant_step", "diagonal", "chebyshev", "bootstrap")
 DEFAULT_RING_SIZE = 16384
