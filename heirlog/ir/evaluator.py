@@ -119,7 +119,7 @@ class KnownNumbers:
             return None
         if (everywhere := constants.uniform_value(self._module, table)) is not None:
             return everywhere
-        from heirlog.run.interpreter.literals import literal
+        from heirlog.ir.literals import literal
         from heirlog.run.interpreter.values import Fault
 
         try:

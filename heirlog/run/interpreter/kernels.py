@@ -6,7 +6,7 @@ import numpy as np
 
 from heirlog.ir import attributes, types
 from heirlog.ir.core import Module, Op
-from heirlog.run.interpreter.literals import number
+from heirlog.ir.literals import number
 from heirlog.run.interpreter.tensors import checked, rotated
 from heirlog.run.interpreter.values import Array, Function, held
 

@@ -10,11 +10,11 @@ import numpy as np
 from heirlog.ir import attributes, types
 from heirlog.ir.affine import parse_affine
 from heirlog.ir.core import Block, Module, Op
+from heirlog.ir.elementwise import elementwise
+from heirlog.ir.literals import literal
 from heirlog.ir.symbols import callees
 from heirlog.run.interpreter.blocks import Frame, Runner, Step, stepped, written_out
-from heirlog.run.interpreter.elementwise import elementwise
 from heirlog.run.interpreter.kernels import kernel
-from heirlog.run.interpreter.literals import literal
 from heirlog.run.interpreter.structured import STRUCTURED, structured
 from heirlog.run.interpreter.tensors import tensor_op
 from heirlog.run.interpreter.values import Fault, Function, dtype, settled, width, wrapper

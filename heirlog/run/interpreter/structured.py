@@ -10,9 +10,9 @@ import numpy as np
 from heirlog.ir import attributes, linalg, types
 from heirlog.ir.affine import Affine
 from heirlog.ir.core import Block, Module, Op, Value
+from heirlog.ir.elementwise import elementwise
+from heirlog.ir.literals import literal
 from heirlog.run.interpreter.blocks import FAULTS, Frame
-from heirlog.run.interpreter.elementwise import elementwise
-from heirlog.run.interpreter.literals import literal
 from heirlog.run.interpreter.tensors import checked, fitted, mixed_lists
 from heirlog.run.interpreter.values import Array, Fault, Function, dtype, held, limited, settled, sized
 
