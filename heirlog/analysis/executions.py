@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 
 from heirlog.analysis.relations import Analysis
-from heirlog.ir.core import Block, Op
-from heirlog.ir.evaluator import EVALUATED, KnownNumbers, Number
+from heirlog.ir import types
+from heirlog.ir.core import Block, Op, Value
+from heirlog.ir.evaluator import EVALUATED, KnownNumbers, Number, trip_count
 
 RELATIONS = ("secret", "trip_count", "region_kind", "called_body", "guards_loop")
 Count = int | Fraction
@@ -28,10 +29,14 @@ class Executions:
 
 def count_executions(analysis: Analysis, assumed_trips: int) -> Executions:
     analysis.need(*RELATIONS)
-    return _Walker(analysis, assumed_trips).run()
+    return _ExecutionCounter(analysis, assumed_trips).run()
 
 
-class _Walker:
+def _is_evaluated(op: Op, secret: set[Value]) -> bool:
+    return op.name in EVALUATED and op.results[0] not in secret and not types.is_shaped(op.results[0].type)
+
+
+class _ExecutionCounter:
     def __init__(self, analysis: Analysis, assumed_trips: int) -> None:
         self.module = analysis.module
         self.assumed_trips = assumed_trips
@@ -48,9 +53,7 @@ class _Walker:
         self.varying: set[Block] = set()
         secret, live = analysis.members("secret"), set(self.bodies)
         for block in reversed(analysis.facts.blocks):
-            self.skeletons[block] = ops = [
-                op for op in block.ops if op in live or (op.name in EVALUATED and op.results[0] not in secret)
-            ]
+            self.skeletons[block] = ops = [op for op in block.ops if op in live or _is_evaluated(op, secret)]
             nested = [op for op in ops if op.regions]
             if any(op not in self.trips or op.regions[0] in self.varying for op in nested):
                 self.varying.add(block)
@@ -79,7 +82,8 @@ class _Walker:
             for callee in callees[body]:
                 if callee in waiting:
                     waiting[callee] -= 1
-                    ready += [callee] * (not waiting[callee])
+                    if not waiting[callee]:
+                        ready.append(callee)
         return self.found
 
     def block(self, block: Block, arguments: Sequence[Number], runs: Count) -> list[Number]:
@@ -116,14 +120,14 @@ class _Walker:
 
     def counted_loop(self, op: Op, runs: Count) -> Sequence[Number]:
         body, counter = op.regions[0], self.known.counter(op)
-        if counter is not None and body in self.varying and counter[max(self.budget, 0) // 8 :] == range(0):
+        if counter is not None and body in self.varying and trip_count(counter) <= max(self.budget, 0) // 8:
             carried = self.known.read(op.operands[len(op.operands) - len(op.results) :])
             for index in counter:
                 carried = self.block(body, [index, *carried], runs)
             return carried
         trips = self.trips.get(op)
         if trips is None and counter is not None:
-            trips = counter.index(counter[-1]) + 1 if counter else 0
+            trips = trip_count(counter)
         if trips is None:
             trips, self.found.assumed_loops[op] = self.assumed_trips, None
         self.block(body, (), runs * trips)

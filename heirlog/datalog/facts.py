@@ -5,9 +5,8 @@ from functools import cached_property
 
 from heirlog.datalog.program import Row
 from heirlog.ir import annotations, attributes, constants, symbols, types
-from heirlog.ir.affine import parse_affine
-from heirlog.ir.core import Module, Value
-from heirlog.ir.syntax.forms import FORMS
+from heirlog.ir.core import Module, Op, Value
+from heirlog.ir.evaluator import KnownNumbers, Number, trip_count
 
 _INTEGER_LIMIT = 1 << 29
 _TEXT_LIMIT = 1000
@@ -38,6 +37,10 @@ class Facts:
     @cached_property
     def declared(self) -> dict[Value, annotations.Mgmt]:
         return {value: mgmt for op in self.ops if op.attrs or op.regions for value, mgmt in annotations.declared(op)}
+
+    @cached_property
+    def constants(self) -> KnownNumbers:
+        return KnownNumbers.constants(self.module)
 
     def op(self) -> list[Row]:
         return [(number, op.name, self.block_ids[op.block]) for number, op in enumerate(self.ops)]
@@ -100,18 +103,23 @@ class Facts:
 
     def integer_property(self) -> Iterator[Row]:
         for number, op in enumerate(self.ops):
-            for name, text in op.props.items():
-                value: int | float | None = None
-                if op.name == "arith.constant":
-                    value = None if types.is_shaped(op.results[0].type) else constants.uniform_value(self.module, op)
-                elif name.endswith("BoundMap") and op.name in FORMS:
-                    affine = parse_affine(self.module.resolve(text))
-                    if affine.dimensions + affine.symbols == 0 and len(affine.expressions) == 1:
-                        value = affine.evaluate([])[0]
-                else:
-                    value = attributes.integer(text) if text else 1
+            for name, value in self._integer_properties(op).items() if op.props or op.regions else ():
                 if isinstance(value, int) and abs(value) < _INTEGER_LIMIT:
                     yield number, _symbol(name), value
+
+    def _integer_properties(self, op: Op) -> dict[str, Number]:
+        if op.name == "arith.constant":
+            return {} if types.is_shaped(op.results[0].type) else {"value": constants.uniform_value(self.module, op)}
+        found: dict[str, Number] = {name: attributes.integer(text) if text else 1 for name, text in op.props.items()}
+        if op.name in ("scf.for", "affine.for"):
+            lower, upper, step = self.constants.bounds(op)
+            if op.name == "affine.for":
+                found |= {"lowerBoundMap": lower, "upperBoundMap": upper}
+            else:
+                found |= {"heirlog.lower": lower, "heirlog.upper": upper, "heirlog.step": step}
+            if (counter := self.constants.counter(op)) is not None:
+                found["heirlog.trips"] = trip_count(counter)
+        return found
 
     def zero_constant(self) -> list[Row]:
         return [(self.value_ids[op.results[0]],) for op in self.ops if constants.uniform_value(self.module, op) == 0]

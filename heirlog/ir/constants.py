@@ -1,12 +1,27 @@
 """Scalar and splat constants, read and written."""
 
+import math
 import re
 import struct
 
 from heirlog.ir import attributes, types
 from heirlog.ir.core import Module, Op
+from heirlog.ir.faults import FAULTS, Fault
+from heirlog.ir.integers import wrap
 
 _SPLAT = re.compile(r"(?:dense<\s*)?([-+\w.]+)\s*>?\s*(?::.*)?", re.DOTALL)
+
+
+def number(token: str, type: str) -> int | float:
+    """What a token stands for as an element of `type`: a wrapped integer, or a float that is not yet rounded."""
+    if bits := types.integer_bits(type):
+        if (integer := attributes.integer(token)) is None:
+            raise Fault(f"'{token[:20]}' is not an integer")
+        return wrap(integer, bits)
+    if not token.startswith("0x"):
+        return float(token)
+    code = types.FLOAT_CODES[types.element(type)]
+    return float(struct.unpack(code, int(token, 16).to_bytes(struct.calcsize(code)))[0])
 
 
 def uniform_value(module: Module, op: Op) -> int | float | None:
@@ -14,24 +29,22 @@ def uniform_value(module: Module, op: Op) -> int | float | None:
     if op.name != "arith.constant" or len(op.props["value"]) > 1000:
         return None
     match = _SPLAT.fullmatch(module.resolve(op.props["value"]))
-    if not match:
-        return None
-    type = op.results[0].type
-    if bits := types.integer_bits(type):
-        number = attributes.integer(match[1])
-        return None if number is None else wrap(number, bits)
     try:
-        if match[1].startswith("0x"):
-            code = types.FLOAT_CODES[types.element(type)]
-            return float(struct.unpack(code, int(match[1], 16).to_bytes(struct.calcsize(code)))[0])
-        return float(match[1])
-    except (KeyError, ValueError, OverflowError):
+        return number(match[1], op.results[0].type) if match else None
+    except FAULTS:
         return None
 
 
-def wrap(number: int, bits: int) -> int:
-    """`number` as a signed integer of this width. One bit reads as 0 or 1."""
-    return number & 1 if bits == 1 else (number + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
+def stored_value(module: Module, op: Op) -> int | float | None:
+    """As `uniform_value`, with a float rounded to its type."""
+    written = uniform_value(module, op)
+    if not isinstance(written, float) or not math.isfinite(written):
+        return written
+    code = types.FLOAT_CODES.get(types.element(op.results[0].type))
+    try:
+        return float(struct.unpack(code, struct.pack(code, written))[0]) if code else None
+    except OverflowError:
+        return math.copysign(math.inf, written)
 
 
 def constant(number: int | float, type: str, offset: int) -> Op:

@@ -1,48 +1,62 @@
-"""The public scalars that decide control flow, as far as they follow from constants. Only counts rest on them."""
+"""The constant evaluator: what public scalars are worth, and so which way branches go and how far loops count.
 
-import operator
+Its arithmetic is the interpreter's. An op that is undefined on its operands has no value.
+"""
+
 from collections.abc import Callable, Sequence
-from fractions import Fraction
+from contextlib import suppress
 from typing import Any
 
-from heirlog.ir import attributes, constants, types
+from heirlog.ir import attributes, constants, integers, types
 from heirlog.ir.affine import Affine, parse_affine
-from heirlog.ir.core import Module, Op, Value
-from heirlog.ir.syntax.forms import FLOAT_PREDICATES
+from heirlog.ir.core import Block, Module, Op, Value
+from heirlog.ir.faults import FAULTS
+from heirlog.ir.syntax.forms import ARITHMETIC
 
 Number = int | float | None
-_ARITHMETIC: dict[str, Callable[..., int]] = {
-    "arith.addi": operator.add,
-    "arith.subi": operator.sub,
-    "arith.muli": operator.mul,
-    "arith.andi": operator.and_,
-    "arith.ori": operator.or_,
-    "arith.xori": operator.xor,
-    "arith.minsi": min,
-    "arith.maxsi": max,
-    "arith.floordivsi": operator.floordiv,
-    "arith.ceildivsi": lambda left, right: -(-left // right),
-    "arith.divsi": lambda left, right: int(Fraction(left, right)),
-    "arith.remsi": lambda left, right: left - right * int(Fraction(left, right)),
-    "arith.divui": operator.floordiv,
-    "arith.remui": operator.mod,
-    "arith.select": lambda test, left, right: left if test else right,
-    "arith.index_cast": int,
-    "mgmt.init": int,
-}
-_COMPARISONS = (operator.eq, operator.ne, *[operator.lt, operator.le, operator.gt, operator.ge] * 2)
-_FIRST_UNSIGNED_PREDICATE = 6
-_AFFINE = {"affine.apply": min, "affine.min": min, "affine.max": max}
-_FLOAT_COMPARISONS = {
-    "eq": operator.eq,
-    "ne": operator.ne,
-    "gt": operator.gt,
-    "ge": operator.ge,
-    "lt": operator.lt,
-    "le": operator.le,
-}
+AFFINE = {"affine.apply": min, "affine.min": min, "affine.max": max}
+EVALUATED = ARITHMETIC | {*AFFINE, "mgmt.init", "tensor.extract"}
 _MAX_TABLE_CHARACTERS = 100_000
-EVALUATED = frozenset((*_ARITHMETIC, *_AFFINE, "arith.cmpi", "arith.cmpf", "arith.constant", "tensor.extract"))
+
+
+def affine_operation(module: Module, op: Op) -> Callable[..., int]:
+    """What an op whose name is in `AFFINE` computes."""
+    affine = parse_affine(module.resolve(op.props["map"]))
+    return lambda *inputs: AFFINE[op.name](_indices(affine, inputs))
+
+
+def _indices(affine: Affine, inputs: Sequence[int]) -> list[int]:
+    return [integers.wrap(number, types.INDEX_BITS) for number in affine.evaluate(inputs)]
+
+
+def is_taken(module: Module, branch: Op, inputs: Sequence[int]) -> bool:
+    if branch.name == "affine.if":
+        return parse_affine(module.resolve(branch.props["condition"])).contains(inputs)
+    return bool(inputs[0])
+
+
+def loop_bounds(module: Module, loop: Op, inputs: Sequence[Any]) -> tuple[Any, Any, Any]:
+    """The lower bound, upper bound and step, as a counted loop compares them: perhaps without sign.
+
+    `inputs` are its first operands. What depends on one that is None is None.
+    """
+    if loop.name == "scf.for":
+        lower, upper, step = inputs[:3]
+        if "unsignedCmp" in loop.props:
+            modulus = 1 << (types.integer_bits(loop.operands[0].type) or 0)
+            lower, upper, step = (None if number is None else number % modulus for number in inputs[:3])
+        return lower, upper, step
+    maps = [parse_affine(module.resolve(loop.props[name])) for name in ("lowerBoundMap", "upperBoundMap")]
+    first, second = (affine.dimensions + affine.symbols for affine in maps)
+    low, high = inputs[:first], inputs[first : first + second]
+    lower = None if None in low else max(_indices(maps[0], low))
+    upper = None if None in high else min(_indices(maps[1], high))
+    return lower, upper, attributes.integer(loop.props["step"])
+
+
+def trip_count(counter: range) -> int:
+    """`len` fails past 63 bits."""
+    return max(0, -((counter.start - counter.stop) // counter.step))
 
 
 class KnownNumbers:
@@ -51,82 +65,100 @@ class KnownNumbers:
     def __init__(self, module: Module) -> None:
         self._module = module
         self._numbers: dict[Value, Number] = {}
+        self._functions: dict[Op, Callable[..., Number]] = {}
         self._tables: dict[Op, Any] = {}
+
+    @classmethod
+    def constants(cls, module: Module) -> "KnownNumbers":
+        """The values that are the same on every run, trip and call."""
+        known = cls(module)
+        known._fold(module.body)
+        return known
+
+    def _fold(self, block: Block) -> None:
+        for op in block.ops:
+            if op.name in EVALUATED and (number := self.evaluate(op)) is not None:
+                self._numbers[op.results[0]] = number
+            elif op.name == "secret.generic":
+                self.bind(op.regions[0].args, self.read(op.operands))
+            for region in op.regions:
+                self._fold(region)
+            if op.name in ("scf.if", "affine.if") and op.results and (taken := self.test(op)) is not None:
+                self.bind(op.results, self.read(op.regions[not taken].ops[-1].operands))
 
     def read(self, values: Sequence[Value]) -> list[Number]:
         return [self._numbers.get(value) for value in values]
 
     def bind(self, values: Sequence[Value], numbers: Sequence[Number]) -> None:
-        """With no numbers, the values become unknown."""
-        self._numbers.update(zip(values, numbers or [None] * len(values), strict=True))
+        """With no numbers, the values become unknown. An integer wraps, as the counter of an unsigned loop may."""
+        for value, number in zip(values, numbers or [None] * len(values), strict=True):
+            if isinstance(number, int) and (bits := types.integer_bits(value.type)):
+                number = integers.wrap(number, bits)
+            self._numbers[value] = number
 
     def test(self, branch: Op) -> bool | None:
-        if (inputs := self._integers(branch.operands)) is None:
-            return None
+        inputs: list[Any] = self.read(branch.operands)
+        with suppress(ZeroDivisionError):
+            return None if None in inputs else is_taken(self._module, branch, inputs)
+        return None
+
+    def bounds(self, loop: Op) -> tuple[int | None, int | None, int | None]:
+        """As `loop_bounds`. A step that is not positive is None, since such a loop is undefined."""
+        inputs = [number if isinstance(number, int) else None for number in self.read(loop.operands)]
         try:
-            return self._affine(branch, "condition").contains(inputs) if branch.name == "affine.if" else bool(inputs[0])
+            lower, upper, step = loop_bounds(self._module, loop, inputs)
         except ZeroDivisionError:
-            return None
+            lower, upper, step = None, None, attributes.integer(loop.props["step"])
+        return lower, upper, step if step and step > 0 else None
 
     def counter(self, loop: Op) -> range | None:
-        inputs = self._integers(loop.operands[: len(loop.operands) - len(loop.results)], "unsignedCmp" in loop.props)
-        if inputs is None or loop.name == "scf.for":
-            return range(*inputs) if inputs and inputs[2] > 0 else None
-        lower, upper = self._affine(loop, "lowerBoundMap"), self._affine(loop, "upperBoundMap")
-        split = lower.dimensions + lower.symbols
-        try:
-            start, stop = max(lower.evaluate(inputs[:split])), min(upper.evaluate(inputs[split:]))
-        except ZeroDivisionError:
-            return None
-        return range(start, stop, attributes.integer(loop.props["step"]) or 1)
+        lower, upper, step = self.bounds(loop)
+        return None if lower is None or upper is None or step is None else range(lower, upper, step)
 
     def evaluate(self, op: Op) -> Number:
         """The result of an op whose name is in `EVALUATED`."""
-        type = op.results[0].type
-        if types.is_shaped(type):
+        inputs = self.read(op.operands[1:] if op.name == "tensor.extract" else op.operands)
+        if op.name == "arith.select" and inputs[0] is not None:
+            return inputs[1] if inputs[0] else inputs[2]
+        if None in inputs or types.is_shaped(op.results[0].type):
             return None
+        try:
+            if op not in self._functions:
+                self._functions[op] = self._function(op)
+            return self._functions[op](*inputs)
+        except FAULTS:
+            return None
+
+    def _function(self, op: Op) -> Callable[..., Number]:
         if op.name == "arith.constant":
-            return constants.uniform_value(self._module, op)
+            number = constants.stored_value(self._module, op)
+            return lambda: number
+        if op.name == "mgmt.init":
+            return lambda number: number
         if op.name == "tensor.extract":
-            return self._look_up(op.operands[0].op, self._integers(op.operands[1:], unsigned=True))
-        predicate = attributes.integer(op.props["predicate"]) or 0 if op.name.startswith("arith.cmp") else 0
-        if op.name == "arith.cmpf":
-            (left, right), compare = self.read(op.operands), _FLOAT_COMPARISONS.get(FLOAT_PREDICATES[predicate][1:])
-            return None if left is None or right is None or compare is None else int(compare(left, right))
-        inputs = self._integers(op.operands, op.name.endswith("ui") or predicate >= _FIRST_UNSIGNED_PREDICATE)
-        if inputs is None or not (bits := types.integer_bits(type)):
-            return None
-        try:
-            if op.name == "arith.cmpi":
-                return int(_COMPARISONS[predicate](*inputs))
-            if op.name in _AFFINE:
-                return _AFFINE[op.name](self._affine(op, "map").evaluate(inputs), default=None)
-            return constants.wrap(_ARITHMETIC[op.name](*inputs), bits)
-        except ZeroDivisionError:
-            return None
+            return lambda *indices: self._look_up(op.operands[0].op, indices)
+        if op.name in AFFINE:
+            return affine_operation(self._module, op)
+        if types.integer_bits(op.results[0].type) and (operation := integers.operation_of(op)):
+            return operation
+        # NumPy is slow to load, and most programs need no float to count their trips.
+        from heirlog.ir.elementwise import on_numbers
 
-    def _integers(self, values: Sequence[Value], unsigned: bool = False) -> list[int] | None:
-        """The values, if all are known and, where they are read without sign, none is negative."""
-        numbers = [number for number in self.read(values) if isinstance(number, int) and (number >= 0 or not unsigned)]
-        return numbers if len(numbers) == len(values) else None
+        return on_numbers(op)
 
-    def _affine(self, op: Op, name: str) -> Affine:
-        return parse_affine(self._module.resolve(op.props[name]))
-
-    def _look_up(self, table: Op, indices: list[int] | None) -> Number:
+    def _look_up(self, table: Op, indices: Sequence[int]) -> Number:
         """HEIR guards each diagonal of a sparse matrix by an entry of a constant table."""
-        if indices is None or table.name != "arith.constant" or len(table.props["value"]) > _MAX_TABLE_CHARACTERS:
+        if table.name != "arith.constant" or len(table.props["value"]) > _MAX_TABLE_CHARACTERS:
             return None
-        if (everywhere := constants.uniform_value(self._module, table)) is not None:
+        shape = types.shape(table.results[0].type)
+        if not all(0 <= index < (size or 0) for index, size in zip(indices, shape, strict=True)):
+            return None
+        if (everywhere := constants.stored_value(self._module, table)) is not None:
             return everywhere
-        from heirlog.ir.literals import literal
-        from heirlog.run.interpreter.values import Fault
+        if table not in self._tables:
+            from heirlog.ir.literals import literal
 
-        try:
-            if table not in self._tables:
-                self._tables[table] = None
-                self._tables[table] = literal(self._module, table.props["value"], table.results[0].type)
-            entry: Number = None if self._tables[table] is None else self._tables[table].item(*indices)
-        except (Fault, ValueError, IndexError, OverflowError):
-            return None
+            self._tables[table] = None  # so that a table which cannot be read is tried once
+            self._tables[table] = literal(self._module, table.props["value"], table.results[0].type)
+        entry: Number = None if self._tables[table] is None else self._tables[table].item(*indices)
         return entry

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from heirlog.ir import attributes, types
+from heirlog.ir import types
+from heirlog.ir.arrays import Array, dtype, held, sized, width
+from heirlog.ir.constants import number
 from heirlog.ir.core import Module
-from heirlog.run.interpreter.values import Array, Fault, dtype, held, sized, width
+from heirlog.ir.faults import Fault
 
 _DENSE = re.compile(r"(dense|dense_resource)\s*<(.*?)>\s*(?::.*)?", re.DOTALL)
 _ALIGNMENT_BYTES = 4
@@ -16,6 +18,7 @@ _ALIGNMENT_BYTES = 4
 
 def literal(module: Module, text: str, type: str) -> Any:
     text = module.resolve(text) if text.startswith("#") else text
+    element = dtype(type)
     if not types.is_shaped(type):
         return held(number(text.partition(":")[0].strip(), type), type)
     match = _DENSE.fullmatch(text)
@@ -28,21 +31,11 @@ def literal(module: Module, text: str, type: str) -> Any:
         elements = _unpack(bytes.fromhex(content[3:-1]), type)
     else:
         numbers = [number(token, type) for token in re.findall(r"[^\s,\[\]]+", content)]
-        elements = np.array(numbers, dtype(type) if types.is_float(type) else object)
+        elements = np.array(numbers, element)
     if elements.size not in (1, math.prod(shape)):
         raise Fault(f"this constant has {elements.size} elements, but {type} has {math.prod(shape)}")
     elements = held(elements, type)
     return np.full(shape, elements[0], elements.dtype) if elements.size == 1 else elements.reshape(shape)
-
-
-def number(token: str, type: str) -> Any:
-    if types.is_float(type):
-        if not token.startswith("0x"):
-            return float(token)
-        return np.frombuffer(int(token, 16).to_bytes(np.dtype(dtype(type)).itemsize, "little"), dtype(type))[0]
-    if (value := attributes.integer(token)) is None:
-        raise Fault(f"'{token[:20]}' is not an integer")
-    return value
 
 
 def _resource(module: Module, name: str) -> bytes:

@@ -34,6 +34,7 @@ def shape(type: str) -> tuple[int | None, ...]:
     return tuple(None if size == "?" else int(size) for size in match[2].split("x")[:-1]) if match else ()
 
 
+@lru_cache(maxsize=1024)
 def is_shaped(type: str) -> bool:
     return _SHAPED.fullmatch(plain_of(type)) is not None
 
@@ -53,6 +54,7 @@ def is_float(type: str) -> bool:
     return _FLOAT.fullmatch(element(type)) is not None
 
 
+@lru_cache(maxsize=1024)
 def integer_bits(type: str) -> int | None:
     """The width of an integer or index element; None for any other."""
     if element(type) == "index":

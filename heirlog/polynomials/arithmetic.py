@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from heirlog.ir import types
-from heirlog.ir.constants import wrap
+from heirlog.ir.integers import wrap
 
 Floats = NDArray[np.float64]
 

@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 import z3
 
-from heirlog.ir.constants import wrap
+from heirlog.ir.integers import wrap
 from heirlog.ir.syntax.reader import parse
 from heirlog.run import interpreter
 from heirlog.solvers import equality, wrapping

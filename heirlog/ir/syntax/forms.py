@@ -212,3 +212,5 @@ _add("debug", "validate", Form(ONE, Properties("name", "metadata"), ATTRS, ":", 
 _add("kernel", "eval_chebyshev", Form(ONE, Properties("coefficients"), ATTRS, ":", FIRST, "->", RESULT))
 _DIAGONALS = Properties(arrays=("diagonal_indices", "source_row_indices"))
 _add("kernel", "linear_transform", Form(TWO, _DIAGONALS, ATTRS, OperandTypes(), "->", RESULT))
+
+ARITHMETIC = frozenset(name for name in FORMS if name.startswith(("arith.", "math.", "math_ext.")))

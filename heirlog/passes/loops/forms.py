@@ -4,7 +4,7 @@ A pass chooses among `find_loops` and hands them to `rewrite_loops` with a rewri
 Views stay valid while `rewrite_loops` runs, and are out of date after it.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from heirlog.passes.loops.bounds import Bound, Emitter, MapBound, Number, as_map
 from heirlog.support.limits import MAX_NESTING
 
 LOOP_OPS = frozenset({"scf.for", "affine.for", "scf.while"})
-RELATIONS = ("folded_integer", "integer_property", "secret_control", "always_entered")
+RELATIONS = ("secret_control", "always_entered")
 """What `find_loops` reads. Name them in a pass's own `analysis.need`, to run the engine once."""
 
 
@@ -102,39 +102,26 @@ def has_loops(module: Module) -> bool:
 def find_loops(analysis: Analysis) -> list[Loop]:
     """Every loop, in source order."""
     analysis.need(*RELATIONS)
-    integers, entered = analysis.mapping("folded_integer"), analysis.members("always_entered")
-    properties = {(op, name): number for op, name, number in analysis.rows("integer_property") if op.name in LOOP_OPS}
+    entered = analysis.members("always_entered")
     secret = analysis.members("secret_control")
     loops = []
     for op in analysis.facts.ops:
         if op.name in LOOP_OPS:
             loop = Loop(op, op in entered, op in secret)
-            if op.name == "scf.for":
-                lower, upper, step = (integers.get(value) for value in op.operands[:3])
-                known = [None if loop.unsigned and (number or 0) < 0 else number for number in (lower, upper)]
-                loop = replace(loop, known=(*known, step if step and step > 0 else None))
-            elif op.name == "affine.for":
-                loop = _with_maps(analysis.module, loop, integers, properties)
+            if loop.counted:
+                maps = _bound_maps(analysis.module, op) if op.name == "affine.for" else ()
+                loop = replace(loop, known=analysis.facts.constants.bounds(op), maps=maps)
             loops.append(replace(loop, entered=True) if loop.counts else loop)
     return loops
 
 
-def _with_maps(module: Module, loop: Loop, integers: Mapping[Value, int], given: Mapping[tuple[Op, str], int]) -> Loop:
-    op, names = loop.op, ("lowerBoundMap", "upperBoundMap")
-    lower, upper = parsed = [parse_affine(module.resolve(op.props[name])) for name in names]
-    maps = tuple(
+def _bound_maps(module: Module, op: Op) -> tuple[tuple[str, int, str], ...]:
+    names = ("lowerBoundMap", "upperBoundMap")
+    parsed = [parse_affine(module.resolve(op.props[name])) for name in names]
+    return tuple(
         (op.props[name], each.dimensions + each.symbols, "affine.apply" if len(each.expressions) == 1 else combiner)
         for name, each, combiner in zip(names, parsed, ("affine.max", "affine.min"), strict=True)
     )
-    known = [given.get((op, name)) for name in names]
-    split, controls = maps[0][1], op.operands[: maps[0][1] + maps[1][1]]
-    if all(value in integers for value in controls):
-        inputs = [integers[value] for value in controls]
-        try:
-            known = [max(lower.evaluate(inputs[:split])), min(upper.evaluate(inputs[split:]))]
-        except ZeroDivisionError:
-            raise module.error(op, "affine.for: a bound divides by zero") from None
-    return replace(loop, known=(*known, attributes.integer(op.props["step"])), maps=maps)
 
 
 def rewrite_loops(module: Module, loops: Iterable[Loop], rewrite: Callable[[Loop], Replacement | None]) -> int:

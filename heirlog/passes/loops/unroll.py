@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from heirlog.ir.core import Op, Value
+from heirlog.ir.evaluator import trip_count
 from heirlog.ir.symbols import is_client_helper
 from heirlog.passes.context import Context
 from heirlog.passes.loops import first_trips
@@ -58,21 +59,16 @@ class _Unroller:
         if loop.counts is None:
             copies = (factor or 0) + 1
         else:
-            trips = _length(loop.counts)
+            trips = trip_count(loop.counts)
             copies = trips if factor is None or trips < 2 * factor else factor + trips % factor
         growth = (copies - 1) * max(loops.count_ops(loop.body), 1)
         if growth > self.budget:
             self.refusals.append((loop, f"unrolling adds at most {MAX_UNROLLED_OPS} ops to a file"))
             return None
         self.budget -= max(growth, 0)
-        if factor is None or (loop.counts is not None and copies == _length(loop.counts)):
+        if factor is None or (loop.counts is not None and copies == trip_count(loop.counts)):
             return loops.unroll_fully(loop)
         return _unroll_computed(loop, factor) if loop.counts is None else _unroll_constant(loop, loop.counts, factor)
-
-
-def _length(counts: range) -> int:
-    """`len` fails past 63 bits."""
-    return max(0, -((counts.start - counts.stop) // counts.step))
 
 
 def _obstacle(loop: Loop, factor: int | None) -> str:
@@ -82,7 +78,7 @@ def _obstacle(loop: Loop, factor: int | None) -> str:
         return "a secret decides how often it runs"
     if factor is None:
         return "its bounds are not constants; use --unroll-factor" if loop.counts is None else ""
-    if loop.counts is not None and _length(loop.counts) < 2 * factor:
+    if loop.counts is not None and trip_count(loop.counts) < 2 * factor:
         return ""
     if not loop.emitter().fits(4 * factor * (loop.known[2] or 1)):
         return f"{factor} steps are too large a stride for {loop.counter.type}"
@@ -116,7 +112,7 @@ def _stepping(name: str, step: int) -> Count:
 def _unroll_constant(loop: Loop, counts: range, factor: int) -> Replacement:
     """The trips that are left over follow the loop, unrolled."""
     emit, name = loop.emitter(), loop.op.name
-    left = counts[_length(counts) // factor * factor :]
+    left = counts[trip_count(counts) // factor * factor :]
     bounds = counts.start, left[0] if left else counts.stop, counts.step * factor
     values = _main_loop(emit, loop, bounds, name, factor, _stepping(name, counts.step))
     return Replacement(emit.ops, loops.copy_trips(emit, loop, left, values))

@@ -11,6 +11,7 @@ import numpy as np
 
 from heirlog.analysis.relations import Analysis
 from heirlog.ir import types
+from heirlog.ir.arrays import Array, held
 from heirlog.ir.core import Module, Op
 from heirlog.ir.symbols import entry_function
 from heirlog.run.encrypted.backend import Backend, Execution, rotations
@@ -19,7 +20,7 @@ from heirlog.run.encrypted.trace import MAX_SLOTS, PUBLIC, Cipher, Trace, trace
 from heirlog.run.interpreter import Outcome, run
 from heirlog.run.interpreter.arguments import complete_arguments, secret_arguments
 from heirlog.run.interpreter.machine import MAX_STEPS
-from heirlog.run.interpreter.values import Array, exported, held
+from heirlog.run.interpreter.values import exported
 from heirlog.support.options import Options
 
 __all__ = ["EncryptedOutcome", "Plan", "decrypted", "plan", "run_encrypted"]

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from heirlog.ir.arrays import Array
 from heirlog.run.encrypted.circuit import Circuit, Gate
 from heirlog.run.encrypted.library import seal
 from heirlog.run.encrypted.parameters import Chain
-from heirlog.run.interpreter.values import Array
 from heirlog.support.errors import HeirlogError
 
 MAX_CIPHERTEXT_BYTES = 4 << 30

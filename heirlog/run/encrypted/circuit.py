@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from heirlog.run.interpreter.values import Array, Fault
+from heirlog.ir.arrays import Array
+from heirlog.ir.faults import Fault
 
 MAX_GATES = 200_000
 _MAX_POWER = 64  # more than any secure modulus holds

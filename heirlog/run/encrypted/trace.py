@@ -11,13 +11,15 @@ import numpy as np
 
 from heirlog.analysis.relations import Analysis
 from heirlog.ir import annotations, attributes, types
+from heirlog.ir.arrays import Array, Function, width
 from heirlog.ir.core import Op
+from heirlog.ir.faults import Fault
 from heirlog.run.encrypted.circuit import Circuit
 from heirlog.run.interpreter.arguments import secret_arguments
 from heirlog.run.interpreter.machine import Machine
 from heirlog.run.interpreter.structured import STRUCTURED
 from heirlog.run.interpreter.tensors import rotated, tensor_op
-from heirlog.run.interpreter.values import Array, Fault, Function, settled, width
+from heirlog.run.interpreter.values import settled
 
 MAX_SLOTS = 16384
 PUBLIC = -1

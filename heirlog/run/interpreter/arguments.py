@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from heirlog.ir import annotations, attributes, types
+from heirlog.ir.arrays import held, sized, width
 from heirlog.ir.core import Module, Op, Value
-from heirlog.run.interpreter.values import Fault, fits, held, sized, width
+from heirlog.ir.faults import Fault
+from heirlog.run.interpreter.values import fits
 
 _DYNAMIC_SIZE = 4
 _POSITIVE = ("math.log", "math.log2", "math.log10", "math.sqrt", "math.rsqrt")

@@ -1,21 +1,20 @@
 """A block as a Python function. One that runs often is written out as source, which is several times faster.
 
-No text of the program goes into that source: only numbered names, and the formulas of `inlined`.
+No text of the program goes into that source: only numbered names, and the formulas of the integer ops.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
+from heirlog.ir.arrays import Function
 from heirlog.ir.core import Block, Op, Value
-from heirlog.run.interpreter.values import Fault, Function
+from heirlog.ir.faults import FAULTS
+from heirlog.ir.integers import FORMULAS, SCOPE
 
 Frame = dict[Value, Any]
 Runner = Callable[[Frame, Sequence[Any]], list[Any]]
 """From the values in scope and a block's arguments to the operands of its terminator."""
 Blame = Callable[[Op, Exception], Exception]
-FAULTS = (Fault, ArithmeticError, AttributeError, LookupError, StopIteration, TypeError, ValueError)
-_FORMULAS: dict[Function, str] = {}
 
 
 class Step(NamedTuple):
@@ -25,14 +24,6 @@ class Step(NamedTuple):
     function: Function
     several: bool
     dead: list[Value]
-
-
-@cache
-def inlined(formula: str) -> Function:
-    """The function of one or two operands, `{0}` and `{1}`, that `written_out` replaces by this expression."""
-    function: Function = eval(f"lambda a, b=None: {formula.format('a', 'b')}")
-    _FORMULAS[function] = formula
-    return function
 
 
 def stepped(block: Block, steps: list[Step], blame: Blame, frame: Frame, arguments: Sequence[Any]) -> list[Any]:
@@ -58,7 +49,7 @@ def written_out(block: Block, steps: list[Step], blame: Blame) -> Runner:
     shared = {value for op in block.ops for region in op.regions for inner in region.walk() for value in inner.operands}
     names = {value: f"v{number}" for number, value in enumerate({*own, *read})}
     scope: dict[str, Any] = {f"key_{name}": value for value, name in names.items()}
-    scope |= {"FAULTS": FAULTS, "blame": lambda at, fault: blame(steps[at].op, fault)}
+    scope |= SCOPE | {"FAULTS": FAULTS, "blame": lambda at, fault: blame(steps[at].op, fault)}
 
     def listed(values: Sequence[Value]) -> str:
         return f"[{', '.join(names[value] for value in values)}]"
@@ -70,10 +61,11 @@ def written_out(block: Block, steps: list[Step], blame: Blame) -> Runner:
     lines += [f"{names[value]} = frame[key_{names[value]}]" for value in read if value not in own]
     for at, (op, function, several, dead) in enumerate(steps):
         scope[f"f{at}"], operands = function, [names[value] for value in op.operands]
-        call = _FORMULAS[function].format(*operands) if function in _FORMULAS else f"f{at}({', '.join(operands)})"
+        call = FORMULAS[function].format(*operands) if function in FORMULAS else f"f{at}({', '.join(operands)})"
         target = listed(op.results) if several or len(op.results) > 1 else names[op.results[0]] if op.results else "_"
         lines += [f"at = {at}; {target} = {call}", *stores(op.results)]
-        lines += [f"del {names[value]}{f', frame[key_{names[value]}]' * (value in shared)}" for value in dead]
+        lines += [f"del {names[value]}" for value in dead]
+        lines += [f"del frame[key_{names[value]}]" for value in dead if value in shared]
     body = "".join(f"  {line}\n" for line in [*lines, f"return {listed(block.ops[-1].operands)}"])
     exec(
         f"def run(frame, arguments):\n try:\n{body} except FAULTS as fault:\n  raise blame(at, fault) from None", scope

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from heirlog.ir import attributes, types
+from heirlog.ir.arrays import Array, Function, held
+from heirlog.ir.constants import number
 from heirlog.ir.core import Module, Op
-from heirlog.ir.literals import number
 from heirlog.run.interpreter.tensors import checked, rotated
-from heirlog.run.interpreter.values import Array, Function, held
 
 
 def kernel(module: Module, op: Op) -> Function | None:

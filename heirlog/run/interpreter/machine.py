@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 
 from heirlog.ir import attributes, types
-from heirlog.ir.affine import parse_affine
+from heirlog.ir.arrays import Function, dtype, width
 from heirlog.ir.core import Block, Module, Op
 from heirlog.ir.elementwise import elementwise
+from heirlog.ir.evaluator import AFFINE, affine_operation, is_taken, loop_bounds
+from heirlog.ir.faults import Fault
 from heirlog.ir.literals import literal
 from heirlog.ir.symbols import callees
 from heirlog.run.interpreter.blocks import Frame, Runner, Step, stepped, written_out
 from heirlog.run.interpreter.kernels import kernel
 from heirlog.run.interpreter.structured import STRUCTURED, structured
 from heirlog.run.interpreter.tensors import tensor_op
-from heirlog.run.interpreter.values import Fault, Function, dtype, settled, width, wrapper
+from heirlog.run.interpreter.values import settled
 from heirlog.support.errors import HeirlogError
 
 MAX_STEPS = 500_000_000
@@ -42,10 +44,10 @@ class Machine:
         self.control: dict[str, Function] = {
             "func.call": lambda op, *arguments: self._call(self._callees[op], arguments),
             "secret.generic": lambda op, *operands: self.run_block(op.regions[0], operands),
-            "scf.if": lambda op, condition: self.run_block(op.regions[not condition], ()),
-            "affine.if": self._affine_if,
-            "scf.for": self._scf_for,
-            "affine.for": self._affine_for,
+            "scf.if": self._branch,
+            "affine.if": self._branch,
+            "scf.for": self._for,
+            "affine.for": self._for,
             "scf.while": self._while,
         }
 
@@ -94,9 +96,7 @@ class Machine:
                 return lambda: self.points[op.block][attributes.integer(op.props["dim"]) or 0]
             case "cf.assert":
                 return partial(_require, op.props["msg"])
-            case "affine.apply" | "affine.min" | "affine.max":
-                return lambda *inputs: (max if op.name == "affine.max" else min)(self._affine(op, "map", inputs))
-        return None
+        return affine_operation(self.module, op) if op.name in AFFINE else None
 
     def _steps(self, block: Block) -> list[Step]:
         defined = [*block.args, *(value for op in block.ops for value in op.results)]
@@ -153,29 +153,15 @@ class Machine:
         self.frame = caller
         return results
 
-    def _affine(self, op: Op, name: str, inputs: Sequence[int]) -> list[int]:
-        return [*map(wrapper("index"), parse_affine(self.module.resolve(op.props[name])).evaluate(inputs))]
+    def _branch(self, op: Op, *inputs: int) -> list[Any]:
+        return self.run_block(op.regions[not is_taken(self.module, op, inputs)], ())
 
-    def _affine_if(self, op: Op, *inputs: int) -> list[Any]:
-        return self.run_block(
-            op.regions[not parse_affine(self.module.resolve(op.props["condition"])).contains(inputs)], ()
-        )
-
-    def _scf_for(self, op: Op, lower: int, upper: int, step: int, *carried: Any) -> Sequence[Any]:
-        if "unsignedCmp" in op.props:
-            lower, upper, step = (bound % (1 << width(op.operands[0].type)) for bound in (lower, upper, step))
-        return self._repeat(op, lower, upper, step, carried)
-
-    def _affine_for(self, op: Op, *operands: Any) -> Sequence[Any]:
-        first, second, _ = attributes.integers(op.props["operandSegmentSizes"])
-        lower = max(self._affine(op, "lowerBoundMap", operands[:first]))
-        upper = min(self._affine(op, "upperBoundMap", operands[first : first + second]))
-        return self._repeat(op, lower, upper, attributes.integer(op.props["step"]) or 0, operands[first + second :])
-
-    def _repeat(self, op: Op, lower: int, upper: int, step: int, carried: Sequence[Any]) -> Sequence[Any]:
+    def _for(self, op: Op, *operands: Any) -> Sequence[Any]:
+        lower, upper, step = loop_bounds(self.module, op, operands)
         if step <= 0:
             raise Fault(f"a loop's step must be positive, but this is {step}")
         body = op.regions[0]
+        carried: Sequence[Any] = operands[len(operands) - len(op.results) :]
         if (upper - lower) // step * len(body.ops) > self._steps_left:
             raise self._too_long(op)
         half = 1 << width(body.args[0].type) - 1

@@ -9,12 +9,14 @@ import numpy as np
 
 from heirlog.ir import attributes, linalg, types
 from heirlog.ir.affine import Affine
+from heirlog.ir.arrays import Array, Function, dtype, held, limited, sized
 from heirlog.ir.core import Block, Module, Op, Value
 from heirlog.ir.elementwise import elementwise
+from heirlog.ir.faults import FAULTS, Fault
 from heirlog.ir.literals import literal
-from heirlog.run.interpreter.blocks import FAULTS, Frame
+from heirlog.run.interpreter.blocks import Frame
 from heirlog.run.interpreter.tensors import checked, fitted, mixed_lists
-from heirlog.run.interpreter.values import Array, Fault, Function, dtype, held, limited, settled, sized
+from heirlog.run.interpreter.values import settled
 
 STRUCTURED = linalg.STRUCTURED | {"tensor.pad", "tensor.generate"}
 _STEPS_PER_ARRAY_OP = 20

@@ -7,9 +7,11 @@ import numpy as np
 
 from heirlog.ir import attributes, types
 from heirlog.ir.affine import parse_affine
+from heirlog.ir.arrays import Array, Function, dtype, sized
 from heirlog.ir.core import Module, Op
+from heirlog.ir.faults import Fault
 from heirlog.ir.syntax.pieces import DYNAMIC
-from heirlog.run.interpreter.values import Array, Fault, Function, Version, dtype, fits, sized
+from heirlog.run.interpreter.values import Version, fits
 
 
 def tensor_op(module: Module, op: Op) -> Function | None:

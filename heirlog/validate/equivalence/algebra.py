@@ -12,7 +12,7 @@ from fractions import Fraction
 
 from heirlog.ir import types
 from heirlog.validate.equivalence.budget import Budget
-from heirlog.validate.equivalence.terms import RING, Node, Number, Terms, bits_of, is_dynamic
+from heirlog.validate.equivalence.terms import RING, Node, Number, Terms, is_dynamic
 
 _PRIME = (1 << 61) - 1
 _EXPANSION_STEPS = 100_000
@@ -55,7 +55,7 @@ class Algebra(Terms):
     def _is_arithmetic(node: Node) -> bool:
         if node.name != "select":
             return node.name in RING
-        return bool(bits_of(node.type) or types.is_float(node.type)) and not is_dynamic(node.type)
+        return bool(types.integer_bits(node.type) or types.is_float(node.type)) and not is_dynamic(node.type)
 
     def _fingerprint(self, node: Node) -> int:
         if node.name == "constant":
@@ -81,7 +81,7 @@ class Algebra(Terms):
 
     def _vanishes(self, type: str, products: list[tuple[Monomial, Number]]) -> bool:
         """Whether a sum is zero. The highest term is expanded first: if it cannot be, nothing can cancel it."""
-        modulus = 1 << bits if (bits := bits_of(type)) else 0
+        modulus = 1 << bits if (bits := types.integer_bits(type)) else 0
         sums: dict[int, dict[Monomial, Number]] = defaultdict(dict)
         highest: list[int] = []
 

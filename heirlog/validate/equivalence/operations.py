@@ -1,11 +1,14 @@
 """The term of each op that has no regions and no effects."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, partial, reduce
 
 from heirlog.ir import attributes, types
 from heirlog.ir.affine import parse_affine
 from heirlog.ir.core import Op
+from heirlog.ir.faults import FAULTS
+from heirlog.ir.integers import operation_of
 from heirlog.ir.syntax.forms import INTEGER_PREDICATES
 from heirlog.polynomials.series import read_series
 from heirlog.validate.equivalence import integers
@@ -45,7 +48,15 @@ def builder(terms: Terms, program: Program, op: Op) -> Builder:
                 name = "maxsi" if op.name == "affine.max" else "minsi"
                 return lambda *inputs: extreme(terms, name, program.text(op.props["map"]), inputs)
     settings = program.settings(op)
-    return lambda *args: terms.intern(Node(op.name, type, args, settings))
+    operation = operation_of(op) if types.integer_bits(type) and not is_dynamic(type) else None
+
+    def unencoded(*args: int) -> int:
+        if operation and all(arg in terms.numbers for arg in args):
+            with suppress(*FAULTS):
+                return terms.constant(operation(*[terms.numbers[arg] for arg in args]), type)
+        return terms.intern(Node(op.name, type, args, settings))
+
+    return unencoded
 
 
 def _constant(terms: Terms, program: Program, op: Op, type: str) -> int:

@@ -2,12 +2,11 @@
 
 import math
 import re
-import struct
 from collections.abc import Hashable, Mapping
 from fractions import Fraction
 from functools import cached_property
 
-from heirlog.ir import annotations, attributes, constants, symbols, types
+from heirlog.ir import annotations, attributes, constants, symbols
 from heirlog.ir.core import STRING, Block, Module, Op
 from heirlog.ir.syntax.forms import DEFAULT_PROPERTIES
 
@@ -77,14 +76,8 @@ class Program:
 
     def number(self, op: Op) -> int | float | Fraction | None:
         """The number in every element of a constant, rounded to its type. It is a float only if it is not finite."""
-        number = constants.uniform_value(self.module, op)
-        if not isinstance(number, float) or not math.isfinite(number):
-            return number
-        code = types.FLOAT_CODES.get(types.element(op.results[0].type))
-        try:
-            return Fraction(struct.unpack(code, struct.pack(code, number))[0]) if code else None
-        except OverflowError:
-            return math.copysign(math.inf, number)
+        number = constants.stored_value(self.module, op)
+        return Fraction(number) if isinstance(number, float) and math.isfinite(number) else number
 
     def is_pure(self, op: Op) -> bool:
         """Whether the results of `op`, which has no regions, depend on its operands alone and it changes nothing."""

@@ -7,7 +7,7 @@ from heirlog.ir.syntax.forms import FLOAT_PREDICATES
 from heirlog.solvers.equality import OPERATORS, REAL, Answer, Prover, Term
 from heirlog.validate.equivalence.algebra import Algebra
 from heirlog.validate.equivalence.budget import Budget
-from heirlog.validate.equivalence.terms import Node, Number, bits_of, is_dynamic
+from heirlog.validate.equivalence.terms import Node, Number, is_dynamic
 
 Conditions = Mapping[int, bool]
 _QUICK_EFFORT, _FULL_EFFORT = 3_000_000, 30_000_000
@@ -118,7 +118,7 @@ class Queries:
         type = self.terms.nodes[term].type
         if is_dynamic(type) or type.startswith("memref"):
             return None
-        bits = REAL if types.is_float(type) else bits_of(type) or None
+        bits = REAL if types.is_float(type) else types.integer_bits(type) or None
         return bits if (bits or 0) <= _MAX_BITS else None
 
     def _describe(self, term: int) -> Term:

@@ -1,11 +1,10 @@
 """Hash-consed terms. A term is a number, and two values with the same number are equal."""
 
 from fractions import Fraction
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from heirlog.ir import types
-from heirlog.ir.constants import wrap
+from heirlog.ir.integers import wrap
 from heirlog.polynomials.series import Series
 from heirlog.validate.equivalence import integers
 
@@ -14,7 +13,6 @@ STATE = "state"
 RING = ("add", "sub", "mul")
 _COMMUTATIVE = frozenset({"add", "mul", "eq", "andi", "ori", "xori", "minsi", "maxsi", "minui", "maxui"})
 _SIZED_AS = ", sized as "
-bits_of = lru_cache(maxsize=1024)(types.integer_bits)
 
 
 def is_dynamic(type: str) -> bool:
@@ -61,7 +59,7 @@ class Terms:
         return len(self.nodes) - 1
 
     def constant(self, number: Number, type: str) -> int:
-        if bits := bits_of(type):
+        if bits := types.integer_bits(type):
             number = wrap(int(number), bits)
         # A fraction is slow to hash.
         term = self.intern(Node("constant", type, (), number if bits else number.as_integer_ratio()))
@@ -86,8 +84,8 @@ class Terms:
     def apply(self, name: str, type: str, *args: int) -> int:
         """An elementwise op whose meaning is known: one of `integers.FOLDED`, which includes the ring's."""
         numbers = self.numbers
-        if args[0] in numbers and args[-1] in numbers and (bits := bits_of(self.nodes[args[0]].type)):
-            folded = integers.fold(name, [numbers[arg] for arg in args], bits, bits_of(type) or bits)
+        if args[0] in numbers and args[-1] in numbers and (bits := types.integer_bits(self.nodes[args[0]].type)):
+            folded = integers.fold(name, [numbers[arg] for arg in args], bits, types.integer_bits(type) or bits)
             if folded is not None:
                 return self.constant(folded, type)
         if name in _COMMUTATIVE and args[0] > args[1]:
