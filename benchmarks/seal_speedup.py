@@ -17,7 +17,7 @@ from heirlog.driver.pipeline import optimise
 from heirlog.ir.syntax.reader import parse
 from heirlog.run.encrypted import decrypted, plan
 from heirlog.run.encrypted.backend import Backend, Execution, rotations
-from heirlog.run.encrypted.circuit import Circuit
+from heirlog.run.encrypted.circuit import EncryptedCircuit
 from heirlog.run.encrypted.parameters import choose_chain
 from heirlog.run.interpreter.machine import MAX_STEPS
 from heirlog.support.options import Options
@@ -41,7 +41,7 @@ HEADINGS = (
 )
 
 
-def race(backend: Backend, circuits: list[Circuit]) -> list[Execution]:
+def race(backend: Backend, circuits: list[EncryptedCircuit]) -> list[Execution]:
     """Run the circuits side by side, so that a busy machine slows them alike."""
     executions = [Execution() for _ in circuits]
     runs = [backend.execute(circuit, execution) for circuit, execution in zip(circuits, executions, strict=True)]

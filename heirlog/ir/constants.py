@@ -49,8 +49,10 @@ def stored_value(module: Module, op: Op) -> int | float | None:
 
 def constant(number: int | float, type: str, offset: int) -> Op:
     """An `arith.constant` with this finite number in every element."""
-    if bits := types.integer_bits(type):
-        text = str(wrap(int(number), bits)) if bits > 1 else ("false", "true")[int(number) & 1]
+    if (bits := types.integer_bits(type)) == 1:
+        text = "true" if int(number) & 1 else "false"
+    elif bits:
+        text = str(wrap(int(number), bits))
     else:
         text = re.sub(r"^(-?\d+)(?=e)", r"\1.0", repr(float(number)))
     if types.is_shaped(type):

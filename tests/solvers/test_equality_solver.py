@@ -12,7 +12,7 @@ from heirlog.run import interpreter
 from heirlog.solvers import equality, wrapping
 from heirlog.solvers.equality import REAL, Prover, Term
 from heirlog.validate.equivalence import integers
-from heirlog.validate.equivalence.controls import Bounds, Mirror
+from heirlog.validate.equivalence.controls import LoopBounds, Mirror
 from heirlog.validate.equivalence.terms import Terms
 
 NUMBERS = (-8, -7, -3, -1, 0, 1, 2, 7)
@@ -87,7 +87,7 @@ def test_grouping_keeps_every_trip_in_order():
     for lower, upper, step, factor in product((-8, -3, 0, 5), range(-8, 8), (1, 2), (2, 3)):
         terms = Terms()
         first, last, by, stride = (terms.constant(number, "i4") for number in (lower, upper, step, step * factor))
-        wanted = {Bounds(first, terms.constant(end, "i4"), stride, "slt") for end in range(-8, 8)}
-        end = terms.numbers[Mirror(terms, wanted, int.__eq__).grouping(Bounds(first, last, by, "slt")).upper]
+        wanted = {LoopBounds(first, terms.constant(end, "i4"), stride, "slt") for end in range(-8, 8)}
+        end = terms.numbers[Mirror(terms, wanted, int.__eq__).grouping(LoopBounds(first, last, by, "slt")).upper]
         grouped = [start + k * step for start in range(lower, end, step * factor) for k in range(factor)]
         assert [*grouped, *range(end, upper, step)] == [*range(lower, upper, step)]

@@ -59,7 +59,7 @@ def constant_type(text: Input, value: str, offset: int) -> str:
     return "f64" if "." in value else "i64"
 
 
-class _Constant(Piece):
+class _ConstantValue(Piece):
     properties = needs = ("value",)
     results = 1
 
@@ -125,13 +125,13 @@ def _elementwise(dialect: str, names: str, count: int, *flags: Piece) -> None:
 
 
 _add("builtin", "module", Form(regions.ModuleBody()))
-_add("func", "func", Form(regions.Function()))
+_add("func", "func", Form(regions.FunctionDefinition()))
 _add("func", "call", Form(Property("callee", "symbol"), Operands(None, "()"), ATTRS, ":", Signature()))
 for _dialect, _name in (("func", "return"), ("scf", "yield"), ("affine", "yield"), ("secret", "yield")):
     _add(_dialect, _name, Form(ATTRS, REST, OperandTypes()))
 _add("cf", "assert", Form(ONE, ",", Property("msg", "string"), ATTRS))
 
-_add("arith", "constant", Form(ATTRS, _Constant()))
+_add("arith", "constant", Form(ATTRS, _ConstantValue()))
 _elementwise("arith", "addi subi muli shli", 2, OVERFLOW)
 _elementwise("arith", "divsi divui shrsi shrui", 2, Flags("exact", "isExact", bare=True))
 _elementwise("arith", "andi ori xori remsi remui ceildivsi ceildivui floordivsi maxsi maxui minsi minui", 2)
@@ -197,11 +197,11 @@ _add("linalg", "fill copy", Form(structured.Named(1)))
 _add("linalg", "transpose", Form(structured.Listed("permutation")))
 _add("linalg", "broadcast reduce", Form(structured.Listed("dimensions")))
 _add("linalg", "map", Form(structured.Listed()))
-_add("linalg", "generic", Form(structured.Generic()))
+_add("linalg", "generic", Form(structured.LinalgGeneric()))
 _add("linalg", "index", Form(Number("dim", bare=True), ATTRS, ":", RESULT))
 _add("linalg", "yield", Form(REST, ATTRS, OperandTypes()))
 
-_add("secret", "generic", Form(regions.Generic()))
+_add("secret", "generic", Form(regions.SecretGeneric()))
 _add("secret", "cast", Form(ONE, ATTRS, ":", FIRST, "to", RESULT))
 _add("secret", "conceal reveal", Form(ONE, ATTRS, ":", FIRST, "->", RESULT))
 _elementwise("mgmt", "init relinearize modreduce bootstrap level_reduce_min", 1)

@@ -79,7 +79,7 @@ class ModuleBody(_Nested):
         return f"{name}{out.attributes(draft.op.attrs, 'attributes ')} {out.region(draft.op.regions[0])}"
 
 
-class Function(_Nested):
+class FunctionDefinition(_Nested):
     needs = ("function_type", "sym_name")
     properties = (*needs, "arg_attrs", "res_attrs", "sym_visibility")
 
@@ -124,7 +124,7 @@ class Function(_Nested):
         return head + out.attributes(draft.op.attrs, "attributes ") + (" " + out.region(body) if body.ops else "")
 
 
-class Generic(_Nested):
+class SecretGeneric(_Nested):
     operands = None
 
     def read(self, text: Input, draft: Draft) -> None:
@@ -161,7 +161,7 @@ class Generic(_Nested):
         def slots(name: str, values: Sequence[Value]) -> list[str]:
             """All or none: HEIR's parser counts only the dictionaries that are written."""
             given = _unpack(op.attrs.get(name), len(values))
-            empty = " {}" * any(given)
+            empty = " {}" if any(given) else ""
             return [out.attributes(slot) or empty for slot in given]
 
         pairs = zip(op.operands, slots("__argattrs", op.operands), strict=True)

@@ -111,7 +111,7 @@ class Named(_Structured):
         return head + out.attributes(shown) + _write_operands(out, op) + _write_results(out, op)
 
 
-class Generic(_Structured):
+class LinalgGeneric(_Structured):
     """The custom form has each iterator type as a string, and the generic form as an enumeration."""
 
     needs = ("indexing_maps", "iterator_types", "operandSegmentSizes")

@@ -1,4 +1,4 @@
-"""The structure that every later stage relies on: counts, types and terminators."""
+"""The structure that analyses and passes rely on: counts, types and terminators."""
 
 from collections.abc import Sequence
 

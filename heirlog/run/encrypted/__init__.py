@@ -23,10 +23,10 @@ from heirlog.run.interpreter.machine import MAX_STEPS
 from heirlog.run.interpreter.values import exported
 from heirlog.support.options import Options
 
-__all__ = ["EncryptedOutcome", "Plan", "decrypted", "plan", "run_encrypted"]
+__all__ = ["EncryptedOutcome", "RunPlan", "decrypted", "plan", "run_encrypted"]
 
 
-class Plan(NamedTuple):
+class RunPlan(NamedTuple):
     """All that is known of a run before there are keys."""
 
     function: Op
@@ -55,7 +55,9 @@ class EncryptedOutcome:
     implicit: Counter[str]
 
 
-def plan(module: Module, name: str | None, given: Sequence[Any], seed: int, options: Options, max_steps: int) -> Plan:
+def plan(
+    module: Module, name: str | None, given: Sequence[Any], seed: int, options: Options, max_steps: int
+) -> RunPlan:
     """Record the circuit and choose parameters. Random secret integers shrink until some parameters hold them."""
     function, analysis = entry_function(module, name), Analysis(module, options)
     analysis.need("op_semantics", "secret")
@@ -65,10 +67,10 @@ def plan(module: Module, name: str | None, given: Sequence[Any], seed: int, opti
         raise module.error(floats.op, f"{scheme.upper()} cannot encrypt the floats of {floats.name}", "use CKKS")
     lazy = scheme == "ckks" or (scheme == "bgv" and not options.prime_bits)
 
-    def attempt(arguments: list[Any]) -> Plan:
+    def attempt(arguments: list[Any]) -> RunPlan:
         recorded = trace(analysis, function, arguments, scheme, lazy, max_steps)
         chain = choose_chain([recorded.circuit], options, bool(analysis.rows("declared_level")))
-        return Plan(function, arguments, recorded, chain)
+        return RunPlan(function, arguments, recorded, chain)
 
     arguments, parameters = complete_arguments(module, function, given, seed), function.regions[0].args
     drawn = [
@@ -102,9 +104,9 @@ def run_encrypted(
     seed: int = 0,
     options: Options | None = None,
     max_steps: int = MAX_STEPS,
-    progress: Callable[[str], None] = lambda stage: None,
+    progress: Callable[[str], None] = lambda message: None,
 ) -> EncryptedOutcome:
-    """As `heirlog.interpreter.run`. The seed draws the inputs only: keys and noise are new each time."""
+    """As `heirlog.run.interpreter.run`. The seed draws the inputs only: keys and noise are new each time."""
     progress("recording the circuit")
     options = options or Options()
     entry, inputs, (circuit, traced, packed), chain = plan(module, function, arguments or (), seed, options, max_steps)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from heirlog.ir.arrays import Array
-from heirlog.run.encrypted.circuit import Circuit, Gate
+from heirlog.run.encrypted.circuit import EncryptedCircuit, Gate
 from heirlog.run.encrypted.library import seal
 from heirlog.run.encrypted.parameters import Chain
 from heirlog.support.errors import HeirlogError
@@ -43,7 +43,7 @@ class Execution:
         return result
 
 
-def rotations(circuits: Sequence[Circuit]) -> list[int]:
+def rotations(circuits: Sequence[EncryptedCircuit]) -> list[int]:
     return sorted({gate.data for circuit in circuits for gate in circuit.gates if gate.role == "rotate"})
 
 
@@ -79,7 +79,7 @@ class Backend:
         self._evaluator = seal.Evaluator(context)
         self._zeros: dict[int, Any] = {}
 
-    def execute(self, circuit: Circuit, execution: Execution) -> Iterator[int]:
+    def execute(self, circuit: EncryptedCircuit, execution: Execution) -> Iterator[int]:
         """Run the gates, and yield the number of each when it is done. The outputs stay in `execution`."""
         last_uses, held = circuit.last_uses(), execution.ciphertexts
         for number, gate in enumerate(circuit.gates):

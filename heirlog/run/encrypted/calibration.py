@@ -44,7 +44,7 @@ def measure(chain: Chain, rounds: int, advance: Callable[[], None]) -> Timings:
         quadratic = backend.apply(gate._replace(role="mul"), [linear, linear], Execution())
         for role in PRICED:
             for degree in (1, 2) if role in _ALSO_QUADRATIC else (2 if role == "relinearize" else 1,):
-                operands = [(linear, quadratic)[degree - 1]] * (2 if role in ("add", "mul") else 1)
+                operands = [linear if degree == 1 else quadratic] * (2 if role in ("add", "mul") else 1)
                 if level or role != "modreduce":
                     trial = gate._replace(role=role, data=1 if role == "rotate" else slots)
                     trials.append(((role, level, degree), trial, operands))

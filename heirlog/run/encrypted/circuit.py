@@ -28,7 +28,7 @@ class Gate(NamedTuple):
     implicit: bool
 
 
-class Circuit:
+class EncryptedCircuit:
     """Gates are named by their numbers. `magnitude` is the largest absolute value in any slot.
 
     With `relinearizes` or `modreduces`, the circuit supplies that op before each one that needs it.

@@ -5,6 +5,6 @@ from heirlog.support.errors import HeirlogError
 try:
     import seal
 except ImportError:
-    raise HeirlogError("this needs Microsoft SEAL", help="install it with: pip install 'heirlog[seal]'") from None
+    raise HeirlogError("this needs Microsoft SEAL", help="pip install seal-python==4.4.0") from None
 
 __all__ = ["seal"]

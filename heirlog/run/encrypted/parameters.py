@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from heirlog.analysis.noise_bounds import Parameters, bounds_for
-from heirlog.run.encrypted.circuit import Circuit
+from heirlog.run.encrypted.circuit import EncryptedCircuit
 from heirlog.run.encrypted.library import seal
 from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options
@@ -35,7 +35,7 @@ class Chain:
         return bool(sum(self.prime_bits) + max(self.prime_bits) <= seal.CoeffModulus.MaxBitCount(self.ring_size))
 
 
-def choose_chain(circuits: Sequence[Circuit], options: Options, annotated: bool) -> Chain:
+def choose_chain(circuits: Sequence[EncryptedCircuit], options: Options, annotated: bool) -> Chain:
     """The smallest ring, and in it the fewest primes, that hold every circuit. Options fix what they name."""
     scheme, gates = circuits[0].scheme, [gate for circuit in circuits for gate in circuit.gates]
     top = max((gate.level for gate in gates), default=0)
@@ -99,7 +99,7 @@ def _prime_sizes(scheme: str, ring: int, count: int, magnitude: int) -> Iterator
             yield extra, (MAX_PRIME_BITS, *[scale] * (primes - 1))
 
 
-def _budget(circuit: Circuit, chain: Chain) -> float:
+def _budget(circuit: EncryptedCircuit, chain: Chain) -> float:
     """The least noise budget that the model leaves in any gate."""
     bounds = bounds_for(Parameters(chain.scheme, chain.ring_size, chain.prime_bits, chain.plaintext_modulus))
     noise: list[Decimal] = []

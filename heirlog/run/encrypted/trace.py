@@ -14,7 +14,7 @@ from heirlog.ir import annotations, attributes, types
 from heirlog.ir.arrays import Array, Function, width
 from heirlog.ir.core import Op
 from heirlog.ir.faults import Fault
-from heirlog.run.encrypted.circuit import Circuit
+from heirlog.run.encrypted.circuit import EncryptedCircuit
 from heirlog.run.interpreter.arguments import secret_arguments
 from heirlog.run.interpreter.machine import Machine
 from heirlog.run.interpreter.structured import STRUCTURED
@@ -48,7 +48,7 @@ class Cipher:
 class Trace(NamedTuple):
     """`packed` tells whether a ciphertext holds a tensor's last axis, or one element."""
 
-    circuit: Circuit
+    circuit: EncryptedCircuit
     results: list[Any]
     packed: bool
 
@@ -73,7 +73,7 @@ class _Tracer(Machine):
         self._top = max(self._levels.values(), default=0)
         present = {self._kinds.get(op.name) for op in self.module.walk()}
         unmanaged = not self._levels and "relinearize" not in present
-        self.circuit = Circuit(scheme, unmanaged, lazy and "modreduce" not in present)
+        self.circuit = EncryptedCircuit(scheme, unmanaged, lazy and "modreduce" not in present)
         self._widths: dict[int, int] = {}
 
     def trace(self, function: Op, arguments: Sequence[Any]) -> Trace:
@@ -106,7 +106,8 @@ class _Tracer(Machine):
 
     def _apply(self, op: Op, kind: str | None, public: Function, *operands: Any) -> Any:
         if op.name in ("scf.for", "affine.for", "affine.if"):
-            if Cipher in map(type, operands[: len(operands) - len(op.results) * (op.name != "affine.if")]):
+            carried = 0 if op.name == "affine.if" else len(op.results)
+            if Cipher in map(type, operands[: len(operands) - carried]):
                 raise Fault(*_SECRET_CONTROL)
             return public(*operands)
         if op.name in self.control:

@@ -17,7 +17,7 @@ Runner = Callable[[Frame, Sequence[Any]], list[Any]]
 Blame = Callable[[Op, Exception], Exception]
 
 
-class Step(NamedTuple):
+class Instruction(NamedTuple):
     """`function` returns one value or None, or a list if `several`. `dead` are the values last used here."""
 
     op: Op
@@ -26,7 +26,7 @@ class Step(NamedTuple):
     dead: list[Value]
 
 
-def stepped(block: Block, steps: list[Step], blame: Blame, frame: Frame, arguments: Sequence[Any]) -> list[Any]:
+def stepped(block: Block, steps: list[Instruction], blame: Blame, frame: Frame, arguments: Sequence[Any]) -> list[Any]:
     frame.update(zip(block.args, arguments, strict=True))
     try:
         for op, function, several, dead in steps:
@@ -42,7 +42,7 @@ def stepped(block: Block, steps: list[Step], blame: Blame, frame: Frame, argumen
     return [frame[value] for value in block.ops[-1].operands]
 
 
-def written_out(block: Block, steps: list[Step], blame: Blame) -> Runner:
+def written_out(block: Block, steps: list[Instruction], blame: Blame) -> Runner:
     """What `stepped` does, with values in local variables. Only those that inner blocks read go into the frame."""
     own = {*block.args, *(value for op in block.ops for value in op.results)}
     read = dict.fromkeys(value for op in block.ops for value in op.operands)

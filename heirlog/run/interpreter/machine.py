@@ -15,7 +15,7 @@ from heirlog.ir.evaluator import AFFINE, affine_operation, is_taken, loop_bounds
 from heirlog.ir.faults import Fault
 from heirlog.ir.literals import literal
 from heirlog.ir.symbols import callees
-from heirlog.run.interpreter.blocks import Frame, Runner, Step, stepped, written_out
+from heirlog.run.interpreter.blocks import Frame, Instruction, Runner, stepped, written_out
 from heirlog.run.interpreter.kernels import kernel
 from heirlog.run.interpreter.structured import STRUCTURED, structured
 from heirlog.run.interpreter.tensors import tensor_op
@@ -98,7 +98,7 @@ class Machine:
                 return partial(_require, op.props["msg"])
         return affine_operation(self.module, op) if op.name in AFFINE else None
 
-    def _steps(self, block: Block) -> list[Step]:
+    def _steps(self, block: Block) -> list[Instruction]:
         defined = [*block.args, *(value for op in block.ops for value in op.results)]
         large = {value for value in defined if types.is_shaped(value.type)}
         large.difference_update(block.ops[-1].operands)
@@ -111,7 +111,7 @@ class Machine:
                 function = self.prepare(op)
             except (Fault, ArithmeticError, LookupError, ValueError) as fault:
                 function = partial(_fail, fault)
-            steps.append(Step(op, function, op.name in self.control or op.name in STRUCTURED, list(dead)))
+            steps.append(Instruction(op, function, op.name in self.control or op.name in STRUCTURED, list(dead)))
         return steps[::-1]
 
     def run_block(self, block: Block, arguments: Sequence[Any]) -> list[Any]:

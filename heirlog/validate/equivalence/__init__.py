@@ -12,16 +12,16 @@ from heirlog.support.options import Options
 from heirlog.support.verdicts import Verdict
 from heirlog.validate.equivalence.budget import Budget, GaveUp, OutOfTime
 from heirlog.validate.equivalence.controls import Control
-from heirlog.validate.equivalence.execution import Execution
+from heirlog.validate.equivalence.execution import SymbolicExecution
 from heirlog.validate.equivalence.interfaces import Interfaces
-from heirlog.validate.equivalence.programs import Key, Program
+from heirlog.validate.equivalence.programs import ComparedProgram, Key
 from heirlog.validate.equivalence.proofs import (
     INDEX_BITS,
     MAX_STEPS,
     Doubt,
+    EquivalenceProof,
     Helpers,
     Pair,
-    Proof,
     by_algebra,
     by_structure,
     by_unrolling,
@@ -35,14 +35,14 @@ def check_against(module: Module, original: Module, options: Options) -> Verdict
     """Compare each function that the two modules share: its signature, its results and its side effects."""
     budget = Budget(options.time_limit)
     kinds = Analysis(Module(Source("", "")), options).mapping("op_semantics")
-    new, old = Program(module, kinds), Program(original, kinds)
+    new, old = ComparedProgram(module, kinds), ComparedProgram(original, kinds)
     interfaces = Interfaces(new, old, options)
     shared = [key for key in old.functions if key in new.functions]
     findings = [*interfaces.missing(), *filter(None, map(interfaces.difference, shared))]
     proofs = []
     if not findings:
         outcomes = _compare_functions(new, old, shared, budget)
-        proofs = [outcome for outcome in outcomes if isinstance(outcome, Proof)]
+        proofs = [outcome for outcome in outcomes if isinstance(outcome, EquivalenceProof)]
         findings = [outcome for outcome in outcomes if isinstance(outcome, Diagnostic)]
         findings += _compare_others(new, old, budget)
     name = original.source.name
@@ -55,19 +55,21 @@ def check_against(module: Module, original: Module, options: Options) -> Verdict
     return Verdict("holds", _describe(proofs, name))
 
 
-def _compare_functions(new: Program, old: Program, keys: list[Key], budget: Budget) -> list[Proof | Diagnostic]:
+def _compare_functions(
+    new: ComparedProgram, old: ComparedProgram, keys: list[Key], budget: Budget
+) -> list[EquivalenceProof | Diagnostic]:
     """Every function by structure first, so that a hard one leaves no easy one undecided."""
     helpers: Helpers = {}
     shared = frozenset(keys)
     pairs = [Pair(key, new, old, shared, budget, helpers) for key in keys]
     outcomes = {pair.key: _compare(_by_form, pair) for pair in pairs if any(_has_bodies(pair))}
     for pair in pairs:
-        if isinstance(outcomes.get(pair.key), Proof) and not new.has_effects(pair.function):
+        if isinstance(outcomes.get(pair.key), EquivalenceProof) and not new.has_effects(pair.function):
             ops = [op for side in (new, old) for op in side.functions[pair.key].regions[0].walk()]
             if all(op.name != "func.call" for op in ops):
                 helpers[pair.key] = []
     for pair in pairs:
-        if all(_has_bodies(pair)) and not isinstance(outcomes[pair.key], Proof):
+        if all(_has_bodies(pair)) and not isinstance(outcomes[pair.key], EquivalenceProof):
             outcomes[pair.key] = _compare(_by_meaning, pair)
     return list(outcomes.values())
 
@@ -76,7 +78,9 @@ def _has_bodies(pair: Pair) -> list[bool]:
     return [bool(side.functions[pair.key].regions[0].ops) for side in (pair.program, pair.original)]
 
 
-def _compare(decide: Callable[[Pair], Proof | Doubt | Diagnostic], pair: Pair) -> Proof | Diagnostic:
+def _compare(
+    decide: Callable[[Pair], EquivalenceProof | Doubt | Diagnostic], pair: Pair
+) -> EquivalenceProof | Diagnostic:
     help = ""
     try:
         outcome = decide(pair)
@@ -88,15 +92,15 @@ def _compare(decide: Callable[[Pair], Proof | Doubt | Diagnostic], pair: Pair) -
     return Diagnostic(f"@{pair.key[-1]}: {outcome.reason}", position, "warning", "unproved", help=help)
 
 
-def _by_form(pair: Pair) -> Proof | Doubt:
+def _by_form(pair: Pair) -> EquivalenceProof | Doubt:
     if not all(_has_bodies(pair)):
         return Doubt("only one of the two files gives it a body", pair.function)
     return _attempt(by_structure, pair)
 
 
-def _by_meaning(pair: Pair) -> Proof | Doubt | Diagnostic:
+def _by_meaning(pair: Pair) -> EquivalenceProof | Doubt | Diagnostic:
     for method in (by_algebra, by_unrolling):
-        if isinstance(outcome := _attempt(method, pair), Proof):
+        if isinstance(outcome := _attempt(method, pair), EquivalenceProof):
             return outcome
     from heirlog.validate.equivalence import refutation
 
@@ -109,13 +113,13 @@ def _by_meaning(pair: Pair) -> Proof | Doubt | Diagnostic:
     if isinstance(outcome, Doubt) and pair.rolled:
         # Loops with one term may still differ in what can fail inside them, or have a copy that was reshaped.
         retried = _attempt(by_cases, replace(pair, rolled=set()))
-        outcome = retried if isinstance(retried, Proof) else outcome
+        outcome = retried if isinstance(retried, EquivalenceProof) else outcome
     if isinstance(outcome, Doubt) and outcome.arguments:
         return refutation.by_witness(pair, outcome.arguments) or outcome
     return outcome
 
 
-def _attempt(method: Callable[[Pair], Proof | Doubt], pair: Pair) -> Proof | Doubt:
+def _attempt(method: Callable[[Pair], EquivalenceProof | Doubt], pair: Pair) -> EquivalenceProof | Doubt:
     try:
         return method(pair)
     except GaveUp as reason:
@@ -124,7 +128,7 @@ def _attempt(method: Callable[[Pair], Proof | Doubt], pair: Pair) -> Proof | Dou
         return Doubt("it nests too deeply to follow", pair.function)
 
 
-def _compare_others(new: Program, old: Program, budget: Budget) -> list[Diagnostic]:
+def _compare_others(new: ComparedProgram, old: ComparedProgram, budget: Budget) -> list[Diagnostic]:
     """Ops outside functions, such as globals, must be the same."""
     if not new.others and not old.others:
         return []
@@ -134,7 +138,7 @@ def _compare_others(new: Program, old: Program, budget: Budget) -> list[Diagnost
         first, second = (
             (
                 [path for path, _ in side.others],
-                Execution(side, (), control, budget).effects([op for _, op in side.others]),
+                SymbolicExecution(side, (), control, budget).effects([op for _, op in side.others]),
             )
             for side in (new, old)
         )
@@ -148,10 +152,10 @@ def _compare_others(new: Program, old: Program, budget: Budget) -> list[Diagnost
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
-def _describe(proofs: list[Proof], name: str) -> str:
+def _describe(proofs: list[EquivalenceProof], name: str) -> str:
     methods = Counter(proof.method for proof in proofs)
     parts = [", ".join(f"{_count(number, 'function')} by {method}" for method, number in methods.items())]
     if error := max(proof.error for proof in proofs):

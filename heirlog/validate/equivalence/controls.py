@@ -10,7 +10,7 @@ from heirlog.validate.equivalence.terms import Terms
 _MAX_GROUP = 1024
 
 
-class Bounds(NamedTuple):
+class LoopBounds(NamedTuple):
     """The terms that control a counted loop. `less` is its comparison, `slt` or `ult`."""
 
     lower: int
@@ -29,11 +29,11 @@ class Control:
     def unrolls(self, loop: Op, inside_rolled: bool) -> bool:
         return self._rolled is not None and loop not in self._rolled and not inside_rolled
 
-    def keeps(self, rest: Bounds) -> bool:
+    def keeps(self, rest: LoopBounds) -> bool:
         """Whether to stop unrolling, and keep the remaining trips as a loop."""
         return False
 
-    def grouping(self, bounds: Bounds) -> Bounds | None:
+    def grouping(self, bounds: LoopBounds) -> LoopBounds | None:
         """The bounds of a loop that runs the first trips of this one several at a time, if it is to be split so."""
         return None
 
@@ -66,20 +66,20 @@ class Mirror(Control):
     `same` proves two terms equal for all inputs.
     """
 
-    def __init__(self, terms: Terms, wanted: Collection[Bounds], same: Callable[[int, int], bool]) -> None:
+    def __init__(self, terms: Terms, wanted: Collection[LoopBounds], same: Callable[[int, int], bool]) -> None:
         super().__init__(terms, None)
         self._wanted, self._same = wanted, same
-        self._starting: dict[tuple[int, str], list[Bounds]] = defaultdict(list)
+        self._starting: dict[tuple[int, str], list[LoopBounds]] = defaultdict(list)
         for bounds in sorted(wanted):
             self._starting[bounds.lower, bounds.less].append(bounds)
 
     def unrolls(self, loop: Op, inside_rolled: bool) -> bool:
         return loop.name != "scf.while"
 
-    def keeps(self, rest: Bounds) -> bool:
+    def keeps(self, rest: LoopBounds) -> bool:
         return rest in self._wanted
 
-    def grouping(self, bounds: Bounds) -> Bounds | None:
+    def grouping(self, bounds: LoopBounds) -> LoopBounds | None:
         step = self.terms.numbers.get(bounds.step, 0)
         for grouped in self._starting[bounds.lower, bounds.less] if step > 0 and bounds not in self._wanted else ():
             stride = self.terms.numbers.get(grouped.step, 0)
@@ -87,7 +87,7 @@ class Mirror(Control):
                 return grouped
         return None
 
-    def _ends_whole(self, bounds: Bounds, grouped: Bounds) -> bool:
+    def _ends_whole(self, bounds: LoopBounds, grouped: LoopBounds) -> bool:
         """Whether `grouped` ends after the last whole group. Read without sign, the span cannot overflow."""
         terms, (lower, upper, step, less) = self.terms, bounds
         type, numbers = terms.nodes[lower].type, terms.numbers

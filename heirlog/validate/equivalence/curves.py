@@ -94,7 +94,7 @@ class Curve:
         return self.exact
 
 
-class Target:
+class ExpectedSeries:
     """One evaluation of a series. The variable of its curves runs over [-1, 1] as the operand runs over the domain;
     for a monomial series, it is the operand over the largest magnitude in the domain."""
 

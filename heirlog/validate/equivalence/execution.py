@@ -9,8 +9,8 @@ from heirlog.ir import attributes, types
 from heirlog.ir.core import Block, Op, Value
 from heirlog.validate.equivalence import operations
 from heirlog.validate.equivalence.budget import Budget, GaveUp
-from heirlog.validate.equivalence.controls import Bounds, Control
-from heirlog.validate.equivalence.programs import TRANSPARENT, Key, Program
+from heirlog.validate.equivalence.controls import Control, LoopBounds
+from heirlog.validate.equivalence.programs import TRANSPARENT, ComparedProgram, Key
 from heirlog.validate.equivalence.terms import STATE, Node
 
 Handler = Callable[[Op, list[int]], Sequence[int]]
@@ -32,16 +32,16 @@ class Behaviour(NamedTuple):
     state: int
     hazards: list[Hazard]
     loops: dict[Op, int]
-    bounds: set[Bounds]
+    bounds: set[LoopBounds]
 
 
-class Execution:
+class SymbolicExecution:
     """Runs one function. A call of a function in `shared` stays a call, since that pair is compared on its own.
 
     A loop that is not unrolled becomes one term that holds its body. A branch that is not settled becomes selections.
     """
 
-    def __init__(self, program: Program, shared: Collection[Key], control: Control, budget: Budget) -> None:
+    def __init__(self, program: ComparedProgram, shared: Collection[Key], control: Control, budget: Budget) -> None:
         self._program, self._shared, self._control, self._budget = program, shared, control, budget
         self._terms = control.terms
         self._values: dict[Value, int] = {}
@@ -49,7 +49,7 @@ class Execution:
         self._state = self._terms.intern(Node("start", STATE))
         self._hazards: list[Hazard] = []
         self._loops: dict[Op, int] = {}
-        self._bounds: set[Bounds] = set()
+        self._bounds: set[LoopBounds] = set()
         self._guards: frozenset[int] = frozenset()
         self._depth = 0
         self._inlined: list[Op] = []
@@ -196,22 +196,22 @@ class Execution:
         ends = control.known(advances) if self._depth else control.require(advances)
         if not ends:
             self._hazards.append(Hazard(op, terms.intern(Node("hazard", "", (advances,))), self._guards))
-        elif groups := control.grouping(Bounds(counter, upper, step, less)):
+        elif groups := control.grouping(LoopBounds(counter, upper, step, less)):
             offsets = range(0, terms.numbers[groups.step], terms.numbers[step])
             carried = self._keep(op, groups, terms.apply(less, "i1", counter, groups.upper), carried, offsets)
             counter = groups.upper
         runs = terms.apply(less, "i1", counter, upper)
         for trips in count() if ends and control.unrolls(op, self._depth > 0) else ():
-            if control.keeps(Bounds(counter, upper, step, less)) or not control.continues(op, runs, trips):
+            if control.keeps(LoopBounds(counter, upper, step, less)) or not control.continues(op, runs, trips):
                 break
             counter = control.counter(counter)
             carried = self._block(op.regions[0], [counter, *carried])
             # The distance is exact without sign, where the next counter could overflow.
             runs = terms.apply("ult", "i1", step, terms.apply("sub", type, upper, counter))
             counter = terms.apply("add", type, counter, step)
-        return self._keep(op, Bounds(counter, upper, step, less), runs, carried, [0])
+        return self._keep(op, LoopBounds(counter, upper, step, less), runs, carried, [0])
 
-    def _keep(self, op: Op, bounds: Bounds, runs: int, carried: list[int], offsets: Sequence[int]) -> list[int]:
+    def _keep(self, op: Op, bounds: LoopBounds, runs: int, carried: list[int], offsets: Sequence[int]) -> list[int]:
         """A counted loop as one term. Its body is a trip of `op` for each of the `offsets` from the counter."""
         terms, known = self._terms, self._control.known(runs)
         if known is False:

@@ -8,13 +8,13 @@ from heirlog.ir import annotations, types
 from heirlog.ir.core import Op, Value
 from heirlog.support.errors import Diagnostic
 from heirlog.support.options import Options
-from heirlog.validate.equivalence.programs import Key, Program
+from heirlog.validate.equivalence.programs import ComparedProgram, Key
 
 
 class Interfaces:
     """A secret may be written `!secret.secret<T>` on one side, and `T` that the rules find secret on the other."""
 
-    def __init__(self, program: Program, original: Program, options: Options) -> None:
+    def __init__(self, program: ComparedProgram, original: ComparedProgram, options: Options) -> None:
         self._program, self._original, self._options = program, original, options
 
     @cached_property

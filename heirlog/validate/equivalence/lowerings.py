@@ -8,10 +8,10 @@ from heirlog.ir import types
 from heirlog.polynomials.series import Series
 from heirlog.validate.equivalence.algebra import Algebra
 from heirlog.validate.equivalence.budget import Budget
-from heirlog.validate.equivalence.curves import MAX_DEGREE, ROUNDOFF, Curve, Target
+from heirlog.validate.equivalence.curves import MAX_DEGREE, ROUNDOFF, Curve, ExpectedSeries
 from heirlog.validate.equivalence.terms import RING, Node
 
-Errors = dict[Target, float]
+Errors = dict[ExpectedSeries, float]
 
 
 class _Near(NamedTuple):
@@ -31,8 +31,8 @@ class Lowerings(Algebra):
     def __init__(self, budget: Budget) -> None:
         super().__init__(budget)
         self.errors: Errors = {}
-        self._targets: dict[tuple[Series, int], Target] = {}
-        self._curves: dict[int, dict[Target, Curve]] = defaultdict(dict)
+        self._targets: dict[tuple[Series, int], ExpectedSeries] = {}
+        self._curves: dict[int, dict[ExpectedSeries, Curve]] = defaultdict(dict)
         self._near: dict[int, _Near] = {}
         self._applied: dict[tuple[str, tuple[int, ...]], int] = {}
 
@@ -56,7 +56,7 @@ class Lowerings(Algebra):
         element = types.element(self.nodes[operand].type)
         if element in ROUNDOFF and series.degree <= MAX_DEGREE:
             try:
-                target = self._targets[series, operand] = Target(series, term, element)
+                target = self._targets[series, operand] = ExpectedSeries(series, term, element)
             except OverflowError:
                 return term
             self._curves[term][target] = target.curve
@@ -111,7 +111,7 @@ class Lowerings(Algebra):
         self._curves[term] = curves | self._curves[term]
         return term
 
-    def _curves_of(self, value: int) -> dict[Target, Curve]:
+    def _curves_of(self, value: int) -> dict[ExpectedSeries, Curve]:
         """Where a value is only near its term, that term's curve would hide the error."""
         term, errors = self._near.get(value, (value, {}))
         inherited = {target: curve for target, curve in self._curves.get(term, {}).items() if target not in errors}

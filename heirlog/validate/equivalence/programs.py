@@ -23,7 +23,7 @@ _RESOURCE = re.compile(rf"dense_resource<\s*({STRING}|[^\s>]+)\s*>")
 _BLOB = re.compile(rf'({STRING}|[\w$.-]+)\s*:\s*"([^"]*)"')
 
 
-class Program:
+class ComparedProgram:
     """`kinds` is the relation `op_semantics`. A function's key is its name after those of its enclosing modules."""
 
     def __init__(self, module: Module, kinds: Mapping[str, str]) -> None:

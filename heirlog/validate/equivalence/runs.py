@@ -13,7 +13,7 @@ from heirlog.run.interpreter.arguments import complete_arguments
 from heirlog.run.interpreter.machine import Machine
 from heirlog.run.interpreter.values import exported, settled
 from heirlog.support.errors import Diagnostic, HeirlogError
-from heirlog.validate.equivalence.programs import Program
+from heirlog.validate.equivalence.programs import ComparedProgram
 from heirlog.validate.equivalence.proofs import Pair
 
 MAX_STEPS = 100_000_000
@@ -26,10 +26,10 @@ class Returned(NamedTuple):
     steps: int
 
 
-class _Machine(Machine):
+class _MemoizingMachine(Machine):
     """Runs a helper that is the same in both programs once for each input: laying out weights takes seconds."""
 
-    def __init__(self, pair: Pair, program: Program, steps: int) -> None:
+    def __init__(self, pair: Pair, program: ComparedProgram, steps: int) -> None:
         super().__init__(program.module, steps)
         self._pair, self._program = pair, program
 
@@ -53,11 +53,13 @@ class _Machine(Machine):
         return [held(data, value.type) for data, value in zip(results, call.results, strict=True)]
 
 
-def run(pair: Pair, program: Program, arguments: Sequence[Any], steps: int = MAX_STEPS) -> Returned | Diagnostic | None:
+def run(
+    pair: Pair, program: ComparedProgram, arguments: Sequence[Any], steps: int = MAX_STEPS
+) -> Returned | Diagnostic | None:
     """What the function returns, or how it fails; None if the interpreter cannot run it."""
     function = program.functions[pair.key]
     # A step takes under half a microsecond, and the clock is read only as a loop starts.
-    machine = _Machine(pair, program, min(steps, int(pair.budget.seconds_left() * 2e6)))
+    machine = _MemoizingMachine(pair, program, min(steps, int(pair.budget.seconds_left() * 2e6)))
     try:
         results = machine.run(function, complete_arguments(program.module, function, arguments, 0))
     except HeirlogError as error:
@@ -67,7 +69,7 @@ def run(pair: Pair, program: Program, arguments: Sequence[Any], steps: int = MAX
     return Returned([exported(data, value.type) for data, value in returned], taken)
 
 
-def widened(program: Program) -> Program:
+def widened(program: ComparedProgram) -> ComparedProgram:
     """A copy that computes in f64, from the same constants."""
     module = program.module.clone()
     for block in [region for op in module.walk() for region in op.regions]:
@@ -80,4 +82,4 @@ def widened(program: Program) -> Program:
         for value in [*block.args, *(value for op in block.ops for value in op.results)]:
             value.type = _NARROW.sub("f64", value.type)
         block.set_ops(ops)
-    return Program(module, program.kinds)
+    return ComparedProgram(module, program.kinds)
