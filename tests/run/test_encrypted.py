@@ -51,6 +51,7 @@ def test_random_programs_decrypt_exactly(seed):
     module = optimise(parse(text, "random.mlir"), Options(target="seal")).module
     outcome = run_encrypted(module, None, random_arguments(text, 2))
     assert outcome.results[0].tolist() == outcome.cleartext.results[0].tolist()
+    assert outcome.execution.calls["encrypt"] and outcome.noise_budget > 0
 
 
 @needs_corpus
@@ -58,7 +59,9 @@ def test_random_programs_decrypt_exactly(seed):
     "name", ["cmux.bgv", "dot_product_8.bfv", "cross_level.ckks", "sigmoid_nokernel.ckks", "matmul.ckks"]
 )
 def test_corpus_programs_decrypt_to_their_cleartext_results(name):
-    assert run_encrypted(corpus(f"{name}.mlir")).relative_error <= 1e-5 * ("ckks" in name)
+    outcome = run_encrypted(corpus(f"{name}.mlir"))
+    assert outcome.relative_error <= 1e-5 * ("ckks" in name)
+    assert outcome.execution.calls["encrypt"] and np.any(outcome.results[0])
 
 
 @pytest.mark.parametrize(("type", "suffix"), [("i16", "i"), ("f64", "f")])

@@ -83,6 +83,16 @@ def test_every_elementwise_op_that_is_read_runs():
         assert isinstance(value(f"%a: {type}", body, type, 1), int if type == "i8" else float), name
 
 
+def test_math_ops_agree_with_the_standard_library():
+    names = [name for name in ELEMENTWISE if name.startswith("math.") and hasattr(math, name[5:])]
+    assert len(names) > 25
+    for name in names:
+        given = [1.5 if name == "math.acosh" else 0.3, -0.7, 2.0][: ELEMENTWISE[name]]
+        body = f"%r = {name} {', '.join(['%a', '%b', '%c'][: len(given)])} : f64"
+        found = value(", ".join(f"%{letter}: f64" for letter in "abc"), body, "f64", *given)
+        assert found == pytest.approx(getattr(math, name[5:])(*given), rel=1e-12), name
+
+
 @pytest.mark.parametrize(
     ("literal", "type", "expected"),
     [
@@ -219,6 +229,7 @@ def test_a_wrong_argument_is_an_error(arguments, message):
 def test_kernels_agree_with_their_expansions(name):
     whole, expanded = (run(corpus(f"{name}{suffix}.ckks.mlir")).results[0] for suffix in ("", "_nokernel"))
     np.testing.assert_allclose(whole, expanded, rtol=1e-3, atol=1e-4)
+    assert np.ptp(whole) > 0.01
 
 
 @needs_corpus

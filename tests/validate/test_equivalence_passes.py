@@ -63,11 +63,12 @@ def test_a_layout_loop_of_400000_trips_is_never_run():
 @pytest.mark.parametrize("passes", ["zero-trip", "hoist", "peel", "unroll", "distribute", "peel,regroup,place"])
 def test_passes_on_random_programs(passes):
     """A mutant that holds must be dead: no run may tell it from the original."""
-    caught = 0
+    caught = changed = 0
     for seed in range(4):
         text = random_program(seed, relinearize="eager")
         original = parse(text, "old.mlir")
         module = optimised(original, passes, unroll_factor=2 + seed % 2)
+        changed += str(module) != str(original)
         assert check_against(module, original, OPTIONS).status == "holds", seed
         for op in mutants(module, 3):
             if op.results[0].type == "index":
@@ -80,6 +81,7 @@ def test_passes_on_random_programs(passes):
                 new, old = (interpreter.run(side, None, arguments).results for side in (module, original))
                 assert np.array_equal(new, old), seed
     assert caught
+    assert changed
 
 
 def polynomial(attribute, type, domain=None):
@@ -119,6 +121,7 @@ def monomials(kind, coefficients):
 def test_a_lowering_is_proved_close_to_its_polynomial(attribute, type, domain, method, within):
     original = polynomial(attribute, type, domain)
     module = optimised(original, "lower-poly", poly_method=method)
+    assert "polynomial.eval" not in str(module)
     verdict = check_against(module, original, OPTIONS)
     assert verdict.status == "holds"
     stated = re.search(r"within (?:a relative )?(\S+)", verdict.summary)
