@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import operator
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -16,6 +17,8 @@ _HEAD = re.compile(r"affine_(?:map|set)\s*<\s*(\([^()]*\))\s*(\[[^\[\]]*\])?\s*(
 _WORD = re.compile(r"[A-Za-z_][\w$.]*")
 _SPELLED = {"floordiv": "//", "ceildiv": "/", "mod": "%"}
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "floordiv", ast.Div: "ceildiv", ast.Mod: "mod"}
+_COMPUTED = {"+": operator.add, "-": operator.sub, "*": operator.mul, "mod": operator.mod}
+_COMPUTED |= {"floordiv": operator.floordiv, "ceildiv": lambda left, right: -(-left // right)}
 _MAX_CHARACTERS = 1000
 
 
@@ -47,7 +50,7 @@ class Affine(NamedTuple):
         return [visit(expression) for expression in self.expressions]
 
     def evaluate(self, inputs: Sequence[int]) -> list[int]:
-        return self.fold(inputs, int, _compute)
+        return self.fold(inputs, int, lambda name, left, right: _COMPUTED[name](left, right))
 
     def plain_dimensions(self) -> list[int | None]:
         """For each result, the number of the input that it is; None if it is any other expression."""
@@ -58,31 +61,21 @@ class Affine(NamedTuple):
         return all(value == 0 if equal else value >= 0 for value, equal in pairs)
 
 
-def _compute(operator: str, left: int, right: int) -> int:
-    match operator:
-        case "+":
-            return left + right
-        case "-":
-            return left - right
-        case "*":
-            return left * right
-        case "floordiv":
-            return left // right
-        case "ceildiv":
-            return -(-left // right)
-    return left % right
+def written_parts(text: str) -> tuple[list[str], list[str], list[str]]:
+    """The names of the dimensions and of the symbols, and the text of each result or constraint."""
+    match = _HEAD.fullmatch(text)
+    if not match:
+        raise Malformed(f"expected an affine map or set, found '{text[:40]}'")
+    return split(match[1]), split(match[2] or "[]"), split(match[3])
 
 
 @lru_cache(maxsize=1024)
 def parse_affine(text: str) -> Affine:
     """Read `affine_map<...>` or `affine_set<...>`, with aliases already resolved."""
-    match = _HEAD.fullmatch(text)
-    if not match:
-        raise Malformed(f"expected an affine map or set, found '{text[:40]}'")
-    dimensions, symbols = split(match[1]), split(match[2] or "[]")
+    dimensions, symbols, items = written_parts(text)
     words = _SPELLED | {name: f"x{index}" for index, name in enumerate(dimensions + symbols)}
     expressions, equalities = [], []
-    for item in split(match[3]):
+    for item in items:
         if len(item) > _MAX_CHARACTERS:
             raise Malformed(f"an affine expression is longer than the limit of {_MAX_CHARACTERS} characters")
         python = " ".join(_WORD.sub(lambda word: words.get(word[0], "?"), item).split())

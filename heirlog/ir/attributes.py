@@ -12,6 +12,7 @@ _ENTRY = re.compile(rf"({STRING}|[A-Za-z_][\w$.-]*)\s*(?:=\s*(\S.*))?", re.DOTAL
 _INTEGER = re.compile(r"(-?)\s*(0x[0-9a-fA-F]{1,200}|[0-9]{1,200})\s*(?::\s*(?:index|[su]?i\d+))?")
 _ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2}|.)")
 _ESCAPES = {b"n": b"\n", b"t": b"\t"}
+_RESOURCE = re.compile(rf'({STRING}|[\w$.-]+)\s*:\s*"([^"]*)"')
 _BARE_SYMBOL = re.compile(r"[A-Za-z_][\w$.]*", re.ASCII)
 
 
@@ -120,6 +121,12 @@ def unquote(text: str) -> str:
         return bytes.fromhex(match[1].decode()) if len(match[1]) == 2 else _ESCAPES.get(match[1], match[1])
 
     return _ESCAPE.sub(unescape, text[1:-1].encode()).decode(errors="backslashreplace")
+
+
+@lru_cache(maxsize=2)
+def resources(section: str) -> Attributes:
+    """The hexadecimal text of each resource in a file's `{-# ... #-}`, by name."""
+    return {unquote(name): blob for name, blob in _RESOURCE.findall(section)}
 
 
 def format_symbol(string: str) -> str:

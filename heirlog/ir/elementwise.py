@@ -6,22 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from heirlog.ir import attributes, types
+from heirlog.ir import attributes, integers, types
 from heirlog.ir.arrays import Function, dtype, held, width, wrapper
 from heirlog.ir.core import Op
 from heirlog.ir.faults import Fault
-from heirlog.ir.integers import operation_of
 from heirlog.ir.syntax.forms import ARITHMETIC, FLOAT_PREDICATES
 
-# On whole arrays, these are NumPy's own.
-_RING: dict[str, Function] = {
-    "addi": operator.add,
-    "subi": operator.sub,
-    "muli": operator.mul,
-    "andi": operator.and_,
-    "ori": operator.or_,
-    "xori": operator.xor,
-}
+_RING = ("addi", "subi", "muli", "andi", "ori", "xori")
+"""The integer ops whose formulas work on whole arrays."""
 _SAME_IN_NUMPY = "cbrt ceil copysign cos cosh exp exp2 expm1 floor log log10 log1p log2 sign sin sinh sqrt tan tanh"
 _EXACT_FLOAT: dict[str, Function] = {"addf": operator.add, "subf": operator.sub, "mulf": operator.mul}
 _FLOAT: dict[str, Function] = {
@@ -54,9 +46,9 @@ def elementwise(op: Op) -> Function | None:
         return None
     name, source, type = op.name.partition(".")[2], op.operands[0].type, op.results[0].type
     if name in _RING and types.is_shaped(type):
-        function, wrap = _RING[name], wrapper(type)
+        function, wrap = integers.operation(name, width(type), None), wrapper(type)
         return lambda left, right: wrap(function(left, right))
-    if operation := operation_of(op):
+    if operation := integers.operation_of(op):
         return _on_integers(operation, len(op.operands), type)
     if name in _EXACT_FLOAT:
         return _EXACT_FLOAT[name]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from heirlog.ir import types
+from heirlog.ir import attributes, types
 from heirlog.ir.arrays import Array, dtype, held, sized, width
 from heirlog.ir.constants import number
 from heirlog.ir.core import Module
@@ -26,7 +26,9 @@ def literal(module: Module, text: str, type: str) -> Any:
         raise Fault(f"a constant written as '{text[:20]}' cannot be run")
     shape, content = sized(type), match[2].strip()
     if match[1] == "dense_resource":
-        elements = _unpack(_resource(module, content), type)
+        if (blob := attributes.resources(module.resources).get(attributes.unquote(content))) is None:
+            raise Fault(f"the file does not hold the data of resource {content}")
+        elements = _unpack(bytes.fromhex(blob.removeprefix("0x"))[_ALIGNMENT_BYTES:], type)
     elif content.startswith('"0x'):
         elements = _unpack(bytes.fromhex(content[3:-1]), type)
     else:
@@ -36,13 +38,6 @@ def literal(module: Module, text: str, type: str) -> Any:
         raise Fault(f"this constant has {elements.size} elements, but {type} has {math.prod(shape)}")
     elements = held(elements, type)
     return np.full(shape, elements[0], elements.dtype) if elements.size == 1 else elements.reshape(shape)
-
-
-def _resource(module: Module, name: str) -> bytes:
-    match = re.search(rf'[\s{{,]{re.escape(name)}\s*:\s*"0x([0-9a-fA-F]*)"', module.resources)
-    if not match:
-        raise Fault(f"the file does not hold the data of resource {name}")
-    return bytes.fromhex(match[1])[_ALIGNMENT_BYTES:]
 
 
 def _unpack(data: bytes, type: str) -> Array:

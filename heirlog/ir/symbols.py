@@ -1,5 +1,6 @@
-"""Which function a call names, and which function a user means."""
+"""Which function a call names, which function a user means, and what a function declares."""
 
+from heirlog.ir import annotations, types
 from heirlog.ir.attributes import symbol_name, unquote
 from heirlog.ir.core import Block, Module, Op
 from heirlog.support.errors import HeirlogError, Position
@@ -27,6 +28,16 @@ def _calls(container: Block) -> list[Op]:
     return [op for op in ops + nested if op.name == "func.call"]
 
 
+def secret_arguments(function: Op) -> list[bool]:
+    """Which arguments the signature says are given encrypted."""
+    pairs = zip(types.signature(function.props["function_type"])[0], annotations.slots(function, "arg"), strict=True)
+    return [types.is_secret(type) or "secret.secret" in slot for type, slot in pairs]
+
+
+def is_private(function: Op) -> bool:
+    return function.props.get("sym_visibility") == '"private"'
+
+
 def is_client_helper(function: Op) -> bool:
     """Whether HEIR made this function to encrypt, decrypt or pack on the client's side."""
     roles = function.attrs.get("heir.interface", "")
@@ -41,7 +52,7 @@ def entry_function(module: Module, name: str | None = None) -> Op:
 
         def rank(op: Op) -> tuple[bool, ...]:
             entry = '"entry"' in op.attrs.get("heir.interface", "")
-            return not entry, is_client_helper(op), op in called, op.props.get("sym_visibility") == '"private"'
+            return not entry, is_client_helper(op), op in called, is_private(op)
 
         chosen = sorted(functions, key=rank)
     else:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from heirlog.ir import attributes, types
+from heirlog.ir import attributes
+from heirlog.ir.affine import parse_affine, written_parts
 from heirlog.ir.core import Op, Value
 from heirlog.ir.syntax.scanner import INTEGER, QUOTED, SYMBOL, VALUE, WORD
 from heirlog.ir.syntax.scopes import Input, Output
@@ -230,16 +231,9 @@ class AffineOperands(Piece):
 
 
 def write_affine(out: Output, affine: str, operands: Sequence[Value]) -> str:
-    dimensions = len(_affine_inputs(out, affine)[0])
+    dimensions = parse_affine(out.module.resolve(affine)).dimensions
     symbols = out.values(operands[dimensions:])
     return f"{affine}({out.values(operands[:dimensions])})" + (symbols and f"[{symbols}]")
-
-
-def _affine_inputs(out: Output, affine: str) -> tuple[list[str], list[str], str]:
-    match = re.match(r"\w+\s*<\s*(\(.*?\))\s*(\[.*?\])?\s*(?:->|:)\s*\((.*)\)", out.module.resolve(affine), re.DOTALL)
-    if not match:
-        raise Unwritable
-    return attributes.split(match[1]), attributes.split(match[2] or "[]"), match[3]
 
 
 class AffineSubscripts(Piece):
@@ -261,10 +255,10 @@ class AffineSubscripts(Piece):
         draft.props["map"] = f"affine_map<({dimensions}){symbols and f'[{symbols}]'} -> ({results})>"
 
     def write(self, out: Output, draft: Draft) -> str:
-        dimensions, symbols, results = _affine_inputs(out, draft.props.pop("map"))
+        dimensions, symbols, results = written_parts(out.module.resolve(draft.props.pop("map")))
         names = {name: out.values(draft.take(1)) for name in dimensions}
         names |= {name: f"symbol({out.values(draft.take(1))})" for name in symbols}
-        return f"[{WORD.sub(lambda word: names.get(word[0], word[0]), results)}]"
+        return f"[{WORD.sub(lambda word: names.get(word[0], word[0]), ', '.join(results))}]"
 
 
 class OperandType(Piece):
@@ -313,8 +307,7 @@ class Signature(Piece):
         draft.op.results = [Value(type, draft.op) for type in results]
 
     def write(self, out: Output, draft: Draft) -> str:
-        results = types.format_results([out.type(value.type) for value in draft.op.results])
-        return f" ({out.types(draft.op.operands)}) -> {results}"
+        return " " + out.signature(draft.op)
 
 
 class SelectTypes(Piece):

@@ -1,6 +1,5 @@
 """A module to MLIR text."""
 
-from heirlog.ir import types
 from heirlog.ir.attributes import format_dictionary
 from heirlog.ir.core import Block, Module, Op
 from heirlog.ir.syntax.forms import ELEMENTWISE, FORMS
@@ -57,9 +56,8 @@ class _Printer(Output):
                 pass
         props = f" <{format_dictionary(op.props)}>" if op.props else ""
         regions = ", ".join([self.region(region, header=True) for region in op.regions])
-        results = types.format_results([self.type(value.type) for value in op.results])
         head = f'"{op.name}"({self.values(op.operands)}){props}{regions and f" ({regions})"}'
-        return f"{head}{self.attributes(op.attrs)} : ({self.types(op.operands)}) -> {results}"
+        return f"{head}{self.attributes(op.attrs)} : {self.signature(op)}"
 
     def _results(self, op: Op) -> str:
         if len(op.results) < 2:

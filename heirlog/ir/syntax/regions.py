@@ -10,10 +10,6 @@ from heirlog.ir.syntax.scanner import INTEGER, SYMBOL
 from heirlog.ir.syntax.scopes import Argument, Input, Output
 
 
-def _set_results(op: Op, result_types: Sequence[str]) -> None:
-    op.results = [Value(type, op) for type in result_types]
-
-
 def _read_name(text: Input) -> str:
     symbol = text.token(SYMBOL, "a symbol")[1:]
     return symbol if symbol.startswith('"') else f'"{symbol}"'
@@ -150,7 +146,7 @@ class SecretGeneric(_Nested):
             op.attrs = text.dictionary()
         text.region(op, terminator="secret.yield")
         results = _read_attributed_results(text)
-        _set_results(op, [type for type, _ in results])
+        op.results = [Value(type, op) for type, _ in results]
         op.attrs = {**op.attrs, **_pack("__argattrs", slots), **_pack("__resattrs", [slot for _, slot in results])}
 
     def write(self, out: Output, draft: Draft) -> str:
@@ -175,8 +171,7 @@ def _read_carried(text: Input, op: Op) -> list[Argument]:
     if not text.accept("iter_args"):
         return []
     names, inits = _read_assignments(text)
-    text.expect("->")
-    _set_results(op, text.result_types())
+    text.results(op)
     text.match_types(inits, [value.type for value in op.results], op)
     op.operands += inits
     return [Argument(name, init.type) for name, init in zip(names, inits, strict=True)]
@@ -263,8 +258,7 @@ class Branches(_Nested):
         self.terminator = terminator
 
     def read(self, text: Input, draft: Draft) -> None:
-        if text.accept("->"):
-            _set_results(draft.op, text.result_types())
+        text.results(draft.op)
         text.region(draft.op, terminator=self.terminator)
         if text.accept("else"):
             text.region(draft.op, terminator=self.terminator)
@@ -286,7 +280,7 @@ class While(_Nested):
         text.expect(":")
         arguments, results = text.signature()
         text.match_types(op.operands, arguments, op)
-        _set_results(op, results)
+        op.results = [Value(type, op) for type in results]
         text.region(op, [Argument(name, type) for name, type in zip(names, arguments, strict=True)])
         text.expect("do")
         text.region(op)
@@ -296,8 +290,7 @@ class While(_Nested):
     def write(self, out: Output, draft: Draft) -> str:
         op, size = draft.op, len(out.visible)
         assignments = _write_assignments(out, op.regions[0].args, op.operands)
-        results = types.format_results([out.type(value.type) for value in op.results])
-        head = f"{assignments and f' ({assignments})'} : ({out.types(op.operands)}) -> {results}"
+        head = f"{assignments and f' ({assignments})'} : {out.signature(op)}"
         before = out.region(op.regions[0])
         out.leave(size)
         return f"{head} {before} do {out.region(op.regions[1], header=True)}{out.attributes(op.attrs, 'attributes ')}"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from heirlog.ir.attributes import format_dictionary
 from heirlog.ir.core import Attributes, Block, Module, Op, Value
 from heirlog.ir.syntax.scanner import DEFINITION, VALUE, Scanner
-from heirlog.ir.types import mismatch
+from heirlog.ir.types import function_type, mismatch
 
 
 class Argument(NamedTuple):
@@ -58,6 +58,10 @@ class Input(Scanner, ABC):
     def new_name(self) -> str:
         return self.token(DEFINITION, "a value name")
 
+    def results(self, op: Op) -> None:
+        """Read `-> T`, if it comes next."""
+        op.results = [Value(type, op) for type in self.result_types()] if self.accept("->") else []
+
     def match_types(self, values: Sequence[Value], types: Sequence[str], op: Op) -> None:
         if len(values) != len(types):
             raise self.error(f"{op.name} lists {len(values)} values but {len(types)} types", op.offset)
@@ -83,6 +87,9 @@ class Output(ABC):
 
     def types(self, values: Iterable[Value]) -> str:
         return ", ".join([self.type(value.type) for value in values])
+
+    def signature(self, op: Op) -> str:
+        return function_type(*([self.type(value.type) for value in values] for values in (op.operands, op.results)))
 
     def values(self, values: Iterable[Value]) -> str:
         return ", ".join([self.names[value] for value in values])

@@ -42,11 +42,6 @@ def _write_operands(out: Output, op: Op) -> str:
     return "".join(f" {keyword}({out.values(values)} : {out.types(values)})" for keyword, values in groups if values)
 
 
-def _read_results(text: Input, op: Op) -> None:
-    if text.accept("->"):
-        op.results = [Value(type, op) for type in text.result_types()]
-
-
 def _write_results(out: Output, op: Op) -> str:
     return " -> " + types.format_results([out.type(value.type) for value in op.results]) if op.results else ""
 
@@ -91,7 +86,7 @@ class Named(_Structured):
         written = text.dictionary()
         op.attrs = attributes.without(written, *self.properties)
         _expect_counts(text, op, _read_operands(text, op), self.inputs, 1)
-        _read_results(text, op)
+        text.results(op)
         draft.props |= {name: written[name] for name in self.properties if name in written}
         draft.props["operandSegmentSizes"] = attributes.format_integers([self.inputs, 1], "i32")
         if "indexing_maps" in self.properties:
@@ -129,7 +124,7 @@ class LinalgGeneric(_Structured):
             text.expect("=")
             op.attrs = {**op.attrs, **text.dictionary()}
         text.region(op)
-        _read_results(text, op)
+        text.results(op)
 
     def write(self, out: Output, draft: Draft) -> str:
         op = draft.op

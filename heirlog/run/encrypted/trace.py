@@ -23,7 +23,6 @@ from heirlog.run.interpreter.values import settled
 
 MAX_SLOTS = 16384
 PUBLIC = -1
-_ARITHMETIC: dict[str, Function] = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 _SECRET_CONTROL = ("a secret cannot steer control flow under encryption", "HEIR's --convert-to-data-oblivious can")
 _WITHOUT_KERNELS = "compile with --apply-config-override=config=hasKernelChebyshev=0,hasKernelLinearTransform=0"
 _REMEDIES = {
@@ -187,7 +186,7 @@ class _Tracer(Machine):
                     gate, row = (circuit.unary("negate", gate), row) if first == PUBLIC else (gate, -row)
                 gate = circuit.unary("mul_plain" if kind == "mul" else "add_plain", gate, row)
             gates.append(gate)
-        return self._assemble(gates, _ARITHMETIC[kind](left.numbers, right.numbers))
+        return self._assemble(gates, getattr(operator, kind)(left.numbers, right.numbers))
 
     def _rotate(self, cipher: Cipher, shift: int) -> Cipher:
         slots = max(cipher.cells.shape[-1], 1)

@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from heirlog.ir import annotations, attributes, types
+from heirlog.ir import attributes, types
 from heirlog.ir.arrays import held, sized, width
 from heirlog.ir.core import Module, Op, Value
 from heirlog.ir.faults import Fault
+from heirlog.ir.symbols import secret_arguments
 from heirlog.run.interpreter.values import fits
+
+__all__ = ["complete_arguments", "secret_arguments"]
 
 _DYNAMIC_SIZE = 4
 _POSITIVE = ("math.log", "math.log2", "math.log10", "math.sqrt", "math.rsqrt")
@@ -37,12 +40,6 @@ def complete_arguments(module: Module, function: Op, given: Sequence[Any], seed:
         except Fault as fault:
             raise module.error(function, f"argument {index} ({value.name}: {value.type}): {fault}") from None
     return arguments
-
-
-def secret_arguments(function: Op) -> list[bool]:
-    """Which arguments the signature says are given encrypted."""
-    slots = zip(function.regions[0].args, annotations.slots(function, "arg"), strict=True)
-    return [types.is_secret(value.type) or "secret.secret" in slot for value, slot in slots]
 
 
 def _default_shape(type: str) -> tuple[int, ...]:

@@ -10,18 +10,19 @@ from heirlog.ir.core import Module, Source
 from heirlog.support.errors import Diagnostic
 from heirlog.support.options import Options
 from heirlog.support.verdicts import Verdict
+from heirlog.validate.checks.wording import counted
 from heirlog.validate.equivalence.budget import Budget, GaveUp, OutOfTime
 from heirlog.validate.equivalence.controls import Control
 from heirlog.validate.equivalence.execution import SymbolicExecution
 from heirlog.validate.equivalence.interfaces import Interfaces
-from heirlog.validate.equivalence.programs import ComparedProgram, Key
+from heirlog.validate.equivalence.programs import Key, Side
 from heirlog.validate.equivalence.proofs import (
     INDEX_BITS,
     MAX_STEPS,
     Doubt,
-    EquivalenceProof,
     Helpers,
     Pair,
+    Proved,
     by_algebra,
     by_structure,
     by_unrolling,
@@ -35,19 +36,19 @@ def check_against(module: Module, original: Module, options: Options) -> Verdict
     """Compare each function that the two modules share: its signature, its results and its side effects."""
     budget = Budget(options.time_limit)
     kinds = Analysis(Module(Source("", "")), options).mapping("op_semantics")
-    new, old = ComparedProgram(module, kinds), ComparedProgram(original, kinds)
+    new, old = Side(module, kinds), Side(original, kinds)
     interfaces = Interfaces(new, old, options)
     shared = [key for key in old.functions if key in new.functions]
     findings = [*interfaces.missing(), *filter(None, map(interfaces.difference, shared))]
     proofs = []
     if not findings:
         outcomes = _compare_functions(new, old, shared, budget)
-        proofs = [outcome for outcome in outcomes if isinstance(outcome, EquivalenceProof)]
+        proofs = [outcome for outcome in outcomes if isinstance(outcome, Proved)]
         findings = [outcome for outcome in outcomes if isinstance(outcome, Diagnostic)]
         findings += _compare_others(new, old, budget)
     name = original.source.name
     if errors := sum(finding.severity == "error" for finding in findings):
-        return Verdict("violated", f"differs from {name}: {_count(errors, 'difference')} found", tuple(findings))
+        return Verdict("violated", f"differs from {name}: {counted(errors, 'difference')} found", tuple(findings))
     if findings:
         return Verdict("unknown", f"not proved equal to {name}, and no difference found", tuple(findings))
     if not proofs:
@@ -55,21 +56,19 @@ def check_against(module: Module, original: Module, options: Options) -> Verdict
     return Verdict("holds", _describe(proofs, name))
 
 
-def _compare_functions(
-    new: ComparedProgram, old: ComparedProgram, keys: list[Key], budget: Budget
-) -> list[EquivalenceProof | Diagnostic]:
+def _compare_functions(new: Side, old: Side, keys: list[Key], budget: Budget) -> list[Proved | Diagnostic]:
     """Every function by structure first, so that a hard one leaves no easy one undecided."""
     helpers: Helpers = {}
     shared = frozenset(keys)
     pairs = [Pair(key, new, old, shared, budget, helpers) for key in keys]
     outcomes = {pair.key: _compare(_by_form, pair) for pair in pairs if any(_has_bodies(pair))}
     for pair in pairs:
-        if isinstance(outcomes.get(pair.key), EquivalenceProof) and not new.has_effects(pair.function):
+        if isinstance(outcomes.get(pair.key), Proved) and not new.has_effects(pair.function):
             ops = [op for side in (new, old) for op in side.functions[pair.key].regions[0].walk()]
             if all(op.name != "func.call" for op in ops):
                 helpers[pair.key] = []
     for pair in pairs:
-        if all(_has_bodies(pair)) and not isinstance(outcomes[pair.key], EquivalenceProof):
+        if all(_has_bodies(pair)) and not isinstance(outcomes[pair.key], Proved):
             outcomes[pair.key] = _compare(_by_meaning, pair)
     return list(outcomes.values())
 
@@ -78,9 +77,7 @@ def _has_bodies(pair: Pair) -> list[bool]:
     return [bool(side.functions[pair.key].regions[0].ops) for side in (pair.program, pair.original)]
 
 
-def _compare(
-    decide: Callable[[Pair], EquivalenceProof | Doubt | Diagnostic], pair: Pair
-) -> EquivalenceProof | Diagnostic:
+def _compare(decide: Callable[[Pair], Proved | Doubt | Diagnostic], pair: Pair) -> Proved | Diagnostic:
     help = ""
     try:
         outcome = decide(pair)
@@ -92,15 +89,15 @@ def _compare(
     return Diagnostic(f"@{pair.key[-1]}: {outcome.reason}", position, "warning", "unproved", help=help)
 
 
-def _by_form(pair: Pair) -> EquivalenceProof | Doubt:
+def _by_form(pair: Pair) -> Proved | Doubt:
     if not all(_has_bodies(pair)):
         return Doubt("only one of the two files gives it a body", pair.function)
     return _attempt(by_structure, pair)
 
 
-def _by_meaning(pair: Pair) -> EquivalenceProof | Doubt | Diagnostic:
+def _by_meaning(pair: Pair) -> Proved | Doubt | Diagnostic:
     for method in (by_algebra, by_unrolling):
-        if isinstance(outcome := _attempt(method, pair), EquivalenceProof):
+        if isinstance(outcome := _attempt(method, pair), Proved):
             return outcome
     from heirlog.validate.equivalence import refutation
 
@@ -113,13 +110,13 @@ def _by_meaning(pair: Pair) -> EquivalenceProof | Doubt | Diagnostic:
     if isinstance(outcome, Doubt) and pair.rolled:
         # Loops with one term may still differ in what can fail inside them, or have a copy that was reshaped.
         retried = _attempt(by_cases, replace(pair, rolled=set()))
-        outcome = retried if isinstance(retried, EquivalenceProof) else outcome
+        outcome = retried if isinstance(retried, Proved) else outcome
     if isinstance(outcome, Doubt) and outcome.arguments:
         return refutation.by_witness(pair, outcome.arguments) or outcome
     return outcome
 
 
-def _attempt(method: Callable[[Pair], EquivalenceProof | Doubt], pair: Pair) -> EquivalenceProof | Doubt:
+def _attempt(method: Callable[[Pair], Proved | Doubt], pair: Pair) -> Proved | Doubt:
     try:
         return method(pair)
     except GaveUp as reason:
@@ -128,7 +125,7 @@ def _attempt(method: Callable[[Pair], EquivalenceProof | Doubt], pair: Pair) -> 
         return Doubt("it nests too deeply to follow", pair.function)
 
 
-def _compare_others(new: ComparedProgram, old: ComparedProgram, budget: Budget) -> list[Diagnostic]:
+def _compare_others(new: Side, old: Side, budget: Budget) -> list[Diagnostic]:
     """Ops outside functions, such as globals, must be the same."""
     if not new.others and not old.others:
         return []
@@ -151,13 +148,9 @@ def _compare_others(new: ComparedProgram, old: ComparedProgram, budget: Budget) 
     return [Diagnostic(message, side.module.position(side.others[0][1]), "warning", "unproved")]
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
-
-
-def _describe(proofs: list[EquivalenceProof], name: str) -> str:
+def _describe(proofs: list[Proved], name: str) -> str:
     methods = Counter(proof.method for proof in proofs)
-    parts = [", ".join(f"{_count(number, 'function')} by {method}" for method, number in methods.items())]
+    parts = [", ".join(f"{counted(number, 'function')} by {method}" for method, number in methods.items())]
     if error := max(proof.error for proof in proofs):
         parts.append(f"each lowered polynomial is within {_rounded_up(error)} of its series on its domain")
     if error := max(proof.relative_error for proof in proofs):

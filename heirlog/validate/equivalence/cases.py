@@ -8,7 +8,7 @@ from heirlog.validate.equivalence.budget import GaveUp
 from heirlog.validate.equivalence.controls import Control
 from heirlog.validate.equivalence.execution import Hazard
 from heirlog.validate.equivalence.lowerings import Lowerings
-from heirlog.validate.equivalence.proofs import INDEX_BITS, MAX_STEPS, Doubt, EquivalenceProof, Pair
+from heirlog.validate.equivalence.proofs import INDEX_BITS, MAX_STEPS, Doubt, Pair, Proved
 from heirlog.validate.equivalence.queries import Queries
 
 BOUNDS = (2, 4, 8, 16, 32, 64)
@@ -143,7 +143,7 @@ class Search:
                 raise Unmatched(doubt)
 
 
-def by_cases(pair: Pair) -> EquivalenceProof | Doubt:
+def by_cases(pair: Pair) -> Proved | Doubt:
     """Raise the bound to the usual one, and on while some loop has not run, as far as the steps allow."""
     search, proof = Search(pair), None
     for bound in BOUNDS:
@@ -156,7 +156,7 @@ def by_cases(pair: Pair) -> EquivalenceProof | Doubt:
             if proof is None:
                 raise
             break
-        proof = EquivalenceProof.of("exact algebra and Z3", search.terms, bound if search.bounded else None)
+        proof = Proved.of("exact algebra and Z3", search.terms, bound if search.bounded else None)
         proof = proof._replace(small_indices=bool(search.given))
         if not search.bounded or (bound >= _USUAL_BOUND and all(search.entered.values())):
             break

@@ -4,17 +4,18 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from heirlog.analysis.relations import Analysis
-from heirlog.ir import annotations, types
+from heirlog.ir import types
 from heirlog.ir.core import Op, Value
+from heirlog.ir.symbols import is_private, secret_arguments
 from heirlog.support.errors import Diagnostic
 from heirlog.support.options import Options
-from heirlog.validate.equivalence.programs import ComparedProgram, Key
+from heirlog.validate.equivalence.programs import Key, Side
 
 
 class Interfaces:
     """A secret may be written `!secret.secret<T>` on one side, and `T` that the rules find secret on the other."""
 
-    def __init__(self, program: ComparedProgram, original: ComparedProgram, options: Options) -> None:
+    def __init__(self, program: Side, original: Side, options: Options) -> None:
         self._program, self._original, self._options = program, original, options
 
     @cached_property
@@ -27,7 +28,7 @@ class Interfaces:
 
     def missing(self) -> Iterator[Diagnostic]:
         for key, function in self._original.functions.items():
-            if key not in self._program.functions and function.regions[0].ops and not _is_private(function):
+            if key not in self._program.functions and function.regions[0].ops and not is_private(function):
                 message = f"@{key[-1]} is missing from {self._program.module.source.name}"
                 yield Diagnostic(message, self._original.module.position(function), code="missing_function")
 
@@ -43,7 +44,7 @@ class Interfaces:
 
     def _may_leak(self, function: Op) -> bool:
         """Without a reveal, a result that is equal to a secret one and is public cannot depend on any secret."""
-        return self._reveals and any(_secret_arguments(function))
+        return self._reveals and any(secret_arguments(function))
 
     @cached_property
     def _reveals(self) -> bool:
@@ -54,12 +55,10 @@ class Interfaces:
         bodies = bool(new.regions[0].ops and old.regions[0].ops)
         if _plain(now[0]) != _plain(before[0]) or _plain(now[1]) != _plain(before[1]):
             return f"has another signature, {new.props['function_type']}"
-        if _is_private(new) and not _is_private(old):
+        if is_private(new) and not is_private(old):
             return "is now private"
-        for index, (is_secret, was_secret) in enumerate(
-            zip(_secret_arguments(new), _secret_arguments(old), strict=True)
-        ):
-            reached = bodies and _is_private(new)
+        for index, (is_secret, was_secret) in enumerate(zip(secret_arguments(new), secret_arguments(old), strict=True)):
+            reached = bodies and is_private(new)
             if was_secret and not is_secret and not (reached and new.regions[0].args[index] in self._secret_now):
                 return f"takes argument {index} in public, where the original keeps it secret"
         for index, (type, old_type) in enumerate(zip(now[1], before[1], strict=True)):
@@ -76,14 +75,5 @@ def _plain(written: Sequence[str]) -> list[str]:
     return list(map(types.plain_of, written))
 
 
-def _is_private(function: Op) -> bool:
-    return function.props.get("sym_visibility") == '"private"'
-
-
 def _returned(function: Op) -> list[Value]:
     return function.regions[0].ops[-1].operands
-
-
-def _secret_arguments(function: Op) -> list[bool]:
-    pairs = zip(types.signature(function.props["function_type"])[0], annotations.slots(function, "arg"), strict=True)
-    return [types.is_secret(type) or "secret.secret" in slot for type, slot in pairs]

@@ -20,10 +20,9 @@ _MAY_LOOP = ("scf.for", "affine.for", "scf.while", "func.call")
 _EFFECTFUL = (None, "memory", "observe")
 _ERASED = (annotations.KEY, "__argattrs", "__resattrs")
 _RESOURCE = re.compile(rf"dense_resource<\s*({STRING}|[^\s>]+)\s*>")
-_BLOB = re.compile(rf'({STRING}|[\w$.-]+)\s*:\s*"([^"]*)"')
 
 
-class ComparedProgram:
+class Side:
     """`kinds` is the relation `op_semantics`. A function's key is its name after those of its enclosing modules."""
 
     def __init__(self, module: Module, kinds: Mapping[str, str]) -> None:
@@ -53,16 +52,13 @@ class ComparedProgram:
     def callees(self) -> dict[Op, Op]:
         return symbols.callees(self.module)
 
-    @cached_property
-    def _blobs(self) -> dict[str, str]:
-        return {attributes.unquote(name): blob for name, blob in _BLOB.findall(self.module.resources)}
-
     def text(self, written: str) -> str:
         """An attribute with its aliases and resources written out."""
         text = self.module.resolve(written)
         if "dense_resource" not in text:
             return text
-        return _RESOURCE.sub(lambda match: f"blob<{self._blobs.get(attributes.unquote(match[1]), match[0])}>", text)
+        blobs = attributes.resources(self.module.resources)
+        return _RESOURCE.sub(lambda match: f"blob<{blobs.get(attributes.unquote(match[1]), match[0])}>", text)
 
     def settings(self, op: Op) -> Hashable:
         """The properties and attributes that can bear on what `op` computes."""

@@ -11,7 +11,7 @@ from heirlog.validate.equivalence.budget import Budget
 from heirlog.validate.equivalence.controls import Control, Mirror
 from heirlog.validate.equivalence.execution import Behaviour, Hazard, SymbolicExecution
 from heirlog.validate.equivalence.lowerings import Lowerings
-from heirlog.validate.equivalence.programs import ComparedProgram, Key
+from heirlog.validate.equivalence.programs import Key, Side
 from heirlog.validate.equivalence.terms import Number, Terms
 
 MAX_STEPS = 3_000_000
@@ -20,7 +20,7 @@ _RESHAPING_STEPS = 600_000
 Helpers = dict[Key, list[tuple[list[Any], list[Any]]]]
 
 
-class EquivalenceProof(NamedTuple):
+class Proved(NamedTuple):
     """`bound` is the most trips that the proof covers in a loop of unknown trip count; None if it covers any.
 
     `error` is the most that a lowered polynomial differs from its series on its domain, and `relative_error` the
@@ -35,7 +35,7 @@ class EquivalenceProof(NamedTuple):
     small_indices: bool = False
 
     @classmethod
-    def of(cls, method: str, terms: Lowerings, bound: int | None = None) -> "EquivalenceProof":
+    def of(cls, method: str, terms: Lowerings, bound: int | None = None) -> "Proved":
         errors = [[e for t, e in terms.errors.items() if t.has_domain == wanted] for wanted in (True, False)]
         return cls(method, bound, max(errors[0], default=0.0), max(errors[1], default=0.0))
 
@@ -56,8 +56,8 @@ class Pair:
     """
 
     key: Key
-    program: ComparedProgram
-    original: ComparedProgram
+    program: Side
+    original: Side
     shared: Collection[Key]
     budget: Budget
     helpers: Helpers
@@ -67,7 +67,7 @@ class Pair:
     def function(self) -> Op:
         return self.program.functions[self.key]
 
-    def execute(self, program: ComparedProgram, control: Control) -> Behaviour:
+    def execute(self, program: Side, control: Control) -> Behaviour:
         return SymbolicExecution(program, self.shared, control, self.budget).run(program.functions[self.key])
 
     def compare(
@@ -93,14 +93,14 @@ class Pair:
         return None
 
 
-def by_structure(pair: Pair) -> EquivalenceProof | Doubt:
+def by_structure(pair: Pair) -> Proved | Doubt:
     pair.budget.allow(MAX_STEPS * 10)
     control = Control(Terms(), None)
     old, new = pair.execute(pair.original, control), pair.execute(pair.program, control)
-    return pair.compare(new, old, int.__eq__) or EquivalenceProof("structure")
+    return pair.compare(new, old, int.__eq__) or Proved("structure")
 
 
-def by_algebra(pair: Pair) -> EquivalenceProof | Doubt:
+def by_algebra(pair: Pair) -> Proved | Doubt:
     """With the loops as they are, and then with the original's reshaped to the bounds of the new ones."""
     pair.budget.allow(MAX_STEPS)
     terms = Lowerings(pair.budget)
@@ -110,20 +110,18 @@ def by_algebra(pair: Pair) -> EquivalenceProof | Doubt:
     pair.rolled = {loop for loop, term in (old.loops | new.loops).items() if term in common}
     doubt = pair.compare(new, old, terms.equal)
     if doubt is None or not old.bounds - new.bounds:
-        return doubt or EquivalenceProof.of("exact algebra", terms)
+        return doubt or Proved.of("exact algebra", terms)
     pair.budget.allow(_RESHAPING_STEPS)
     from heirlog.validate.equivalence.queries import Queries
 
     queries = Queries(terms, pair.budget)
     reshaped = pair.execute(pair.original, Mirror(terms, new.bounds, partial(queries.same, {})))
-    return pair.compare(new, reshaped, terms.equal) or EquivalenceProof.of("exact algebra with loops reshaped", terms)
+    return pair.compare(new, reshaped, terms.equal) or Proved.of("exact algebra with loops reshaped", terms)
 
 
-def by_unrolling(pair: Pair) -> EquivalenceProof | Doubt:
+def by_unrolling(pair: Pair) -> Proved | Doubt:
     pair.budget.allow(MAX_STEPS)
     terms = Lowerings(pair.budget)
     control = Control(terms, pair.rolled)
     old, new = pair.execute(pair.original, control), pair.execute(pair.program, control)
-    return pair.compare(new, old, terms.equal) or EquivalenceProof.of(
-        "exact algebra with constant loops unrolled", terms
-    )
+    return pair.compare(new, old, terms.equal) or Proved.of("exact algebra with constant loops unrolled", terms)
