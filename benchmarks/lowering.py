@@ -13,9 +13,12 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from heirlog.driver.compiler import Job, lower_managed, resumed
+from heirlog.driver.compiler import Job, resumed
 from heirlog.driver.heir_tools import Heir, StageFailure
+from heirlog.driver.lowering import lower
 from heirlog.driver.pipeline import optimise
+from heirlog.driver.stages import Stages
+from heirlog.ir.core import Source
 from heirlog.ir.syntax.reader import parse
 from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options
@@ -26,12 +29,14 @@ def outcome(path: Path, flags: list[str], heir: Heir) -> tuple[str, str]:
     backend = "openfhe" if "backend=openfhe" in flags[0] else "lattigo"
     job = Job(scheme=path.name.split(".")[1], backend=backend)
     rest = resumed(heir.pipeline(flags))
+    source = Source(path.name, path.read_text())
+    stages = Stages(source, heir, job, Options(scheme=job.scheme))
+    heir.save_source(source.name, source.text)
     try:
-        result = optimise(parse(path.read_text(), path.name), Options(), in_place=True)
-        lower_managed(heir, rest, heir.save("optimised.mlir", str(result.module)), job)
+        lower(stages, rest, optimise(parse(source.text, source.name), Options(), in_place=True).module)
     except HeirlogError as fault:
         try:
-            lower_managed(heir, rest, path.resolve(), job)
+            lower(stages, rest, parse(source.text, source.name))
         except StageFailure as failure:
             return "too slow as given" if failure.stalled else "fails as given", str(failure)
         return "BROKEN", str(fault)

@@ -43,8 +43,8 @@ class Finding(NamedTuple):
 
 def _finding(seed: int, sides: list[Side]) -> Finding:
     ours = sides[0]
-    promised = ours.lowered and ours.lowered.trace and ours.lowered.trace.noise_budget
-    measured = ours.measurement and ours.measurement.noise_budget
+    promised = ours.lowered.trace.noise_budget if ours.lowered and ours.lowered.trace else None
+    measured = ours.measurement.noise_budget if ours.measurement else None
     spare = None if promised is None or measured is None else measured - promised
     unchecked = ours.status == "right" and not (ours.lowered and ours.lowered.trace)
     return Finding(seed, [(side.status, "not traced" if unchecked else side.cause) for side in sides], spare)

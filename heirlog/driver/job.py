@@ -37,7 +37,9 @@ class Job:
     def flags(self) -> list[str]:
         """The flags that take the source to scheme level: other passes in their order, and one pipeline with all
         the options given for it. Of two values for one option, the later holds."""
-        flags, options, pipeline, at = [], [], f"--mlir-to-{self.scheme}", None
+        flags: list[str] = []
+        options: list[str] = []
+        pipeline, at = f"--mlir-to-{self.scheme}", None
         for text in (self.heir_options,) if isinstance(self.heir_options, str) else self.heir_options:
             if not text.lstrip(" \t'\"").startswith("-"):
                 options += _words(text)

@@ -67,7 +67,7 @@ class Target:
 
     def at_ring(self, ring_size: int) -> "Target":
         """This target with the rows of a ring size, kernels included. Where none was measured, cost goes as N log N."""
-        costs = {}
+        costs: dict[str, Sequence[float]] = {}
         rings = {**self.rings, DEFAULT_RING_SIZE: {**self.rings.get(DEFAULT_RING_SIZE, {}), **self.costs}}
         for size in sorted(rings, key=lambda size: -abs(math.log2(size / ring_size))):
             costs |= _scaled(rings[size], size, ring_size)

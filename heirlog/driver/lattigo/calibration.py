@@ -5,18 +5,20 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from statistics import median
 
+import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import nnls
 
-from heirlog.driver.lattigo import kernels
 from heirlog.driver.lattigo.toolchain import go_module, lattigo_version
-from heirlog.targets import FORMAT, KERNEL_ROWS, PRICED
+from heirlog.targets import FORMAT, KERNEL_ROWS, PRICED, kernels
 
 Timings = Mapping[tuple[str, int, int], float]
 """Microseconds by role, level and variant: the degree of the operand or series, or the number of the transform."""
 
 # Diagonals and the log of the ratio of baby to giant steps, chosen so that the steps' costs can be told apart.
 _TRANSFORMS = (((0, 1), -1), ((0, 1, 2, 3), 0), (tuple(range(16)), 0), (tuple(range(8)), 2), ((0, 1, 4, 8, 12), 0))
-_TRANSFORM_ROWS = ("linear_transform", "baby_step", "giant_step", "diagonal")
+_Sample = tuple[Mapping[str, int], int, float]
+"""The steps that an op takes by the rows that price them, its level, and its time."""
 
 
 def calibrate(
@@ -25,7 +27,7 @@ def calibrate(
     """A target that accepts what `lattigo` does, with this machine's costs."""
     lines = [
         f"# Written by heirlog calibrate: Lattigo {lattigo_version()} on {platform.machine()}.",
-        f"# Microseconds of processor time by level, with two key-switching primes; medians of {rounds} rounds.",
+        f"# Microseconds of processor time by level, with two key-switching primes; fitted to the best of {rounds} rounds.",
         f"format = {FORMAT}",
         'base = "lattigo"',
     ]
@@ -36,13 +38,13 @@ def calibrate(
             measured = {}
             for size in ring_sizes:
                 request = {"scheme": scheme, "logN": size.bit_length() - 1, "topLevel": top_level, "rounds": rounds}
-                samples = defaultdict(list)
+                samples: dict[tuple[str, int, int], list[float]] = defaultdict(list)
                 progress(f"make {scheme} keys at ring size {size}")
                 for trial in module.run(binary, {**request, "transforms": transforms}):
                     times = samples[trial["role"], trial["level"], trial["variant"]]
                     times.append(1e6 * trial["seconds"])
                     progress(f"time {scheme} at ring size {size}, round {len(times)} of {rounds}")
-                measured[size] = {key: median(times) for key, times in samples.items()}
+                measured[size] = {key: min(times) for key, times in samples.items()}
             lines += _section(scheme, measured, top_level)
     return "\n".join(lines) + "\n"
 
@@ -56,22 +58,39 @@ def _section(scheme: str, measured: Mapping[int, Timings], top_level: int) -> li
     ]
     lines = ["", f"[{scheme}]", f"quadratic_factor = {max(1.0, median(ratios)):.2f}"]
     for size, timings in measured.items():
-        levels = [_costs(timings, level, top_level, size) for level in range(top_level + 1)]
-        lines += ["", f"[{scheme}.rings.{size}]"]
-        for role in PRICED + (KERNEL_ROWS if scheme == "ckks" else ()):
-            lines.append(f"{role} = {[round(costs.get(role, 0)) for costs in levels]}")
+        rows = _rows(timings, size, top_level)
+        lines += ["", f"[{scheme}.rings.{size}]", *(f"{role} = {list(map(round, row))}" for role, row in rows.items())]
     return lines
 
 
-def _costs(timings: Timings, level: int, top_level: int, ring_size: int) -> dict[str, float]:
-    costs = {role: timings.get((role, level, 2 if role == "relinearize" else 1), 0) for role in PRICED}
-    costs["bootstrap"] = timings.get(("bootstrap", top_level, 1), 0)
-    for (role, at, degree), time in timings.items():
-        if (role, at) == ("chebyshev", level):
-            costs[role] = time / kernels.series_products(degree)
-    if ("linear_transform", level, 0) in timings:
-        steps = [kernels.transform_steps(diagonals, ring_size // 2, ratio) for diagonals, ratio in _TRANSFORMS]
-        times = [timings["linear_transform", level, number] for number in range(len(_TRANSFORMS))]
-        fitted = nnls([[step[row] for row in _TRANSFORM_ROWS] for step in steps], times)[0]
-        costs |= zip(_TRANSFORM_ROWS, fitted, strict=True)
-    return costs
+def _rows(timings: Timings, ring_size: int, top_level: int) -> dict[str, list[float]]:
+    """Each row is fitted to all its timings, so that one disturbed timing cannot make a higher level look cheaper."""
+    samples: dict[str, list[_Sample]] = defaultdict(list)
+    for (role, level, variant), time in timings.items():
+        if role == "linear_transform":
+            diagonals, ratio = _TRANSFORMS[variant]
+            samples[role].append((kernels.transform_steps(diagonals, ring_size // 2, ratio), level, time))
+        elif role == "chebyshev" and variant > 1:
+            samples[role].append(({role: kernels.series_products(variant)}, level, time))
+        elif role in PRICED and variant == (2 if role == "relinearize" else 1):
+            samples[role].append(({role: 1}, level, time))
+    rows = {}
+    for role in filter(samples.__contains__, PRICED + KERNEL_ROWS):
+        rows |= _fit(samples[role], top_level)
+    rows["modreduce"][0] = 0
+    if bootstrap := timings.get(("bootstrap", top_level, 1)):
+        rows["bootstrap"] = [bootstrap] * (top_level + 1)
+    return rows
+
+
+def _work(level: int) -> NDArray[np.float64]:
+    """What an op's time is a sum of: a constant, the primes, and the primes of all digits of a key switch."""
+    return np.array([1, level + 1, (level // 2 + 1) * (level + 3)], float)
+
+
+def _fit(samples: Sequence[_Sample], top_level: int) -> dict[str, list[float]]:
+    names = list(samples[0][0])
+    equations = [np.outer(list(steps.values()), _work(level)).ravel() / max(time, 1) for steps, level, time in samples]
+    weights = nnls(equations, np.ones(len(samples)), maxiter=10_000)[0].reshape(len(names), -1)
+    levels = range(top_level + 1)
+    return {name: [float(row @ _work(level)) for level in levels] for name, row in zip(names, weights, strict=True)}

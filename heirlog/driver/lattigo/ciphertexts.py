@@ -50,7 +50,7 @@ class Evaluator:
             raise Misuse(f"its scale of 2^{math.log2(result.scale):.0f} does not fit level {result.level}")
 
     def budget(self, ciphertext: Element) -> float | None:
-        return self.bounds and self.bounds.remaining(ciphertext.noise, ciphertext.level)
+        return self.bounds.remaining(ciphertext.noise, ciphertext.level) if self.bounds else None
 
     def encode(self, level: int, scale: int) -> Element:
         return Element(level, 0, scale % self.t if self.bounds else Decimal(2) ** scale)

@@ -91,7 +91,8 @@ def reference(
     largest_result = max((_distance(result, 0) for result in results), default=0)
     if not modulus and largest_result >= (limit := parameters.q[0] / 2 ** (parameters.log_scale + 1)):
         overflow = f"a result reaches {largest_result:.4g}, and these parameters hold {limit:.4g}: raise first-mod-bits"
-    return Reference(arguments, results, fitted and run(fitted, name, arguments, max_steps=max_steps).results, overflow)
+    approximations = run(fitted, name, arguments, max_steps=max_steps).results if fitted else None
+    return Reference(arguments, results, approximations, overflow)
 
 
 def _is_data(type: str) -> bool:

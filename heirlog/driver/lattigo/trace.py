@@ -10,15 +10,14 @@ import numpy as np
 
 from heirlog.analysis.costs import COUNTED
 from heirlog.analysis.executions import Count
-from heirlog.driver.lattigo import kernels
 from heirlog.driver.lattigo.ciphertexts import Element, Evaluator, Misuse
 from heirlog.driver.lattigo.emitted import Emitted
 from heirlog.ir import attributes, symbols, types
 from heirlog.ir.core import Block, Op, Value
 from heirlog.ir.evaluator import EVALUATED, KnownNumbers
-from heirlog.run.interpreter.literals import literal
+from heirlog.ir.literals import literal
 from heirlog.run.interpreter.tensors import window
-from heirlog.targets import Target
+from heirlog.targets import Target, kernels
 
 _STEP_LIMIT = 3_000_000
 _METHODS = {"rotate_columns": "rotate", "apply_linear_transform": "transform"}

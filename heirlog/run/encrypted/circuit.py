@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from heirlog.run.interpreter.values import Array, Fault
+from heirlog.ir.arrays import Array
+from heirlog.ir.faults import Fault
 
 MAX_GATES = 200_000
 _MAX_POWER = 64  # more than any secure modulus holds
@@ -27,7 +28,7 @@ class Gate(NamedTuple):
     implicit: bool
 
 
-class Circuit:
+class EncryptedCircuit:
     """Gates are named by their numbers. `magnitude` is the largest absolute value in any slot.
 
     With `relinearizes` or `modreduces`, the circuit supplies that op before each one that needs it.

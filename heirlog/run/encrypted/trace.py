@@ -11,17 +11,18 @@ import numpy as np
 
 from heirlog.analysis.relations import Analysis
 from heirlog.ir import annotations, attributes, types
+from heirlog.ir.arrays import Array, Function, width
 from heirlog.ir.core import Op
-from heirlog.run.encrypted.circuit import Circuit
+from heirlog.ir.faults import Fault
+from heirlog.run.encrypted.circuit import EncryptedCircuit
 from heirlog.run.interpreter.arguments import secret_arguments
 from heirlog.run.interpreter.machine import Machine
 from heirlog.run.interpreter.structured import STRUCTURED
 from heirlog.run.interpreter.tensors import rotated, tensor_op
-from heirlog.run.interpreter.values import Array, Fault, Function, settled, width
+from heirlog.run.interpreter.values import settled
 
 MAX_SLOTS = 16384
 PUBLIC = -1
-_ARITHMETIC: dict[str, Function] = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 _SECRET_CONTROL = ("a secret cannot steer control flow under encryption", "HEIR's --convert-to-data-oblivious can")
 _WITHOUT_KERNELS = "compile with --apply-config-override=config=hasKernelChebyshev=0,hasKernelLinearTransform=0"
 _REMEDIES = {
@@ -46,7 +47,7 @@ class Cipher:
 class Trace(NamedTuple):
     """`packed` tells whether a ciphertext holds a tensor's last axis, or one element."""
 
-    circuit: Circuit
+    circuit: EncryptedCircuit
     results: list[Any]
     packed: bool
 
@@ -71,7 +72,7 @@ class _Tracer(Machine):
         self._top = max(self._levels.values(), default=0)
         present = {self._kinds.get(op.name) for op in self.module.walk()}
         unmanaged = not self._levels and "relinearize" not in present
-        self.circuit = Circuit(scheme, unmanaged, lazy and "modreduce" not in present)
+        self.circuit = EncryptedCircuit(scheme, unmanaged, lazy and "modreduce" not in present)
         self._widths: dict[int, int] = {}
 
     def trace(self, function: Op, arguments: Sequence[Any]) -> Trace:
@@ -104,7 +105,8 @@ class _Tracer(Machine):
 
     def _apply(self, op: Op, kind: str | None, public: Function, *operands: Any) -> Any:
         if op.name in ("scf.for", "affine.for", "affine.if"):
-            if Cipher in map(type, operands[: len(operands) - len(op.results) * (op.name != "affine.if")]):
+            carried = 0 if op.name == "affine.if" else len(op.results)
+            if Cipher in map(type, operands[: len(operands) - carried]):
                 raise Fault(*_SECRET_CONTROL)
             return public(*operands)
         if op.name in self.control:
@@ -184,7 +186,7 @@ class _Tracer(Machine):
                     gate, row = (circuit.unary("negate", gate), row) if first == PUBLIC else (gate, -row)
                 gate = circuit.unary("mul_plain" if kind == "mul" else "add_plain", gate, row)
             gates.append(gate)
-        return self._assemble(gates, _ARITHMETIC[kind](left.numbers, right.numbers))
+        return self._assemble(gates, getattr(operator, kind)(left.numbers, right.numbers))
 
     def _rotate(self, cipher: Cipher, shift: int) -> Cipher:
         slots = max(cipher.cells.shape[-1], 1)

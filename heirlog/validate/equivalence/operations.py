@@ -1,15 +1,18 @@
 """The term of each op that has no regions and no effects."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, partial, reduce
 
 from heirlog.ir import attributes, types
 from heirlog.ir.affine import parse_affine
 from heirlog.ir.core import Op
+from heirlog.ir.faults import FAULTS
+from heirlog.ir.integers import operation_of
 from heirlog.ir.syntax.forms import INTEGER_PREDICATES
 from heirlog.polynomials.series import read_series
 from heirlog.validate.equivalence import integers
-from heirlog.validate.equivalence.programs import Program
+from heirlog.validate.equivalence.programs import Side
 from heirlog.validate.equivalence.terms import Node, Terms, is_dynamic, unsized
 
 Builder = Callable[..., int]
@@ -18,7 +21,7 @@ _AFFINE = {"+": "add", "-": "sub", "*": "mul", "floordiv": "floordivsi", "ceildi
 _INDEXED = {"tensor.extract": 1, "tensor.insert": 2, "tensor.extract_slice": 1, "tensor.insert_slice": 2}
 
 
-def builder(terms: Terms, program: Program, op: Op) -> Builder:
+def builder(terms: Terms, program: Side, op: Op) -> Builder:
     """The function from the terms of the operands of `op` to that of its result."""
     type = types.plain_of(op.results[0].type)
     short = op.name.removeprefix("arith.")
@@ -45,10 +48,18 @@ def builder(terms: Terms, program: Program, op: Op) -> Builder:
                 name = "maxsi" if op.name == "affine.max" else "minsi"
                 return lambda *inputs: extreme(terms, name, program.text(op.props["map"]), inputs)
     settings = program.settings(op)
-    return lambda *args: terms.intern(Node(op.name, type, args, settings))
+    operation = operation_of(op) if types.integer_bits(type) and not is_dynamic(type) else None
+
+    def unencoded(*args: int) -> int:
+        if operation and all(arg in terms.numbers for arg in args):
+            with suppress(*FAULTS):
+                return terms.constant(operation(*[terms.numbers[arg] for arg in args]), type)
+        return terms.intern(Node(op.name, type, args, settings))
+
+    return unencoded
 
 
-def _constant(terms: Terms, program: Program, op: Op, type: str) -> int:
+def _constant(terms: Terms, program: Side, op: Op, type: str) -> int:
     number = program.number(op)
     if isinstance(number, float):
         return terms.intern(Node("infinite", type, (), str(number)))
@@ -117,7 +128,7 @@ def can_fail(op: Op) -> bool:
     return op.name.removeprefix("arith.") in integers.DIVISIONS or len(op.operands) > _INDEXED.get(op.name, 1 << 30)
 
 
-def hazard(terms: Terms, program: Program, op: Op, args: Sequence[int]) -> int | None:
+def hazard(terms: Terms, program: Side, op: Op, args: Sequence[int]) -> int | None:
     """A term that settles whether a division or an indexed access fails; None where it cannot fail."""
     numbers = terms.numbers
     if op.name not in _INDEXED:

@@ -2,12 +2,11 @@
 
 import math
 import re
-import struct
 from collections.abc import Hashable, Mapping
 from fractions import Fraction
 from functools import cached_property
 
-from heirlog.ir import annotations, attributes, constants, symbols, types
+from heirlog.ir import annotations, attributes, constants, symbols
 from heirlog.ir.core import STRING, Block, Module, Op
 from heirlog.ir.syntax.forms import DEFAULT_PROPERTIES
 
@@ -21,10 +20,9 @@ _MAY_LOOP = ("scf.for", "affine.for", "scf.while", "func.call")
 _EFFECTFUL = (None, "memory", "observe")
 _ERASED = (annotations.KEY, "__argattrs", "__resattrs")
 _RESOURCE = re.compile(rf"dense_resource<\s*({STRING}|[^\s>]+)\s*>")
-_BLOB = re.compile(rf'({STRING}|[\w$.-]+)\s*:\s*"([^"]*)"')
 
 
-class Program:
+class Side:
     """`kinds` is the relation `op_semantics`. A function's key is its name after those of its enclosing modules."""
 
     def __init__(self, module: Module, kinds: Mapping[str, str]) -> None:
@@ -54,16 +52,13 @@ class Program:
     def callees(self) -> dict[Op, Op]:
         return symbols.callees(self.module)
 
-    @cached_property
-    def _blobs(self) -> dict[str, str]:
-        return {attributes.unquote(name): blob for name, blob in _BLOB.findall(self.module.resources)}
-
     def text(self, written: str) -> str:
         """An attribute with its aliases and resources written out."""
         text = self.module.resolve(written)
         if "dense_resource" not in text:
             return text
-        return _RESOURCE.sub(lambda match: f"blob<{self._blobs.get(attributes.unquote(match[1]), match[0])}>", text)
+        blobs = attributes.resources(self.module.resources)
+        return _RESOURCE.sub(lambda match: f"blob<{blobs.get(attributes.unquote(match[1]), match[0])}>", text)
 
     def settings(self, op: Op) -> Hashable:
         """The properties and attributes that can bear on what `op` computes."""
@@ -77,14 +72,8 @@ class Program:
 
     def number(self, op: Op) -> int | float | Fraction | None:
         """The number in every element of a constant, rounded to its type. It is a float only if it is not finite."""
-        number = constants.uniform_value(self.module, op)
-        if not isinstance(number, float) or not math.isfinite(number):
-            return number
-        code = types.FLOAT_CODES.get(types.element(op.results[0].type))
-        try:
-            return Fraction(struct.unpack(code, struct.pack(code, number))[0]) if code else None
-        except OverflowError:
-            return math.copysign(math.inf, number)
+        number = constants.stored_value(self.module, op)
+        return Fraction(number) if isinstance(number, float) and math.isfinite(number) else number
 
     def is_pure(self, op: Op) -> bool:
         """Whether the results of `op`, which has no regions, depend on its operands alone and it changes nothing."""

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from heirlog.ir import attributes, types
+from heirlog.ir.arrays import Array, dtype, held, sized, width
+from heirlog.ir.constants import number
 from heirlog.ir.core import Module
-from heirlog.run.interpreter.values import Array, Fault, dtype, held, sized, width
+from heirlog.ir.faults import Fault
 
 _DENSE = re.compile(r"(dense|dense_resource)\s*<(.*?)>\s*(?::.*)?", re.DOTALL)
 _ALIGNMENT_BYTES = 4
@@ -16,6 +18,7 @@ _ALIGNMENT_BYTES = 4
 
 def literal(module: Module, text: str, type: str) -> Any:
     text = module.resolve(text) if text.startswith("#") else text
+    element = dtype(type)
     if not types.is_shaped(type):
         return held(number(text.partition(":")[0].strip(), type), type)
     match = _DENSE.fullmatch(text)
@@ -23,33 +26,18 @@ def literal(module: Module, text: str, type: str) -> Any:
         raise Fault(f"a constant written as '{text[:20]}' cannot be run")
     shape, content = sized(type), match[2].strip()
     if match[1] == "dense_resource":
-        elements = _unpack(_resource(module, content), type)
+        if (blob := attributes.resources(module.resources).get(attributes.unquote(content))) is None:
+            raise Fault(f"the file does not hold the data of resource {content}")
+        elements = _unpack(bytes.fromhex(blob.removeprefix("0x"))[_ALIGNMENT_BYTES:], type)
     elif content.startswith('"0x'):
         elements = _unpack(bytes.fromhex(content[3:-1]), type)
     else:
         numbers = [number(token, type) for token in re.findall(r"[^\s,\[\]]+", content)]
-        elements = np.array(numbers, dtype(type) if types.is_float(type) else object)
+        elements = np.array(numbers, element)
     if elements.size not in (1, math.prod(shape)):
         raise Fault(f"this constant has {elements.size} elements, but {type} has {math.prod(shape)}")
     elements = held(elements, type)
     return np.full(shape, elements[0], elements.dtype) if elements.size == 1 else elements.reshape(shape)
-
-
-def number(token: str, type: str) -> Any:
-    if types.is_float(type):
-        if not token.startswith("0x"):
-            return float(token)
-        return np.frombuffer(int(token, 16).to_bytes(np.dtype(dtype(type)).itemsize, "little"), dtype(type))[0]
-    if (value := attributes.integer(token)) is None:
-        raise Fault(f"'{token[:20]}' is not an integer")
-    return value
-
-
-def _resource(module: Module, name: str) -> bytes:
-    match = re.search(rf'[\s{{,]{re.escape(name)}\s*:\s*"0x([0-9a-fA-F]*)"', module.resources)
-    if not match:
-        raise Fault(f"the file does not hold the data of resource {name}")
-    return bytes.fromhex(match[1])[_ALIGNMENT_BYTES:]
 
 
 def _unpack(data: bytes, type: str) -> Array:
