@@ -111,6 +111,8 @@ class Facts:
         if op.name == "arith.constant":
             return {} if types.is_shaped(op.results[0].type) else {"value": constants.uniform_value(self.module, op)}
         found: dict[str, Number] = {name: attributes.integer(text) if text else 1 for name, text in op.props.items()}
+        if op.name == "kernel.eval_chebyshev" and "coefficients" in op.props:
+            found["coefficients"] = len(attributes.split(self.module.resolve(op.props["coefficients"])))
         if op.name in ("scf.for", "affine.for"):
             lower, upper, step = self.constants.bounds(op)
             if op.name == "affine.for":

@@ -27,7 +27,7 @@ def calibrate(
     """A target that accepts what `lattigo` does, with this machine's costs."""
     lines = [
         f"# Written by heirlog calibrate: Lattigo {lattigo_version()} on {platform.machine()}.",
-        f"# Microseconds of processor time by level, with two key-switching primes; fitted to the best of {rounds} rounds.",
+        f"# Microseconds by level, with two key-switching primes; fitted to the best of {rounds} rounds.",
         f"format = {FORMAT}",
         'base = "lattigo"',
     ]
