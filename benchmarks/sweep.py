@@ -46,8 +46,10 @@ def _finding(seed: int, sides: list[Side]) -> Finding:
     promised = ours.lowered.trace.noise_budget if ours.lowered and ours.lowered.trace else None
     measured = ours.measurement.noise_budget if ours.measurement else None
     spare = None if promised is None or measured is None else measured - promised
-    unchecked = ours.status == "right" and not (ours.lowered and ours.lowered.trace)
-    return Finding(seed, [(side.status, "not traced" if unchecked else side.cause) for side in sides], spare)
+    remarks = [] if ours.lowered and ours.lowered.trace else ["not traced"]
+    remarks += [line for line in ours.lowered.summary if "levels are HEIR's" in line] if ours.lowered else []
+    outcomes = [(ours.status, ours.cause or "; ".join(remarks)), *((side.status, side.cause) for side in sides[1:])]
+    return Finding(seed, outcomes, spare)
 
 
 def sweep(seeds: Iterable[int], with_heir: bool = True) -> list[Finding]:

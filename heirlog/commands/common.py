@@ -91,6 +91,7 @@ optimiser_options = together(
     option("--solver", "The minimum cut, or the integer program.", "cut", "ilp"),
     assumed_trips_option,
     time_limit_option,
+    option("--level-budget", "The highest level; a deeper CKKS program gets bootstraps.", type=click.IntRange(0, 1000)),
     option("--poly-method", "How lower-poly evaluates a polynomial.", "depth", "ps", "horner"),
 )
 heir_options = together(

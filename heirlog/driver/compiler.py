@@ -1,5 +1,6 @@
 """From a source program to backend code: HEIR's pipeline, with heirlog in the middle. See docs/heir.md."""
 
+import re
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,18 +10,21 @@ from heirlog.driver import report, workarounds
 from heirlog.driver.heir_tools import Pipeline, StageFailure
 from heirlog.driver.job import Job
 from heirlog.driver.lowering import Lowered, lower, lower_alone
-from heirlog.driver.pipeline import optimise
+from heirlog.driver.pipeline import Result, optimise
 from heirlog.driver.stages import Stages
 from heirlog.ir import attributes
 from heirlog.ir.core import Module, Op
 from heirlog.passes.context import Context
+from heirlog.passes.levels import obstacles
 from heirlog.support import files
 from heirlog.support.errors import Diagnostic, HeirlogError
+from heirlog.support.options import Options
 from heirlog.targets.selection import target_for
 
 __all__ = ["Compiler", "Job", "resumed"]
 
 _MANAGEMENT = "secret-insert-mgmt-"
+_BALANCER = "operation-balancer"
 _TIMES_OUR_TIME_FOR_HEIR = 5
 _KERNEL_PROBE = """module attributes {} {{
   func.func @probe(%secret: !secret.secret<f32>) -> !secret.secret<f32> {{
@@ -42,6 +46,14 @@ def resumed(passes: Pipeline) -> Pipeline:
     return passes.cut(_MANAGEMENT, after=True)[1]
 
 
+class _NotModelled(Exception):
+    """HEIR must manage the levels. `failure` is what happened to heirlog's, if they were tried."""
+
+    def __init__(self, reason: str, failure: StageFailure | None = None) -> None:
+        super().__init__(reason)
+        self.reason, self.failure = reason, failure
+
+
 @dataclass
 class Compiler:
     """One compilation. `fitted` is the program once HEIR has put polynomials in place of its functions."""
@@ -51,6 +63,8 @@ class Compiler:
     _warnings: list[Diagnostic] = field(default_factory=list)
     _notes: list[str] = field(default_factory=list)
     _report: dict[str, Any] = field(default_factory=dict)
+    _sections: dict[str, Any] = field(default_factory=dict)
+    _stand_ins: dict[str, int] = field(default_factory=dict)
     _seconds: float = 0
 
     def __post_init__(self) -> None:
@@ -67,13 +81,13 @@ class Compiler:
         front, rest = stages.heir.pipeline(stages.job.flags()).cut(_MANAGEMENT, after=True)
         if not rest.passes:
             raise HeirlogError("HEIR's pipeline for these options has no secret-insert-mgmt pass to step in after")
+        packing, managing = front.cut(_MANAGEMENT)
         try:
-            managed = self._optimise(
-                self._manage(front, stages.heir.save_source(stages.source.name, stages.source.text))
-            )
-            if stages.job.emit == "managed":
-                return Lowered(files.read_text(stages.heir.save("optimised.mlir", str(managed))))
-            lowered = lower(stages, rest, managed)
+            program, packing = self._prepare(packing)
+            try:
+                lowered = self._with_own_levels(program, packing, managing, rest)
+            except _NotModelled as cause:
+                lowered = self._with_heirs_levels(program, packing, managing, rest, cause)
         except StageFailure as failure:
             raise HeirlogError(failure.diagnostic.message, help=workarounds.advice(stages, failure)) from None
         self._warnings += lowered.warnings
@@ -113,48 +127,126 @@ class Compiler:
             lines.append(f"compile: 'before' is the program as HEIR manages it, since HEIR alone fails: {failure}")
         return lines
 
-    def _optimise(self, managed: Path) -> Module:
-        heir = self.stages.heir
-        with self.stages.own("optimise"):
-            module = self.stages.read(managed)
-            result = optimise(
-                module, self.stages.options, lambda step: heir.progress(f"optimise: {step}"), in_place=True
-            )
-        self._warnings += result.warnings
-        self._notes += result.summary[len(report.summarise(result.report)) :]
-        self._report = {**self._report, **result.report}
-        return result.module
-
-    def _manage(self, front: Pipeline, source: Path) -> Path:
+    def _prepare(self, packing: Pipeline) -> tuple[Path | Module, Pipeline]:
+        """The program with its polynomials lowered, and the passes that remain."""
         stages = self.stages
-        packing, managing = front.cut(_MANAGEMENT)
+        source = stages.heir.save_source(stages.source.name, stages.source.text)
         early, late = packing.cut("lower-polynomial-eval")
-        program: Path | Module = source
-        if early.passes and late.passes:
-            prepared = stages.run("prepare", [early.flag], source, "prepared.mlir")
-            program, packing = self._lower_polynomials(prepared, Pipeline(late.passes[:1])), late
-        if packing.passes:
-            program = stages.run("pack", [packing.flag], program, "packed.mlir")
-        if stages.job.scheme != "ckks":
-            with stages.own("unroll"):
-                context = self._context(program)
-                if unrolled := workarounds.avoid_endless_noise_analysis(context):
-                    self._notes.append(f"compile: loops unrolled for HEIR's noise analysis: {unrolled}")
-                    program, managing = context.module, Pipeline((*workarounds.FOLDS_AFTER_UNROLLING, *managing.passes))
-        return stages.run("manage", [managing.flag], program, "managed.mlir")
+        if not (early.passes and late.passes):
+            return source, packing
+        prepared = stages.run("prepare", [early.flag], source, "prepared.mlir")
+        with stages.own("prepare"):
+            context = self._context(prepared)
+            polynomials = "polynomial.eval" in context.op_names
+        if lowered := polynomials and self._lower_polynomials(context, Pipeline(late.passes[:1])):
+            self._warnings += context.warnings
+            self._notes += context.summary
+            self._sections = context.sections
+        self._stand_ins = workarounds.add_stand_in_arguments(context.module)
+        return context.module if lowered or self._stand_ins else prepared, late
+
+    def _pack(self, program: Path | Module, packing: Pipeline, try_unbalanced: bool) -> list[Context]:
+        """The packed program, and where that differs, the same without HEIR's balancing of sums and products."""
+        stages = self.stages
+        layouts, rest = packing.cut(_BALANCER)
+        if layouts.passes:
+            program = stages.run("pack", [layouts.flag], program, "laid-out.mlir")
+        if self._stand_ins:
+            program = workarounds.drop_stand_ins(self._context(program).module, self._stand_ins)
+        found: dict[str, Context] = {}
+        for passes in dict.fromkeys([rest, rest.without(_BALANCER)] if try_unbalanced else [rest]):
+            packed = stages.run("pack", [passes.flag], program, "packed.mlir") if passes.passes else program
+            with stages.own("pack"):
+                context = self._context(packed)
+                found.setdefault(str(context.module), context)
+        return list(map(self._unrolled, found.values()))
+
+    def _unrolled(self, context: Context) -> Context:
+        if self.stages.job.scheme == "ckks":
+            return context
+        with self.stages.own("unroll"):
+            if not (count := workarounds.avoid_endless_noise_analysis(context)):
+                return context
+            folds = Pipeline(workarounds.FOLDS_AFTER_UNROLLING)
+            context = self._context(self.stages.run("unroll", [folds.flag], context.module, "unrolled.mlir"))
+        context.summary.append(f"compile: loops unrolled for HEIR's noise analysis: {count}")
+        return context
+
+    def _with_own_levels(
+        self, program: Path | Module, packing: Pipeline, managing: Pipeline, rest: Pipeline
+    ) -> Lowered:
+        stages = self.stages
+        if "before-mul-include-first-mul=true" in managing.flag:
+            raise _NotModelled("arguments are to be encrypted at a product's scale")
+        options, outcomes, refusals = replace(stages.options, level_budget=self._budget(managing)), [], []
+        for context in self._pack(program, packing.without("early-bootstrap-placement"), try_unbalanced=True):
+            try:
+                with stages.own("optimise"):
+                    if unmodelled := obstacles.unmodelled(context):
+                        raise _NotModelled(unmodelled)
+                    workarounds.avoid_public_loop_inits(context)
+                    outcomes.append(self._optimise(context, options))
+            except StageFailure as failure:
+                refusals.append(failure)
+        if not outcomes:
+            raise refusals[0]
+        try:
+            return self._finish(min(outcomes, key=_expense), rest, own_levels=True)
+        except StageFailure as failure:
+            if failure.stalled:
+                raise
+            raise _NotModelled(f"with heirlog's, {failure.diagnostic.message.splitlines()[0]}", failure) from None
+
+    def _with_heirs_levels(
+        self, program: Path | Module, packing: Pipeline, managing: Pipeline, rest: Pipeline, cause: _NotModelled
+    ) -> Lowered:
+        stages = self.stages
+        try:
+            (packed,) = self._pack(program, packing, try_unbalanced=False)
+            managed = stages.run("manage", [managing.flag], packed.module, "managed.mlir")
+            with stages.own("optimise"):
+                context = self._context(managed)
+                context.summary += [*packed.summary, f"compile: the levels are HEIR's, since {cause.reason}"]
+                result = self._optimise(context, replace(stages.options, level_budget=None))
+            return self._finish(result, rest, own_levels=False)
+        except StageFailure as failure:
+            raise cause.failure or failure from None
+
+    def _budget(self, managing: Pipeline) -> int | None:
+        """HEIR's default is for bootstraps. The other schemes have a budget only if the user gives one."""
+        stages = self.stages
+        if stages.options.level_budget is not None:
+            return stages.options.level_budget
+        if stages.job.scheme != "ckks" and "greedy-level-budget" not in " ".join(stages.job.flags()):
+            return None
+        given = re.search(r"level-budget=(\d+)", managing.flag)
+        return int(given[1]) if given else None
+
+    def _optimise(self, context: Context, options: Options) -> Result:
+        progress = self.stages.heir.progress
+        result = optimise(context.module, options, lambda step: progress(f"optimise: {step}"), in_place=True)
+        return replace(result, summary=context.summary + result.summary[len(report.summarise(result.report)) :])
+
+    def _finish(self, result: Result, rest: Pipeline, own_levels: bool) -> Lowered:
+        stages = self.stages
+        with stages.own("optimise"):
+            workarounds.avoid_shared_loop_inits(self._context(result.module))
+        if stages.job.emit == "managed":
+            lowered = Lowered(files.read_text(stages.heir.save("optimised.mlir", str(result.module))))
+        else:
+            lowered = lower(stages, rest, result.module, own_levels)
+        self._report = {**result.report, **self._sections}
+        return replace(lowered, warnings=result.warnings + lowered.warnings, summary=result.summary + lowered.summary)
 
     def _context(self, program: Path | Module) -> Context:
         return Context(self.stages.read(program) if isinstance(program, Path) else program, self.stages.options)
 
-    def _lower_polynomials(self, source: Path, heirs_pass: Pipeline) -> Path | Module:
+    def _lower_polynomials(self, context: Context, heirs_pass: Pipeline) -> bool:
         """Lower those that HEIR would expand itself. The others become calls of the backend's Chebyshev routine."""
-        if '"polynomial.eval"' not in files.read_text(source):
-            return source
         from heirlog.passes.polynomial import lowering
 
         stage, heir = "lower polynomials", self.stages.heir
         with self.stages.own(stage):
-            context = self._context(source)
             self.fitted = context.module.clone()
             evaluations = [op for op in context.module.walk() if op.name == "polynomial.eval"]
             fit_kernel = {op for op in evaluations if _fits_kernel(context, op)}
@@ -164,14 +256,17 @@ class Compiler:
             probe = heir.run(stage, [heirs_pass.flag], heir.save("probe.mlir", text), "probed.mlir")
             if "kernel.eval_chebyshev" in files.read_text(probe):
                 evaluations = [op for op in evaluations if op not in fit_kernel]
-        if not evaluations:
-            return source
-        with self.stages.own(stage):
-            lowering.lower(context, evaluations)
-        self._warnings += context.warnings
-        self._notes += context.summary
-        self._report |= context.sections
-        return context.module
+        if evaluations:
+            with self.stages.own(stage):
+                lowering.lower(context, evaluations)
+        return bool(evaluations)
+
+
+def _expense(result: Result) -> tuple[float, ...]:
+    """Bootstraps outweigh all else, and a longer chain can double the ring."""
+    data = result.report
+    time = data["estimate"]["after_us"] if data["estimate"] else data["after"]["relinearizations"]
+    return data["after"]["bootstraps"], data.get("manage", {}).get("levels", 0), time
 
 
 def _fits_kernel(context: Context, op: Op) -> bool:

@@ -1,6 +1,7 @@
 """From a managed program to backend code: the rest of HEIR's pipeline, and for Lattigo a check of what it made."""
 
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 from heirlog.analysis.relations import Analysis
@@ -10,6 +11,7 @@ from heirlog.driver.lattigo.buffers import reuse_buffers
 from heirlog.driver.lattigo.ciphertexts import NoiseExhausted
 from heirlog.driver.lattigo.emitted import Emitted, configuration, go_name
 from heirlog.driver.lattigo.trace import Trace, Unfollowable, trace
+from heirlog.driver.scales import assign_scales
 from heirlog.driver.stages import Stages
 from heirlog.ir import attributes
 from heirlog.ir.core import Module
@@ -35,38 +37,43 @@ class _TooNoisy(StageFailure):
     """The parameters cannot carry the program's noise."""
 
 
-def lower(stages: Stages, rest: Pipeline, managed: Module) -> Lowered:
+def lower(stages: Stages, rest: Pipeline, managed: Module, own_levels: bool = False) -> Lowered:
     """Run `rest`, which is HEIR's pipeline after ciphertext management, and go on as far as the job says."""
+    job = stages.job
     rest, path = workarounds.avoid_second_placement(rest), stages.save("optimised.mlir", managed)
-    backend = stages.job.backend_flag
-    if stages.job.emits_go:
+    backend = job.backend_flag
+    if job.emits_go:
         passes = stages.heir.pipeline([backend])
-        safe = workarounds.avoid_unsafe_buffer_reuse(passes)
-        backend = backend if safe == passes else safe.flag
-    try:
+        backend = workarounds.avoid_unsafe_buffer_reuse(passes).flag if "alloc-to-inplace" in passes.flag else backend
+    choosing, later = rest.cut("generate-param-", after=True)
+    if job.backend != "lattigo" or job.scheme == "ckks" or not later.passes:
         return _lower(stages, rest, backend, path)
-    except _TooNoisy as failure:
-        if _PARAMETERS in managed.attributes():
-            raise
-        last = failure
-    choosing, rest = rest.cut("generate-param-", after=True)
-    module = stages.read(stages.run("choose parameters", [choosing.flag], path, "parameters.mlir"))
-    holder = next(block.parent for block in module.containers() if _PARAMETERS in block.parent.attrs)
+    module = stages.read(stages.run(f"lower to {job.scheme}", [choosing.flag], path, "parameters.mlir"))
+    holder = next((block.parent for block in module.containers() if _PARAMETERS in block.parent.attrs), None)
+    if holder is None:
+        return _lower(stages, rest, backend, path)
     attribute = module.resolve(holder.attrs[_PARAMETERS])
-    for parameters in workarounds.avoid_too_small_primes(SchemeParameters.read(attribute), stages.job.scheme):
-        holder.attrs = {
-            **holder.attrs,
-            _PARAMETERS: parameters.written_into(attribute),
-            "scheme.actual_slot_count": f"{parameters.ring_size} : i64",
-        }
+    chosen = SchemeParameters.read(attribute)
+    wider = () if _PARAMETERS in managed.attributes() else workarounds.avoid_too_small_primes(chosen, job.scheme)
+    last: StageFailure = StageFailure("choose parameters", "none with 128-bit security carry the program's noise")
+    for parameters in chain([chosen] if all(chosen.q + chosen.p) else [], wider):
+        if parameters != chosen:
+            slots = {"scheme.actual_slot_count": f"{parameters.ring_size} : i64"}
+            holder.attrs = {**holder.attrs, _PARAMETERS: parameters.written_into(attribute), **slots}
+        scaled = module.clone()
+        if own_levels and job.scheme == "bgv":
+            assign_scales(scaled, parameters)
         try:
-            lowered = _lower(stages, rest, backend, stages.save("widened.mlir", module))
+            lowered = _lower(stages, later, backend, stages.save("scaled.mlir", scaled))
         except _TooNoisy as failure:
             last = failure
             continue
-        bits = ", ".join(map(str, parameters.prime_bits))
-        note = f"compile: HEIR's primes may not carry the noise; took {bits} bits, at ring size {parameters.ring_size}"
-        return replace(lowered, summary=[note])
+        if parameters != chosen:
+            bits = ", ".join(map(str, parameters.prime_bits))
+            lowered.summary.append(
+                f"compile: primes widened to carry the noise: {bits} bits at ring size {parameters.ring_size}"
+            )
+        return lowered
     raise last
 
 
@@ -78,12 +85,15 @@ def _lower(stages: Stages, rest: Pipeline, backend_flag: str, managed: Path) -> 
         scheme = stages.run(stage, [rest.flag], managed, "scheme.mlir")
     except StageFailure as failure:
         raise (_TooNoisy(stage, failure.cause) if "Noise validation failed" in failure.cause else failure) from None
-    backend = stages.run(f"lower to {job.backend}", [backend_flag], scheme, "backend.mlir")
+    negates = job.emits_go and 'negate"' in files.read_text(scheme)
+    given = workarounds.avoid_missing_negation(stages.read(scheme)) if negates else scheme
+    backend = stages.run(f"lower to {job.backend}", [backend_flag], given, "backend.mlir")
     if not job.emits_go:
         return Lowered(stages.translate(backend))
     with stages.own("check the Lattigo calls"):
         module = stages.read(backend)
         _require_go_names(module)
+        workarounds.restore_negation(module)
         workarounds.avoid_unwrapped_rotations(module)
         reuse_buffers(Analysis(module, stages.options))
         lowered = follow(stages, Emitted(module, ""))

@@ -1,16 +1,18 @@
 """The faults of heir-opt and heir-translate that `compile` steps round. docs/heir.md describes each."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from heirlog.driver.heir_tools import Pipeline, StageFailure
 from heirlog.driver.stages import Stages
-from heirlog.ir import attributes, constants, types
-from heirlog.ir.core import Module, Op
-from heirlog.ir.rewriter import Replacement
+from heirlog.ir import annotations, attributes, constants, types
+from heirlog.ir.core import Module, Op, Value
+from heirlog.ir.generics import generic_on
+from heirlog.ir.rewriter import Replacement, Rewriter
 from heirlog.ir.syntax.reader import parse
 from heirlog.passes.context import Context
 from heirlog.passes.loops import forms as loops
+from heirlog.passes.registry import PASSES
 from heirlog.support.errors import HeirlogError
 from heirlog.support.limits import MAX_UNROLLED_OPS
 from heirlog.targets.parameters import MAX_PRIME_BITS, SchemeParameters
@@ -82,6 +84,104 @@ def avoid_too_small_primes(chosen: SchemeParameters, scheme: str) -> Iterator[Sc
         if bits != tried and (larger := chosen.with_primes(bits, len(chosen.p))):
             yield larger
         tried = bits
+
+
+def avoid_missing_negation(scheme_level: Module) -> Module:
+    """HEIR has a negation for Lattigo, but cannot lower to it. `x - x - x` gets through, for `restore_negation`."""
+    rewriter = Rewriter(scheme_level)
+    for op in scheme_level.walk():
+        if op.name in ("ckks.negate", "bgv.negate"):
+            name, (operand,) = op.name.replace("negate", "sub"), op.operands
+            zero = Op(name, [operand, operand], [operand.type])
+            difference = Op(name, [zero.results[0], operand], [operand.type])
+            rewriter.replace(op, [zero, difference], difference.results)
+    rewriter.commit()
+    return scheme_level
+
+
+def restore_negation(module: Module) -> None:
+    rewriter = Rewriter(module)
+    for op in module.walk():
+        if op.name.endswith(".sub_new"):
+            evaluator, zero, operand = op.operands
+            if zero.op.name == op.name and zero.op.operands[1:] == [operand, operand]:
+                rewriter.supersede(op, Op("lattigo.rlwe.negate_new", [evaluator, operand], [operand.type]))
+                rewriter.erase_if_unused([zero.op])
+    rewriter.commit()
+
+
+def avoid_public_loop_inits(context: Context) -> None:
+    """HEIR lowers only loops whose ciphertexts are ciphertexts from the first trip on."""
+    PASSES["peel"].run(context)
+
+
+def avoid_shared_loop_inits(context: Context) -> None:
+    """HEIR confuses a loop's init with every other use of that value in the loop. Adding 0 makes it a value of its own."""
+    if context.op_names.isdisjoint(loops.LOOP_OPS):
+        return
+    secret = context.analysis.members("secret")
+    with context.rewrite() as rewriter:
+        for loop in [op for op in context.analysis.facts.ops if op.name in ("scf.for", "affine.for")]:
+            inside = {value for op in loop.regions[0].walk() for value in op.operands}
+            latest: dict[Value, Value] = {}
+            for index, init in enumerate(loop.operands):
+                if init in secret and not types.is_secret(init.type) and (init in inside or init in latest):
+                    zero = rewriter.insert_before(loop, constants.constant(0, init.type, loop.offset))
+                    mark = rewriter.insert_before(loop, Op("mgmt.init", zero.results, [init.type]))
+                    name = "arith.addf" if types.is_float(init.type) else "arith.addi"
+                    copy = Op(name, [latest.get(init, init), *mark.results], [init.type])
+                    rewriter.set_operand(loop, index, rewriter.insert_before(loop, copy).results[0])
+                latest[init] = loop.operands[index]
+
+
+def add_stand_in_arguments(module: Module) -> dict[str, int]:
+    """HEIR finds no layout for a result that depends on no secret, as when terms cancel.
+
+    A new secret argument is added to each such result. Gives how many each function has, for `drop_stand_ins`.
+    """
+    rewriter, added = Rewriter(module), {}
+    for function in module.functions():
+        body = function.regions[0]
+        if not any(types.is_secret(value.type) for value in body.args):
+            continue
+        for index, value in enumerate(body.ops[-1].operands):
+            if types.is_secret(value.type) and value.op.name != "secret.conceal":
+                continue
+            public = value.op.operands[0] if types.is_secret(value.type) else value
+            body.args.append(Value(types.secret_of(public.type), body))
+            generic = rewriter.insert_before(body.ops[-1], generic_on(body.args[-1]))
+            inner, name = generic.regions[0], "arith.addf" if types.is_float(public.type) else "arith.addi"
+            total = Op(name, [inner.args[0], public], [public.type], offset=value.op.offset)
+            inner.set_ops([total, Op("secret.yield", total.results)])
+            rewriter.set_operand(body.ops[-1], index, generic.results[0])
+            added[attributes.symbol_name(function)] = added.get(attributes.symbol_name(function), 0) + 1
+        _restate_signature(function)
+    rewriter.commit()
+    return added
+
+
+def drop_stand_ins(module: Module, added: Mapping[str, int]) -> Module:
+    """Once the program is packed, each stand-in becomes an encryption of zero."""
+    rewriter = Rewriter(module)
+    for function in module.functions():
+        body = function.regions[0]
+        for _ in range(added.get(attributes.symbol_name(function), 0)):
+            stand_in = body.args.pop()
+            zero = constants.constant(0, types.plain_of(stand_in.type), function.offset)
+            concealed = Op("secret.conceal", zero.results, [stand_in.type])
+            for op in (zero, concealed):
+                rewriter.insert_before(body.ops[0], op)
+            rewriter.replace_uses(stand_in, concealed.results[0])
+            _restate_signature(function)
+    rewriter.commit()
+    return module
+
+
+def _restate_signature(function: Op) -> None:
+    body = function.regions[0]
+    signature = types.function_type(*([value.type for value in part] for part in (body.args, body.ops[-1].operands)))
+    function.props = {**function.props, "function_type": signature}
+    annotations.set_slots(function, "arg", annotations.slots(function, "arg"))
 
 
 def avoid_unwrapped_rotations(module: Module) -> None:

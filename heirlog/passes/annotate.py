@@ -105,6 +105,15 @@ class Annotator:
         }
 
 
+def remove_annotations(rewriter: Rewriter, analysis: Analysis) -> None:
+    for op in analysis.facts.ops if analysis.facts.declared else ():
+        if KEY in op.attrs:
+            rewriter.modify(op).attrs = _written(op.attrs, None)
+        sides: tuple[Side, ...] = ("arg", "res") if op.regions or annotations.has_slots(op) else ()
+        for side in sides:
+            _set_slots(rewriter, op, side, [_written(slot, None) for slot in annotations.slots(op, side)])
+
+
 class _Scales:
     """HEIR writes scales as numbers that depend on the primes. What an op does to them is learnt from the program."""
 

@@ -10,7 +10,7 @@ from heirlog.analysis.relations import Analysis
 from heirlog.analysis.state import State
 from heirlog.ir.core import Module, Op, Value
 from heirlog.ir.rewriter import Rewriter
-from heirlog.passes.annotate import Annotator
+from heirlog.passes.annotate import Annotator, remove_annotations
 from heirlog.support.errors import Diagnostic
 from heirlog.support.options import Options
 
@@ -75,14 +75,18 @@ class Context:
         return self.remember(_op_names)
 
     @contextmanager
-    def rewrite(self, sources: Mapping[Value, State] | None = None) -> Iterator[Rewriter]:
+    def rewrite(self, sources: Mapping[Value, State] | None = None, annotated: bool = True) -> Iterator[Rewriter]:
         """Change the module. On leaving, the changes are committed and its annotations, if it has any, are inferred.
 
         `sources` are the states of values that follow from no others, such as arguments. If they are given,
         annotations are inferred even where no op changed, and a program that had none gets them.
+        Unless `annotated`, the program loses its annotations.
         """
         revision = self.revision
-        annotator = Annotator(self.analysis, sources or {}) if sources or self.analysis.facts.declared else None
+        inferring = annotated and (sources or self.analysis.facts.declared)
+        annotator = Annotator(self.analysis, sources or {}) if inferring else None
+        if not annotated:
+            remove_annotations(self._rewriter, self.analysis)
         yield self._rewriter
         self._rewriter.commit()
         if annotator and (sources is not None or self.revision != revision):

@@ -67,6 +67,7 @@ _ALL = (
         lowers=True,
     ),
     Pass("manage", "Give levels to a program that has none.", "levels.manage", lowers=True),
+    Pass("levels", "Choose levels, rescales and bootstraps anew.", "levels.assignment", lowers=True),
     Pass("zero-trip", "Guard each loop that may make no trip.", "loops.zero_trip", _LOOPS),
     Pass("hoist", "Move invariant ops out of loops.", "loops.hoist", _LOOPS),
     Pass("peel", "Copy out the trips on which a carried value is still public.", "loops.peel", _LOOPS),

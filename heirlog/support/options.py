@@ -35,6 +35,8 @@ class Options:
     plaintext_modulus: int | None = None
     precision_allowance: float = 0.0
 
+    level_budget: int | None = None
+
     unroll_factor: int | None = None
     distribute_through: tuple[str, ...] | None = None
 

@@ -1,69 +1,95 @@
-"""Writing the management ops that take a ciphertext to the state in which its user needs it."""
+"""Writing a level plan into the program: rescales, bootstraps, drops and plaintext marks."""
 
-from collections.abc import Mapping
 from itertools import count
 
 from heirlog.analysis.state import State, conversions
-from heirlog.ir import constants, types
-from heirlog.ir.core import NO_ATTRIBUTES, NOWHERE, Attributes, Op, Value
+from heirlog.ir import types
+from heirlog.ir.core import NO_ATTRIBUTES, Attributes, Op, Value
 from heirlog.ir.generics import generic_on
 from heirlog.ir.rewriter import Rewriter
+from heirlog.passes.levels.graph import LevelGraph
+from heirlog.solvers.levels import LevelPlan
 
 
 class Matcher:
-    """Inserts management ops, each at most once for a value. `states` are those of the values to be matched."""
+    """Makes the ops that take each ciphertext to the level of each user, each at most once.
 
-    def __init__(self, rewriter: Rewriter, scheme: str, states: Mapping[Value, State]) -> None:
-        self._rewriter, self._scheme, self._states = rewriter, scheme, states
-        self._matched: dict[tuple[Value, State], Value] = {}
-        self._rescaled: dict[Value, Value] = {}
+    `sources` are the states that follow from no operand, from which annotations are inferred.
+    """
+
+    def __init__(self, graph: LevelGraph, plan: LevelPlan, scheme: str, refreshed: int) -> None:
+        self._graph, self._scheme = graph, scheme
         self._ids = count()
-
-    def match(self, user: Op, index: int, state: State) -> None:
-        """Bring a ciphertext operand to `state`. Call it in source order: the ops go before the first user."""
-        value = user.operands[index]
-        if (value, state) not in self._matched:
+        self._inserted: list[tuple[Op, Op]] = []
+        self._operands: list[tuple[Op, int, Value]] = []
+        self._copies: dict[tuple[Value, int, bool], Value] = {}
+        self._bootstrapped: dict[Value, Value] = {}
+        made = zip(graph.values, plan.levels, strict=True)
+        self.sources = {
+            value: State(level)
+            for number, (value, level) in enumerate(made)
+            if number in graph.fresh or graph.roles.get(value.op) == "kernel"
+        }
+        for (user, index), use in zip(graph.operands, graph.uses, strict=True):
+            value, need = user.operands[index], plan.levels[use.target] + use.levels
+            level, held = plan.levels[use.source], plan.holds[use.source]
+            if need == level:
+                continue
             # In the value's own block, so that a loop does not repeat the work and every later user can share it.
             anchor = next(op for op in (user, *user.ancestors()) if op.block is value.block)
-            convert = self._in_generic if types.is_secret(value.type) else self._convert
-            self._matched[value, state] = convert(value, self._states[value], state, anchor)
-        self._rewriter.set_operand(user, index, self._matched[value, state])
+            if need > level:
+                value, level = self._bootstrap(value, refreshed, anchor), refreshed
+            if need <= held < level:
+                value, level = self._drop(value, level, held, False, anchor), held
+            self._operands.append((user, index, self._drop(value, level, need, use.free, anchor)))
 
-    def encode(self, user: Op, index: int) -> None:
-        """Mark a plaintext operand. Users do not share one, because HEIR gives each its own scale."""
-        self._rewriter.set_operand(user, index, self._emit("mgmt.init", [user.operands[index]], user))
+    def write(self, rewriter: Rewriter, relinearize: bool) -> None:
+        """Each product is rescaled at once, and first relinearized if `relinearize`. `place` may move both later."""
+        for anchor, op in self._inserted:
+            rewriter.insert_before(anchor, op)
+        for user, index, value in self._operands:
+            rewriter.set_operand(user, index, value)
+        for op, role in self._graph.roles.items():
+            if role in ("mul", "mul_plain"):
+                value = op.results[0]
+                for name in ("relinearize", "modreduce") if relinearize and role == "mul" else ("modreduce",):
+                    managed = rewriter.insert_after(op, Op(f"mgmt.{name}", [value], [value.type])).results[0]
+                    rewriter.replace_uses(value, managed)
+                    value = managed
 
-    def _convert(self, value: Value, have: State, want: State, anchor: Op) -> Value:
-        for role, state in conversions(have, want, self._scheme):
-            if role == "adjust_scale":
-                value = self._adjust(value, anchor)
-            elif role == "level_reduce":
-                levels = have.level - state.level
-                props = {"levelToDrop": f"{levels} : i64"} if levels > 1 else NO_ATTRIBUTES
-                value = self._emit("mgmt.level_reduce", [value], anchor, props)
-            else:
-                if value not in self._rescaled:
-                    self._rescaled[value] = self._emit("mgmt.modreduce", [value], anchor)
-                value = self._rescaled[value]
-            have = state
-        return value
+    def _bootstrap(self, value: Value, level: int, anchor: Op) -> Value:
+        if value not in self._bootstrapped:
+            self._bootstrapped[value], inner = self._emit(value, [("mgmt.bootstrap", NO_ATTRIBUTES)], anchor)
+            self.sources[inner] = State(level)
+        return self._bootstrapped[value]
 
-    def _adjust(self, value: Value, anchor: Op) -> Value:
-        if self._scheme == "bgv":
-            return self._emit("mgmt.adjust_scale", [value], anchor, {"id": f"{next(self._ids)} : i64"})
-        if None in types.shape(value.type):
-            return value  # No constant has this type. HEIR matches the scales that are left unequal.
-        # Under CKKS, HEIR fails on an adjust_scale made before the parameters are, so write what it would lower to.
-        one = self._rewriter.insert_before(anchor, constants.constant(1, value.type, NOWHERE))
-        factor = self._emit("mgmt.init", one.results, anchor)
-        return self._emit("arith.mulf" if types.is_float(value.type) else "arith.muli", [value, factor], anchor)
+    def _drop(self, value: Value, level: int, wanted: int, bare: bool, anchor: Op) -> Value:
+        """A `bare` drop leaves the scale as it is."""
+        if level == wanted:
+            return value
+        if (value, wanted, bare) not in self._copies:
+            steps = []
+            for role, state in conversions(State(level), State(wanted), "ckks" if bare else self._scheme):
+                props = {"id": f"{next(self._ids)} : i64"} if role == "adjust_scale" else NO_ATTRIBUTES
+                if level - state.level > 1:
+                    props = {"levelToDrop": f"{level - state.level} : i64"}
+                steps.append((f"mgmt.{role}", props))
+                level = state.level
+            self._copies[value, wanted, bare] = self._emit(value, steps, anchor)[0]
+        return self._copies[value, wanted, bare]
 
-    def _in_generic(self, value: Value, have: State, want: State, anchor: Op) -> Value:
-        """Management ops act on the content of a `!secret.secret` value."""
-        generic = self._rewriter.insert_before(anchor, generic_on(value))
-        last = generic.regions[0].ops[-1]
-        self._rewriter.set_operand(last, 0, self._convert(last.operands[0], have, want, last))
-        return generic.results[0]
-
-    def _emit(self, name: str, operands: list[Value], anchor: Op, props: Attributes = NO_ATTRIBUTES) -> Value:
-        return self._rewriter.insert_before(anchor, Op(name, operands, [operands[0].type], props)).results[0]
+    def _emit(self, value: Value, steps: list[tuple[str, Attributes]], anchor: Op) -> tuple[Value, Value]:
+        """The managed value, and the result of the last step. They differ for a `!secret.secret`, which is opened."""
+        generic = generic_on(value) if types.is_secret(value.type) else None
+        value, ops = generic.regions[0].args[0] if generic else value, []
+        for name, props in steps:
+            ops.append(Op(name, [value], [value.type], props))
+            value = ops[-1].results[0]
+        if generic is None:
+            self._inserted += [(anchor, op) for op in ops]
+            return value, value
+        terminator = generic.regions[0].ops[-1]
+        terminator.operands = [value]
+        generic.regions[0].set_ops([*ops, terminator])
+        self._inserted.append((anchor, generic))
+        return generic.results[0], value

@@ -53,7 +53,7 @@ class _Unroller:
         self.refusals: list[tuple[Loop, str]] = []
 
     def unroll(self, loop: Loop, factor: int | None) -> Replacement | None:
-        if reason := _obstacle(loop, factor):
+        if reason := obstacle(loop, factor):
             self.refusals.append((loop, reason))
             return None
         if loop.counts is None:
@@ -68,10 +68,10 @@ class _Unroller:
         self.budget -= max(growth, 0)
         if factor is None or (loop.counts is not None and copies == trip_count(loop.counts)):
             return loops.unroll_fully(loop)
-        return _unroll_computed(loop, factor) if loop.counts is None else _unroll_constant(loop, loop.counts, factor)
+        return unroll_computed(loop, factor) if loop.counts is None else unroll_constant(loop, loop.counts, factor)
 
 
-def _obstacle(loop: Loop, factor: int | None) -> str:
+def obstacle(loop: Loop, factor: int | None) -> str:
     if not loop.counted:
         return "it has no counter"
     if loop.secret_control:
@@ -109,7 +109,7 @@ def _stepping(name: str, step: int) -> Count:
     return count
 
 
-def _unroll_constant(loop: Loop, counts: range, factor: int) -> Replacement:
+def unroll_constant(loop: Loop, counts: range, factor: int) -> Replacement:
     """The trips that are left over follow the loop, unrolled."""
     emit, name = loop.emitter(), loop.op.name
     left = counts[trip_count(counts) // factor * factor :]
@@ -126,7 +126,7 @@ def _span_modulo(emit: Emitter, loop: Loop, first: Number, last: Number, stride:
     return emit.arith("remsi", emit.arith("addi", difference, 2 * stride), stride)
 
 
-def _unroll_computed(loop: Loop, factor: int) -> Replacement:
+def unroll_computed(loop: Loop, factor: int) -> Replacement:
     """A second loop runs the trips that are left over. HEIR lowers such a pair only as `scf.for`."""
     emit, (lower, upper, step) = loop.emitter(), loop.bounds
     name = "affine.for" if loops.must_stay_affine(loop) else "scf.for"

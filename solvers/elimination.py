@@ -1,0 +1,109 @@
+"""Minimising a sum of tables by variable elimination: exact on narrow graphs, and a lower bound on wide ones."""
+
+import heapq
+import time
+from collections.abc import Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Table = tuple[tuple[int, ...], NDArray[np.float64]]
+"""Variables in rising order, and a cost for each choice of their values, with one axis for each."""
+
+_MOST_CELLS, _MOST_CELLS_IF_WIDE, _CELLS_IN_ALL = 2_000_000, 2_000, 1_500_000_000
+
+
+class Minimum(NamedTuple):
+    """No choice costs less than `bound`. If `exact`, `values` cost just that."""
+
+    values: list[int]
+    bound: float
+    exact: bool
+
+
+def minimise(sizes: Sequence[int], tables: Sequence[Table], deadline: float) -> Minimum:
+    """Variables go in the order of their fewest neighbours.
+
+    Where a variable's tables together would be too large, they are minimised in several groups, as if each had its own
+    copy of it. That can only lower the sum, and the values read back are then a guess.
+    """
+    buckets: list[dict[tuple[int, ...], NDArray[np.float64]]] = [{} for _ in sizes]
+    neighbours: list[set[int]] = [set() for _ in sizes]
+
+    def add(scope: tuple[int, ...], costs: NDArray[np.float64]) -> None:
+        if (earlier := buckets[scope[0]].get(scope)) is not None:
+            costs = costs + earlier
+        for variable in scope:
+            buckets[variable][scope] = costs
+            if earlier is None:
+                neighbours[variable].update(scope)
+
+    for table in tables:
+        add(*table)
+    queue = [(len(near), variable) for variable, near in enumerate(neighbours)]
+    heapq.heapify(queue)
+    done, order = [False] * len(sizes), []
+    bound, exact, cells_left = 0.0, True, _CELLS_IN_ALL
+    while queue:
+        degree, variable = heapq.heappop(queue)
+        if done[variable] or degree != len(neighbours[variable]):
+            continue
+        done[variable] = True
+        order.append(variable)
+        bucket, near = buckets[variable], neighbours[variable]
+        near.discard(variable)
+        roomy = exact and cells_left > 0 and time.monotonic() < deadline
+        groups = _groups(bucket, sizes, _MOST_CELLS if roomy else _MOST_CELLS_IF_WIDE)
+        exact &= len(groups) <= 1
+        for scope in bucket:
+            for other in scope:
+                if other != variable:
+                    del buckets[other][scope]
+        for other in near:
+            neighbours[other].discard(variable)
+        for union, scopes in groups:
+            total: Any = None
+            for scope in scopes:
+                costs = bucket[scope]
+                if scope != union:
+                    costs = costs.reshape([sizes[other] if other in scope else 1 for other in union])
+                total = costs if total is None else total + costs
+            cells_left -= total.size
+            at = union.index(variable)
+            if rest := union[:at] + union[at + 1 :]:
+                add(rest, total.min(at))
+            else:
+                bound += float(total.min())
+        for other in near:
+            heapq.heappush(queue, (len(neighbours[other]), other))
+    values = [0] * len(sizes)
+    for variable in reversed(order):
+        rows = [
+            costs[tuple(slice(None) if other == variable else values[other] for other in scope)]
+            for scope, costs in buckets[variable].items()
+        ]
+        if rows and sizes[variable] > 1:
+            values[variable] = int(sum(rows[1:], rows[0]).argmin())
+    return Minimum(values, bound, exact)
+
+
+def _groups(
+    scopes: dict[tuple[int, ...], Any], sizes: Sequence[int], most_cells: int
+) -> list[tuple[tuple[int, ...], list[tuple[int, ...]]]]:
+    """The scopes in groups, each with its union. A scope always joins a group whose union holds it."""
+    union = tuple(sorted(set().union(*scopes)))
+    if len(union) < 32 and prod([sizes[variable] for variable in union]) <= most_cells:
+        return [(union, list(scopes))] if scopes else []
+    groups: list[tuple[set[int], list[tuple[int, ...]]]] = []
+    for scope in sorted(scopes, key=len, reverse=True):
+        for variables, members in groups[-8:]:
+            joined = variables.union(scope)
+            if joined == variables or (len(joined) < 8 and prod([sizes[other] for other in joined]) <= most_cells):
+                variables |= joined
+                members.append(scope)
+                break
+        else:
+            groups.append((set(scope), [scope]))
+    return [(tuple(sorted(variables)), members) for variables, members in groups]
