@@ -230,7 +230,9 @@ class Compiler:
     def _finish(self, result: Result, rest: Pipeline, own_levels: bool) -> Lowered:
         stages = self.stages
         with stages.own("optimise"):
-            workarounds.avoid_shared_loop_inits(self._context(result.module))
+            context = self._context(result.module)
+            workarounds.avoid_shared_loop_inits(context)
+            workarounds.avoid_public_results(context)
         if stages.job.emit == "managed":
             lowered = Lowered(files.read_text(stages.heir.save("optimised.mlir", str(result.module))))
         else:

@@ -116,7 +116,7 @@ def avoid_public_loop_inits(context: Context) -> None:
 
 
 def avoid_shared_loop_inits(context: Context) -> None:
-    """HEIR confuses a loop's init with every other use of that value in the loop. Adding 0 makes it a value of its own."""
+    """HEIR confuses a loop's init with other uses of that value in the loop. Adding 0 makes it a value of its own."""
     if context.op_names.isdisjoint(loops.LOOP_OPS):
         return
     secret = context.analysis.members("secret")
@@ -139,7 +139,7 @@ def add_stand_in_arguments(module: Module) -> dict[str, int]:
 
     A new secret argument is added to each such result. Gives how many each function has, for `drop_stand_ins`.
     """
-    rewriter, added = Rewriter(module), {}
+    rewriter, added = Rewriter(module), dict[str, int]()
     for function in module.functions():
         body = function.regions[0]
         if not any(types.is_secret(value.type) for value in body.args):
@@ -175,6 +175,41 @@ def drop_stand_ins(module: Module, added: Mapping[str, int]) -> Module:
             _restate_signature(function)
     rewriter.commit()
     return module
+
+
+def avoid_public_results(context: Context) -> None:
+    """HEIR gives no level to a result that is public. It becomes `x + 0 + result - x`, which HEIR cannot fold."""
+    with context.rewrite() as rewriter:
+        for function in context.module.functions():
+            body = function.regions[0]
+            for index, result in enumerate(body.ops[-1].operands if body.ops else ()):
+                public = _public_content(result)
+                secret = next((value for value in body.args if value.type == result.type), None)
+                if public is None or secret is None:
+                    continue
+                generic = generic_on(secret)
+                inner, type = generic.regions[0], public.type
+                suffix = "f" if types.is_float(type) else "i"
+                zero = rewriter.insert_before(body.ops[-1], constants.constant(0, type, function.offset))
+                ops, total = list[Op](), inner.args[0]
+                for term in (zero.results[0], public):
+                    ops.append(Op("mgmt.init", [term], [type]))
+                    ops.append(Op(f"arith.add{suffix}", [total, *ops[-1].results], [type]))
+                    total = ops[-1].results[0]
+                ops.append(Op(f"arith.sub{suffix}", [total, inner.args[0]], [type]))
+                inner.set_ops([*ops, Op("secret.yield", ops[-1].results)])
+                rewriter.set_operand(body.ops[-1], index, rewriter.insert_before(body.ops[-1], generic).results[0])
+                rewriter.erase_if_unused([result.op])
+
+
+def _public_content(secret: Value) -> Value | None:
+    """The public value of its own block that a `!secret.secret` holds, if that is all that it holds."""
+    op = secret.op
+    if op.name == "secret.generic" and secret.owner is op:
+        op = op.regions[0].ops[-1].operands[op.results.index(secret)].op
+    if op.name in ("secret.conceal", "mgmt.init") and op.operands[0].block is secret.block:
+        return op.operands[0]
+    return None
 
 
 def _restate_signature(function: Op) -> None:

@@ -33,7 +33,8 @@ def refuse(context: Context, specialiser: Specialiser) -> bool:
     if unknown := _unknown_ops(context):
         op = unknown[0]
         cause, help = f"the levels that {op.name} uses on a secret are not known", _remedy(context, op)
-    elif op := specialiser.recursive_call():
+    elif call := specialiser.recursive_call():
+        op = call
         cause, help = "the levels that a recursive call uses are not known", "write the recursion as a loop"
     else:
         return False
