@@ -2,6 +2,7 @@
 
 import csv
 import importlib.util
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -9,7 +10,12 @@ import pytest
 from click.testing import CliRunner
 
 from heirlog.commands import group
+from heirlog.driver.compiler import Compiler, Job
+from heirlog.driver.heir_tools import Heir
+from heirlog.driver.stages import Stages
+from heirlog.ir.core import Source
 from heirlog.ir.syntax.reader import parse
+from heirlog.support.options import Options
 
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"
@@ -18,6 +24,7 @@ _HEIR = importlib.util.find_spec("heir")
 
 needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason="../shared/corpus is absent")
 needs_heir = pytest.mark.skipif(_HEIR is None, reason="heir-py is not installed")
+needs_go = pytest.mark.skipif(not shutil.which("go"), reason="go is not on PATH")
 needs_seal = pytest.mark.skipif(importlib.util.find_spec("seal") is None, reason="seal-python is not installed")
 
 
@@ -48,6 +55,13 @@ def heir_opt(text, *flags):
     done = subprocess.run([binary, *flags], input=text, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0 and "error:" not in done.stderr, done.stderr[:2000]
     return done.stdout
+
+
+def compiler_for(text, scheme, folder, heir_options="", backend="lattigo", emit="code", **options):
+    folder.mkdir(exist_ok=True)
+    job = Job(scheme=scheme, backend=backend, emit=emit, heir_options=heir_options)
+    chosen = Options(scheme=scheme, engine="clingo", **options)
+    return Compiler(Stages(Source("in.mlir", text), Heir(folder, 300), job, chosen))
 
 
 def cli(*arguments, input=None):

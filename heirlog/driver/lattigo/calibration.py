@@ -16,7 +16,7 @@ Timings = Mapping[tuple[str, int, int], float]
 """Microseconds by role, level and variant: the degree of the operand or series, or the number of the transform."""
 
 # Diagonals and the log of the ratio of baby to giant steps, chosen so that the steps' costs can be told apart.
-_TRANSFORMS = (((0, 1), -1), ((0, 1, 2, 3), 0), (tuple(range(16)), 0), (tuple(range(8)), 2), ((0, 1, 4, 8, 12), 0))
+_TRANSFORMS = (((0, 1), -1), ((0, 1, 2, 3), 0), (tuple(range(64)), 0), (tuple(range(8)), 2), ((0, 1, 4, 8, 12), 0))
 _Sample = tuple[Mapping[str, int], int, float]
 """The steps that an op takes by the rows that price them, its level, and its time."""
 

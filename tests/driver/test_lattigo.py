@@ -1,0 +1,216 @@
+"""Emitted Go, built and run. Each test makes one build, however many programs it has."""
+
+import json
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support import CASES, ROOT, cli, compiler_for, needs_go, needs_heir
+
+from benchmarks.sweep import sweep
+from heirlog.driver.lattigo.comparison import Conditions, prepare
+from heirlog.driver.lattigo.execution import Invocation, measure
+from heirlog.driver.lattigo.toolchain import go_module
+from heirlog.targets import KERNEL_ROWS, PRICED, SCHEMES, load_target
+
+pytestmark = [needs_go, needs_heir]
+FAST = ("--engine", "clingo")
+
+
+def decrypted(tmp_path, *programs):
+    """For each (text, scheme, arguments, settings), what its Go decrypts to, and its trace."""
+    trials = [
+        prepare(compiler_for(text, scheme, tmp_path / str(number), **settings), Conditions(arguments=arguments), None)
+        for number, (text, scheme, arguments, settings) in enumerate(programs)
+    ]
+    found = [measurements[0] for measurements in measure([trial.invocations for trial in trials])]
+    assert [each.cause for each in found] == [""] * len(found)
+    return [(each.results, trial.compiled[0].trace) for each, trial in zip(found, trials, strict=True)]
+
+
+def header(path, key):
+    return re.search(rf"{key}: *(.*)", path.read_text())[1]
+
+
+def function(type, body, arguments="%a: T {secret.secret}", results="%r"):
+    types = ", ".join(["T"] * results.count("%"))
+    return re.sub(r"\bT\b", type, f"func.func @f({arguments}) -> ({types}) {{\n{body}\nreturn {results} : {types}\n}}")
+
+
+@pytest.mark.parametrize("target", ["heir", "lattigo"])
+def test_the_cases_that_heir_or_the_first_release_got_wrong(target, tmp_path):
+    paths = sorted(CASES.glob("lattigo_*.mlir"))
+    programs = [
+        (
+            path.read_text(),
+            header(path, "Scheme").split(".")[0],
+            [values if values[1:] else values[0] for values in json.loads(header(path, "Arguments"))],
+            {"heir_options": header(path, "Options"), "target": target},
+        )
+        for path in paths
+    ]
+    assert len(paths) == 4
+    for path, (results, _) in zip(paths, decrypted(tmp_path, *programs), strict=True):
+        assert np.allclose(results, json.loads(header(path, "Right result")), atol=1e-5), path.name
+
+
+def test_a_function_that_only_returns_its_argument(tmp_path):
+    types = {"bgv": "tensor<4xi16>", "bfv": "tensor<4xi16>", "ckks": "tensor<4xf32>"}
+    programs = [(function(type, "", results="%a"), scheme, [[3, -1, 0, 7]], {}) for scheme, type in types.items()]
+    for results, trace in decrypted(tmp_path, *programs):
+        assert np.allclose(results, [[3, -1, 0, 7]], atol=1e-5) and not any(trace.counts.values())
+
+
+ROTATE = "%k = arith.constant -1 : index\n%r = tensor_ext.rotate %a, %k : T, index"
+ACCUMULATE = """%r:2 = affine.for %i = 0 to 3 iter_args(%total = %a, %x = %a) -> (T, T) {
+  %p = arith.mulX %x, %a : T
+  %sum = arith.addX %total, %p : T
+  %next = arith.addX %x, %a : T
+  affine.yield %sum, %next : T, T
+}"""
+SWAP = """%r:2 = affine.for %i = 0 to 3 iter_args(%x = %a, %y = %b) -> (T, T) {
+  %sum = arith.addf %x, %y : T
+  affine.yield %sum, %x : T, T
+}"""
+TWO = "%a: T {secret.secret}, %b: T {secret.secret}"
+WORKED_ROUND = {
+    "a rotation wraps round": (function("tensor<4xi16>", ROTATE), "bgv", [[1, 2, 3, 4]], [[4, 1, 2, 3]]),
+    "so does one of i64": (function("tensor<4xi64>", ROTATE), "bfv", [[1, 2, 3, 4]], [[4, 1, 2, 3]]),
+    "negation": (function("f32", "%r = arith.negf %a : T"), "ckks", [0.5], [[-0.5]]),
+    "a small factor": (
+        function("f32", "%k = arith.constant 4.0e-7 : T\n%r = arith.mulf %a, %k : T"),
+        "ckks",
+        [250000.0],
+        [[0.1]],
+    ),
+    "terms cancel": (function("i16", "%r = arith.subi %a, %a : T", results="%r, %a"), "bgv", [5], [[0], [5]]),
+    "a public result": (
+        function("f32", "%r = arith.mulf %k, %k : T", "%k: T, %a: T {secret.secret}", "%a, %r"),
+        "ckks",
+        [1.5, 0.25],
+        [[0.25], [2.25]],
+    ),
+    "a loop reads its init": (function("f32", ACCUMULATE.replace("X", "f"), results="%r#0"), "ckks", [0.5], [[2.0]]),
+    "an unrolled loop does": (function("i16", ACCUMULATE.replace("X", "i"), results="%r#0"), "bfv", [2], [[26]]),
+    "a loop swaps what it carries": (function("f32", SWAP, TWO, "%r#0, %r#1"), "ckks", [1, 2], [[7], [4]]),
+}
+
+
+def test_the_faults_of_heir_are_worked_round(tmp_path):
+    options = {"heir_options": "min-slot-count=4"}
+    programs = [(text, scheme, arguments, options) for text, scheme, arguments, _ in WORKED_ROUND.values()]
+    for (name, case), (results, _) in zip(WORKED_ROUND.items(), decrypted(tmp_path, *programs), strict=True):
+        assert np.allclose(results, case[3], atol=1e-4), name
+
+
+def test_kernels_bootstraps_and_a_loop_of_unknown_length(tmp_path):
+    matrix = np.arange(16.0).reshape(4, 4) / 16
+    matvec = f"""%m = arith.constant dense<{matrix.tolist()}> : tensor<4x4xf32>
+        %zero = arith.constant dense<0.0> : T
+        %r = linalg.matvec ins(%m, %a : tensor<4x4xf32>, T) outs(%zero : T) -> T"""
+    power = """%zero = arith.constant 0 : index
+        %one = arith.constant 1 : index
+        %r = scf.for %i = %zero to %n step %one iter_args(%x = %a) -> T {
+          %next = arith.mulf %x, %a : T
+          scf.yield %next : T
+        }"""
+    tight = {"heir_options": "greedy-level-budget=1 min-slot-count=8"}
+    product, quartic, cube = decrypted(
+        tmp_path,
+        (function("tensor<4xf32>", matvec), "ckks", [[1, 2, 3, 4]], {}),
+        ((CASES / "level_bootstrap_before_rescale.mlir").read_text(), "ckks", [0.5], tight),
+        (function("f32", power, "%a: T {secret.secret}, %n: index"), "ckks", [0.5, 2], tight),
+    )
+    assert np.allclose(product[0], [matrix @ [1, 2, 3, 4]], atol=1e-4) and product[1].counts["kernels"] == 1
+    assert np.allclose(quartic[0], -0.4375, atol=1e-3) and quartic[1].counts["bootstraps"] == 1
+    assert np.allclose(cube[0], 0.125, atol=1e-3) and cube[1].counts["bootstraps"] >= 15
+
+
+@pytest.mark.parametrize("seeds", [range(6), range(6, 12)], ids=str)
+def test_random_programs_are_right_and_keep_the_noise_budget_promised(seeds):
+    findings = sweep(seeds, with_heir=False)
+    assert [finding.outcomes for finding in findings] == [[("right", "")]] * len(seeds)
+    assert min(finding.spare_bits for finding in findings if finding.spare_bits is not None) >= 0
+
+
+def test_run_prints_results_error_time_and_parameters():
+    source = function("tensor<2xi16>", "%r = arith.muli %a, %k : T", "%k: T, %a: T {secret.secret}", "%r, %a")
+    arguments = ("--arg", "[3, -4]", "--arg", "[5, 6]")
+    done = cli("run", "-", "--backend", "lattigo", "--scheme", "bgv", *FAST, *arguments, input=source)
+    data = json.loads(done.stdout)
+    assert done.exit_code == 0 and data["results"] == [[15, -24], [5, 6]] and data["counts"]["plain_products"] == 1
+    encrypted = data["encrypted"]
+    assert encrypted["matches"] and encrypted["max_error"] == 0 and encrypted["seconds"] > 0
+    assert (len(encrypted["prime_bits"]), encrypted["plaintext_modulus"]) == (2, 65537)
+    assert encrypted["noise_budget_bits"] > 0
+
+
+def compare(path, scheme, *options, input=None):
+    return cli("compare", path, "--backend", "lattigo", "--scheme", scheme, "--rounds", 3, *FAST, *options, input=input)
+
+
+def test_compare_times_both_sides(tmp_path):
+    done = compare(ROOT / "examples" / "sum_of_products.mlir", "ckks", "--report", tmp_path / "report.json")
+    assert done.exit_code == 0 and re.search(r"result +right +right\n(.*\n)+relinearizations +3 +1\n", done.stdout)
+    measured = json.loads((tmp_path / "report.json").read_text())["comparison"]
+    assert measured["rounds"] == 3 and f"{measured['speedup']:.2f}x" in done.stdout
+    assert measured["heir"]["max_error"] < 1e-4 > measured["heirlog"]["max_error"]
+
+
+def test_compare_says_when_heirs_code_is_wrong_or_does_not_compile():
+    done = compare(CASES / "lattigo_difference_times_products.mlir", "bfv", "--heir-options", "min-slot-count=8")
+    assert done.exit_code == 0 and "HEIR's code is wrong: the decrypted results are off by" in done.stdout
+    done = compare("-", "ckks", input=function("f32", "%r = arith.negf %a : T"))
+    assert done.exit_code == 0 and re.search(r"HEIR's code does not compile: .*\n.*rnegate", done.stdout)
+
+
+def test_compare_exits_1_when_ours_is_wrong_and_says_what_overflowed():
+    done = compare("-", "ckks", "--arg", 30, "--arg", 40, input=function("f32", "%r = arith.mulf %a, %b : T", TWO))
+    assert done.exit_code == 1 and "heirlog's code is wrong" in done.stderr and "a result reaches 1200" in done.stderr
+
+
+def test_a_build_error_and_a_panic_spoil_only_their_own_program(tmp_path):
+    source = function("f32", "%r = arith.addf %a, %a : T")
+    emitted = compiler_for(source, "ckks", tmp_path).compile().emitted
+    codes = [emitted.code + "var broken int = nothing\n", emitted.code.replace("LogN: 1", "LogN: 9"), emitted.code]
+    ((unbuilt, panicked, fine),) = measure([[Invocation(replace(emitted, code=code), [0.25]) for code in codes]])
+    assert unbuilt.status == "does not build" and re.fullmatch(
+        r"emitted\.go:\d+:\d+: undefined: nothing", unbuilt.cause
+    )
+    assert panicked.status == "panics" and "logN" in panicked.cause
+    assert np.allclose(fine.results, 0.5, atol=1e-5)
+
+
+def test_a_failed_download_gets_one_message(tmp_path, monkeypatch):
+    monkeypatch.setenv("GOPROXY", "off")
+    monkeypatch.setenv("GOMODCACHE", str(tmp_path))
+    done = cli("calibrate", "--backend", "lattigo")
+    assert done.exit_code == 1 and done.stderr.startswith("heirlog: error: Go could not download Lattigo 6.1.0\n")
+
+
+def test_calibrate_writes_a_target_with_every_row(tmp_path):
+    options = ("--scheme", "ckks", "--scheme", "bfv", "--ring-size", 4096, "--top-level", 2, "--rounds", 1)
+    assert cli("calibrate", "--backend", "lattigo", *options, "-o", tmp_path / "mine.toml").exit_code == 0
+    for scheme, roles in (("ckks", PRICED + KERNEL_ROWS), ("bfv", PRICED)):
+        target = load_target(str(tmp_path / "mine.toml"), scheme)
+        assert {role: len(row) for role, row in target.rings[4096].items()} == dict.fromkeys(roles, 3)
+        assert target.at_ring(4096).cost("relinearize", 2) == target.rings[4096]["relinearize"][2] > 0
+
+
+def test_the_targets_rules_are_what_lattigo_does():
+    with go_module(lambda stage: None) as module:
+        (module.folder / "probe").mkdir()
+        shutil.copy(ROOT / "tests" / "go" / "probe.go", module.folder / "probe")
+        subprocess.run(["go", "vet", "-trimpath", "./probe"], cwd=module.folder, check=True)
+        (found,) = module.run(module.build("probe"), {})
+    for scheme in SCHEMES:
+        target, outcomes = load_target("lattigo", scheme), found[scheme]
+        # HEIR lowers the other two roles to a product by a plaintext, and to a level_reduce.
+        accepted = target.accepts_quadratic - {"adjust_scale", "level_reduce_min"}
+        assert {role for role, outcome in outcomes.items() if role.isidentifier() and outcome == "right"} == accepted
+        assert outcomes["mul"] == outcomes["rotate"] == "error"
+        assert target.mixed_degree and outcomes["1 + 2"] == outcomes["2 - 1"] == "right"
+        assert outcomes["1 - 2"] == ("wrong" if target.ordered_subtraction else "right")
