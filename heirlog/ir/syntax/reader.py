@@ -14,6 +14,7 @@ from heirlog.support.errors import HeirlogError
 from heirlog.support.limits import MAX_NESTING, MAX_OPS
 
 _COMMENT = re.compile(rf"({STRING})|//[^\n]*")
+_TAB = re.compile(rf"({STRING})|\t")
 _ALIAS = re.compile(r"[#!][\w$.-]+")
 _LABEL = re.compile(r"\^[\w$.-]+")
 # A whole one-line elementwise op. Most ops of a large program match, which spares them the piece-by-piece reading.
@@ -30,6 +31,8 @@ def parse(text: str, name: str = "<string>") -> Module:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if "//" in text:
         text = _COMMENT.sub(r"\1", text)
+    if "\t" in text:
+        text = _TAB.sub(lambda match: match[1] or " ", text)
     module = Module(Source(name, text))
     _Reader(module, text).file()
     verify(module)
