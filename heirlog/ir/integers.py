@@ -90,7 +90,7 @@ def operation(name: str, bits: int, result_bits: int | None) -> Callable[..., in
         operands = [f"(-{operand})" for operand in operands]
     formula = _FORMULA_OF[name].format(*operands, bits=bits)
     if result_bits == 1:
-        formula = f"({formula}) & 1"
+        formula = f"1 if {formula} else 0" if name in INTEGER_PREDICATES else f"({formula}) & 1"
     elif result_bits and (formula != "{0}" or result_bits < bits):
         half = 1 << result_bits - 1
         formula = f"n if {-half:#x} <= (n := {formula}) < {half:#x} else wrap(n, {result_bits})"

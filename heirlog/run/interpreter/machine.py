@@ -44,8 +44,8 @@ class Machine:
         self.control: dict[str, Function] = {
             "func.call": lambda op, *arguments: self._call(self._callees[op], arguments),
             "secret.generic": lambda op, *operands: self.run_block(op.regions[0], operands),
-            "scf.if": self._branch,
-            "affine.if": self._branch,
+            "scf.if": self._scf_if,
+            "affine.if": self._affine_if,
             "scf.for": self._for,
             "affine.for": self._for,
             "scf.while": self._while,
@@ -153,7 +153,10 @@ class Machine:
         self.frame = caller
         return results
 
-    def _branch(self, op: Op, *inputs: int) -> list[Any]:
+    def _scf_if(self, op: Op, condition: int) -> list[Any]:
+        return self.run_block(op.regions[not condition], ())
+
+    def _affine_if(self, op: Op, *inputs: int) -> list[Any]:
         return self.run_block(op.regions[not is_taken(self.module, op, inputs)], ())
 
     def _for(self, op: Op, *operands: Any) -> Sequence[Any]:
