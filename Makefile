@@ -15,6 +15,7 @@ lint: $(VENV)/.has-heir,lint,plot,seal,test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 benchmark:
 	$(PYTHON) -m venv build/wheel-env

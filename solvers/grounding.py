@@ -28,7 +28,7 @@ class Grounder:
     """A program whose base part is grounded. Its other parts wait for `ground`."""
 
     def __init__(self, pieces: Iterable[str | Table]) -> None:
-        self._control, self._tables = clingo.Control(["--warn=none"]), _Tables()
+        self._control, self._tables = clingo.Control(["--warn=none", "--eq=0"]), _Tables()
         for piece in pieces:
             if isinstance(piece, Table):
                 atom = f"{piece.predicate}({','.join(f'X{column}' for column in range(piece.arity))})"

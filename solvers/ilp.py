@@ -84,8 +84,9 @@ class _Program:
         if not use.drops:
             self.model.add_implication(self.deferred[use.site], self.deferred[source])
         for step in range(OWED_MODREDUCE, 2 + use.drops):
-            excuses = [~self.deferred[source]] * (step == OWED_MODREDUCE)
-            excuses += [self.deferred[use.site]] * (step == 1 + use.drops)
+            excuses = [~self.deferred[source]] if step == OWED_MODREDUCE else []
+            if step == 1 + use.drops:
+                excuses.append(self.deferred[use.site])
             self.require(use, step, excuses)
             self.model.add_bool_or([*excuses, ~arrives_quadratic])
 

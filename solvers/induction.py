@@ -36,12 +36,12 @@ class Equation(NamedTuple):
         return {"constant": (), "less": (self.a,)}.get(self.form, (self.a, self.b))
 
 
-class Answer(NamedTuple):
+class Solution(NamedTuple):
     status: Literal["solved", "conflict", "unknown"]
     core: Sequence[Equation] = ()
 
 
-def solve(equations: Sequence[Equation], seconds: float) -> Answer:
+def solve(equations: Sequence[Equation], seconds: float) -> Solution:
     """Whether the equations have a solution, and if not, some of them that already have none."""
     context = z3.Context()
     unknowns = sorted({f"{e.quantity}{value}" for e in equations for value in (e.value, *e.sources)})
@@ -57,9 +57,9 @@ def solve(equations: Sequence[Equation], seconds: float) -> Answer:
     # Tracking stops Z3 from eliminating variables, so it is kept for when a core is needed.
     status = solver_of("".join(f"(assert {formula})" for formula in formulas)).check()
     if status != z3.unsat:
-        return Answer("solved" if status == z3.sat else "unknown")
+        return Solution("solved" if status == z3.sat else "unknown")
     tracked = solver_of("".join(f"(declare-const e{n} Bool)(assert (=> e{n} {f}))" for n, f in enumerate(formulas)))
     tracked.set("core.minimize", len(equations) <= 500)
     if tracked.check([z3.Bool(f"e{number}", context) for number in range(len(equations))]) != z3.unsat:
-        return Answer("conflict")
-    return Answer("conflict", sorted(equations[int(str(label)[1:])] for label in tracked.unsat_core()))
+        return Solution("conflict")
+    return Solution("conflict", sorted(equations[int(str(label)[1:])] for label in tracked.unsat_core()))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from operator import itemgetter
 from typing import Any
 
 from heirlog.datalog import engines
@@ -69,13 +70,13 @@ class Analysis:
         rows, types = self.numbered(name), self.program.relations[name].types
         if not rows or not types:
             return list(rows)
-        columns = zip(types, zip(*rows, strict=True), strict=True)
+        columns = [(type, map(itemgetter(column), rows)) for column, type in enumerate(types)]
         decoded = [map(tables[type].__getitem__, cells) if type in tables else cells for type, cells in columns]
         return list(zip(*decoded, strict=True))
 
     def members(self, name: str) -> set[Any]:
         """The first column of a relation. Use it to test membership: its order is not stable."""
-        return {row[0] for row in self.rows(name)}
+        return set(map(itemgetter(0), self.rows(name)))
 
     def mapping(self, name: str) -> dict[Any, Any]:
         """A relation of two columns, whose first determines its second."""

@@ -70,7 +70,8 @@ def exact_operands(role: str, target: Target) -> tuple[int, ...]:
 
 
 def degree_after(role: str, degrees: Iterable[int]) -> int:
-    return {"highest": max(degrees := list(degrees)), "sum": sum(degrees), "one": 1}[effect(role).degree]
+    rule = effect(role).degree
+    return max(degrees) if rule == "highest" else sum(degrees) if rule == "sum" else 1
 
 
 def gives(role: str, operands: Sequence[State], scheme: str | None, levels: int = 0) -> State:

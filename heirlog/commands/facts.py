@@ -7,7 +7,7 @@ import click
 
 from heirlog.analysis.relations import Analysis
 from heirlog.commands import common
-from heirlog.datalog.export import WRITERS, Table
+from heirlog.datalog.export import WRITERS, ExportedRelation
 from heirlog.support.options import Options
 
 
@@ -30,7 +30,9 @@ def command(file: str, output: Path, derived: bool, format: str, **chosen: Any) 
         show("derive")
         analysis.need(*names.values())
         show("write")
-        tables = {name: Table.of(analysis.program, own, analysis.numbered(own)) for name, own in names.items()}
+        tables = {
+            name: ExportedRelation.of(analysis.program, own, analysis.numbered(own)) for name, own in names.items()
+        }
         source = Path(analysis.module.source.name).name.encode(errors="replace").decode()
         WRITERS[format](output, tables, source)
     click.echo(f"{output}: {len(tables)} relations, {sum(len(table.rows) for table in tables.values())} rows", err=True)

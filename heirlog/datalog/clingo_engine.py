@@ -2,8 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
+from operator import itemgetter
 
 from heirlog.datalog.program import (
     Aggregate,
@@ -65,7 +67,8 @@ def _without_dead_clauses(program: Program, facts: Mapping[str, Sequence[Row]], 
 
     pieces = []
     for name, rows in facts.items():
-        kept = {tuple([row[column] for column in symbols[name]]) for row in (rows if symbols[name] else rows[:1])}
+        columns = [map(itemgetter(column), rows) for column in symbols[name]]
+        kept = set(zip(*columns, strict=True)) if columns else {() for _ in rows[:1]}
         pieces.append(format_facts(name, ["symbol"] * len(symbols[name]), kept))
     clauses = [clause for name in names for clause in program.clauses_of(name)]
     for number, clause in enumerate(clauses):
@@ -101,20 +104,16 @@ def quote(text: object) -> str:
     return f'"{str(text).translate(_ESCAPES)}"'
 
 
-def format_facts(name: str, types: Sequence[str], rows: Iterable[Row]) -> str:
+def format_facts(name: str, types: Sequence[str], rows: Collection[Row]) -> str:
     return _format_rows(predicate(name) + "({}).\n", types, rows)
 
 
-def _format_rows(shape: str, types: Sequence[str], rows: Iterable[Row]) -> str:
-    template = shape.format(",".join(["%s"] * len(types)))
-    if "symbol" in types:
-        columns: list[Sequence[int | str]] = list(zip(*rows, strict=True))
-        for index, column in enumerate(columns):
-            if types[index] == "symbol":
-                quoted = {text: quote(text) for text in set(column)}
-                columns[index] = [quoted[text] for text in column]
-        rows = zip(*columns, strict=True)
-    return "".join([template % row for row in rows])
+def _format_rows(shape: str, types: Sequence[str], rows: Collection[Row]) -> str:
+    cells, width = list(chain.from_iterable(rows)), len(types)
+    for column in (column for column, type in enumerate(types) if type == "symbol"):
+        quoted = {text: quote(text) for text in set(cells[column::width])}
+        cells[column::width] = map(quoted.__getitem__, cells[column::width])
+    return (shape.format(",".join(["%s"] * width)) * len(rows)) % tuple(cells)
 
 
 def translate_clause(clause: Clause) -> str:
@@ -125,7 +124,7 @@ def translate_clause(clause: Clause) -> str:
 def _literal(literal: Literal) -> str:
     if isinstance(literal, Atom):
         terms = ",".join("_" if literal.negated and _is_wild(term) else _term(term) for term in literal.terms)
-        return f"{'not ' * literal.negated}{predicate(literal.relation)}({terms})"
+        return f"{'not ' if literal.negated else ''}{predicate(literal.relation)}({terms})"
     if not isinstance(literal, Aggregate):
         return f" {literal.operator} ".join(map(_term, literal.terms))
     # Soufflé counts and sums over every binding, where clingo would merge equal terms.

@@ -18,7 +18,7 @@ FORMAT = 1
 _ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
 
 
-class Table(NamedTuple):
+class ExportedRelation(NamedTuple):
     """A relation's rows. `columns` gives the declared type of each, and `primitives` says `number` or `symbol`."""
 
     columns: Mapping[str, str]
@@ -27,9 +27,9 @@ class Table(NamedTuple):
     rows: Sequence[Row]
 
     @staticmethod
-    def of(program: Program, name: str, rows: Sequence[Row]) -> "Table":
+    def of(program: Program, name: str, rows: Sequence[Row]) -> "ExportedRelation":
         columns = dict(zip(program.relations[name].columns, program.relations[name].types, strict=True))
-        return Table(columns, program.primitive_types(name), name not in program.inputs, rows)
+        return ExportedRelation(columns, program.primitive_types(name), name not in program.inputs, rows)
 
 
 def tab_separated(rows: Iterable[Sequence[object]]) -> str:
@@ -37,7 +37,7 @@ def tab_separated(rows: Iterable[Sequence[object]]) -> str:
     return "".join(("\t".join([str(cell).translate(_ESCAPES) for cell in row]) if row else "()") + "\n" for row in rows)
 
 
-def _manifest(tables: Mapping[str, Table], source: str) -> str:
+def _manifest(tables: Mapping[str, ExportedRelation], source: str) -> str:
     relations = {name: {"columns": t.columns, "derived": t.derived, "rows": len(t.rows)} for name, t in tables.items()}
     return json.dumps({"format": FORMAT, "source": source, "relations": relations}, indent=2) + "\n"
 
@@ -48,10 +48,10 @@ def _shipped_rules() -> str:
     paths = dict.fromkeys(Path(relation.position.file) for relation in program.relations.values())
     internal = program.relations.keys() - program.public.keys()
     text = "\n".join(map(files.read_text, paths))
-    return re.sub(r"\w+(?=\()", lambda word: "heirlog_" * (word[0] in internal) + word[0], text)
+    return re.sub(r"\w+(?=\()", lambda word: f"heirlog_{word[0]}" if word[0] in internal else word[0], text)
 
 
-def write_souffle(folder: Path, tables: Mapping[str, Table], source: str) -> None:
+def write_souffle(folder: Path, tables: Mapping[str, ExportedRelation], source: str) -> None:
     derived = [name for name in shipped_program().public if name not in shipped_program().inputs]
     texts = {f"{name}.facts": tab_separated(table.rows) for name, table in tables.items()}
     texts["schema.dl"] = files.read_text(RULES / "schema.dl")
@@ -71,12 +71,12 @@ def write_souffle(folder: Path, tables: Mapping[str, Table], source: str) -> Non
             (folder / f"{name}.facts").unlink(missing_ok=True)
 
 
-def write_clingo(path: Path, tables: Mapping[str, Table], source: str) -> None:
+def write_clingo(path: Path, tables: Mapping[str, ExportedRelation], source: str) -> None:
     facts = (format_facts(name, table.primitives, table.rows) for name, table in tables.items())
     files.write_text(path, format_facts("manifest", ["number", "symbol"], [(FORMAT, source)]) + "".join(facts))
 
 
-def write_sqlite(path: Path, tables: Mapping[str, Table], source: str) -> None:
+def write_sqlite(path: Path, tables: Mapping[str, ExportedRelation], source: str) -> None:
     try:
         with files.replacing(path) as draft, closing(sqlite3.connect(draft)) as database, database:
             database.execute("CREATE TABLE manifest (format INTEGER, source TEXT)")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import count
 
 from heirlog.datalog.program import Row
 from heirlog.ir import annotations, attributes, constants, symbols, types
@@ -28,16 +29,17 @@ class Facts:
             for region in op.regions:
                 self.blocks.append(region)
                 self.values += region.args
-        self.op_ids = {op: number for number, op in enumerate(self.ops)}
-        self.value_ids = {value: number for number, value in enumerate(self.values)}
-        self.block_ids = {block: number for number, block in enumerate(self.blocks)}
+        self.op_ids = dict(zip(self.ops, count()))
+        self.value_ids = dict(zip(self.values, count()))
+        self.block_ids = dict(zip(self.blocks, count()))
+        self._described = [(number, op) for number, op in enumerate(self.ops) if op.attrs or op.props or op.regions]
 
     def rows(self, relation: str) -> list[Row]:
         return list(getattr(self, relation)())
 
     @cached_property
     def declared(self) -> dict[Value, annotations.Mgmt]:
-        return {value: mgmt for op in self.ops if op.attrs or op.regions for value, mgmt in annotations.declared(op)}
+        return {value: mgmt for _, op in self._described for value, mgmt in annotations.declared(op)}
 
     def op(self) -> list[Row]:
         return [(number, op.name, self.block_ids[op.block]) for number, op in enumerate(self.ops)]
@@ -62,7 +64,7 @@ class Facts:
         return [(number, self.op_ids[block.ops[-1]]) for number, block in enumerate(self.blocks) if block.ops]
 
     def callee(self) -> list[Row]:
-        if not any(op.name == "func.call" for op in self.ops):
+        if not any(op.name == "func.call" for _, op in self._described):
             return []
         return [(self.op_ids[call], self.op_ids[function]) for call, function in symbols.callees(self.module).items()]
 
@@ -94,12 +96,12 @@ class Facts:
         return [(self.value_ids[value], mgmt.dimension - 1) for value, mgmt in self.declared.items()]
 
     def shared_annotation(self) -> Iterator[Row]:
-        for number, op in enumerate(self.ops):
+        for number, op in self._described:
             if len(op.results) > 1 and annotations.KEY in op.attrs and op.name.endswith(".if"):
                 yield (number,)
 
     def integer_property(self) -> Iterator[Row]:
-        for number, op in enumerate(self.ops):
+        for number, op in self._described:
             for name, text in op.props.items():
                 value: int | float | None = None
                 if op.name == "arith.constant":
@@ -114,10 +116,11 @@ class Facts:
                     yield number, _symbol(name), value
 
     def zero_constant(self) -> list[Row]:
-        return [(self.value_ids[op.results[0]],) for op in self.ops if constants.uniform_value(self.module, op) == 0]
+        zeros = (op for _, op in self._described if constants.uniform_value(self.module, op) == 0)
+        return [(self.value_ids[op.results[0]],) for op in zeros]
 
     def attribute(self) -> Iterator[Row]:
-        for number, op in enumerate(self.ops):
+        for number, op in self._described:
             for name, text in {**op.attrs, **op.props}.items():
                 written = self.module.resolve(text[:_TEXT_LIMIT])[:_TEXT_LIMIT]
                 yield number, _symbol(attributes.unquote(name)), _symbol(written)

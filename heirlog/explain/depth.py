@@ -21,7 +21,7 @@ _FRESH: Paths = {None: 0}
 def depths(analysis: Analysis, count_plain: bool) -> dict[Value, float]:
     """The greatest depth that each value reaches, on any trip and in any call; `inf` where there is no bound."""
     analysis.need(*RELATIONS)
-    return _Walker(analysis, count_plain).run()
+    return _LongestPaths(analysis, count_plain).run()
 
 
 def _longest(steps: Iterable[tuple[Paths, float]]) -> Paths:
@@ -60,7 +60,7 @@ def _up_to(transfer: Transfer, times: int | None) -> Transfer:
     return _power({value: {**paths, value: inf if paths[value] else 0} for value, paths in simple.items()}, 3)
 
 
-class _Walker:
+class _LongestPaths:
     def __init__(self, analysis: Analysis, count_plain: bool) -> None:
         self.functions = [op.regions[0] for op in analysis.module.functions()]
         self.values = analysis.facts.values
@@ -68,7 +68,7 @@ class _Walker:
         self.bodies: dict[Op, Block] = analysis.mapping("called_body")
         self.steps: dict[Value, list[tuple[Op, Value, int]]] = defaultdict(list)
         for op, source, target, products, plain_products in analysis.rows("depth_step"):
-            self.steps[target].append((op, source, products + plain_products * count_plain))
+            self.steps[target].append((op, source, products + plain_products if count_plain else products))
         self.cycles: dict[Op, dict[Value, Value]] = defaultdict(dict)
         for loop, source, target in analysis.rows("depth_cycle"):
             self.cycles[loop][target] = source

@@ -102,12 +102,14 @@ class Graph:
 
     def _node(self, value: Value) -> str:
         op, shade, level = value.op, self._shade(value), self.relations.levels.get(value)
-        lines = [name(value), *[op.name] * (value.owner is op and not op.regions)]
-        lines += [f"level {level}"] * (level is not None)
+        lines = [name(value), op.name] if value.owner is op and not op.regions else [name(value)]
+        if level is not None:
+            lines.append(f"level {level}")
         style = f'fillcolor="{_FILLS[shade]}", color="{_LINES[shade]}"'
         if self.relations.role(value) in _MANAGEMENT:
             style = f'fillcolor="{_FILLS[shade]}", shape=hexagon, style=filled, penwidth=2, margin=0'
-        style += ", peripheries=2" * (value in self.focus)
+        if value in self.focus:
+            style += ", peripheries=2"
         return f'{self._id(value)} [label={_label(*lines)}, tooltip="line {self.relations.line(op)}", {style}];'
 
     def _shade(self, value: Value) -> int:

@@ -55,8 +55,10 @@ def _served(relations: Relations, operand: Value) -> str:
         source = "an op that is not modeled" if unmodeled else "an argument of degree above 1"
         return f"no product in this file: {name(operand)} comes from {source}"
     listed = [f"{name(value)} (line {relations.line(value.op)})" for value in products[:_LISTED_PRODUCTS]]
-    listed += ["..."] * (len(products) > _LISTED_PRODUCTS)
-    return f"{'at least ' * (len(behind) == _SEARCHED_VALUES)}{counted(len(products), 'product')}: {', '.join(listed)}"
+    if len(products) > _LISTED_PRODUCTS:
+        listed.append("...")
+    bound = "at least " if len(behind) == _SEARCHED_VALUES else ""
+    return f"{bound}{counted(len(products), 'product')}: {', '.join(listed)}"
 
 
 class _Forces:

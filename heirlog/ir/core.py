@@ -19,6 +19,7 @@ from heirlog.support.limits import MAX_ALIAS_CHARACTERS
 Attributes = Mapping[str, str]
 NO_ATTRIBUTES: Attributes = MappingProxyType({})
 NOWHERE = -1
+LOOP_OPS = frozenset({"scf.for", "affine.for", "scf.while"})
 _COST_OF_ONE_ALIAS = 4096
 STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
 _ALIAS_OR_STRING = re.compile(rf"{STRING}|[#!][\w$.-]+(?![\w$.<-])")

@@ -78,15 +78,16 @@ class Annotator:
     def _ciphertexts(self, analysis: Analysis, believed: Mapping[Value, Mgmt]) -> dict[Value, Mgmt]:
         levels, degrees = analysis.mapping("level"), analysis.mapping("high_degree")
         secret, opaque = analysis.members("secret"), analysis.members("opaque_op")
+        if min(levels.values(), default=0) < 0:  # the ops use more levels than there are, as `check` will report
+            levels = {value: level for value, level in levels.items() if level >= 0}
+            levels |= {value: mgmt.level for value, mgmt in believed.items()}
         known = {}
         for value in analysis.members("follows_annotation") | (secret & believed.keys()):
-            old, level = believed.get(value), levels.get(value, -1)
-            # Where the ops leave no level, the annotation stays for `check` to report.
-            if old and (level < 0 or value.op in opaque):
-                level = old.level
-            if level >= 0:
-                dimension = old.dimension if old and value.op in opaque else degrees.get(value, 1) + 1
-                known[value] = Mgmt(level, dimension, old.scale if old and old.level == level else None)
+            old = believed.get(value)
+            if old and value.op in opaque:
+                known[value] = old
+            elif (level := levels.get(value, old.level if old else None)) is not None:
+                known[value] = Mgmt(level, degrees.get(value, 1) + 1, old.scale if old and old.level == level else None)
         return known
 
     def _plaintexts(self, analysis: Analysis, known: Mapping[Value, Mgmt]) -> dict[Value, Mgmt]:

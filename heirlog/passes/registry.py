@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
 
+from heirlog.ir.core import LOOP_OPS
 from heirlog.passes.context import Context
 
-_LOOPS = ("scf.for", "affine.for", "scf.while")
 _SUMS = ("arith.addi", "arith.addf", "arith.subi", "arith.subf")
 
 
@@ -67,9 +67,9 @@ _ALL = (
         lowers=True,
     ),
     Pass("manage", "Give levels to a program that has none.", "levels.manage", lowers=True),
-    Pass("zero-trip", "Guard each loop that may make no trip.", "loops.zero_trip", _LOOPS),
-    Pass("hoist", "Move invariant ops out of loops.", "loops.hoist", _LOOPS),
-    Pass("peel", "Copy out the trips on which a carried value is still public.", "loops.peel", _LOOPS),
+    Pass("zero-trip", "Guard each loop that may make no trip.", "loops.zero_trip", LOOP_OPS),
+    Pass("hoist", "Move invariant ops out of loops.", "loops.hoist", LOOP_OPS),
+    Pass("peel", "Copy out the trips on which a carried value is still public.", "loops.peel", LOOP_OPS),
     Pass("unroll", "Replace loops by their trips.", "loops.unroll", options=("unroll_factor",)),
     Pass("regroup", "Add the terms of one degree and level first.", "regroup.regrouping", _SUMS),
     Pass("place", "Place relinearizations and modreduces optimally.", "place.placement"),

@@ -17,7 +17,7 @@ _MAX_STEPS = 64
 
 
 @dataclass(frozen=True)
-class Function:
+class RealFunction:
     """Two functions are equal if their names and parameters are.
 
     It is defined where its formula is finite at both ends of an interval with no pole in it. Its poles and kinks
@@ -87,17 +87,17 @@ _STAIRS: dict[str, Formula] = {
     "roundeven": np.rint,
     "round": lambda x: np.trunc(x + np.copysign(0.5, x)),
 }
-SIGMOID = Function("sigmoid", _sigmoid)
-SILU = Function("silu", lambda x: x * _sigmoid(x))
-FALLING_SIGMOID = Function("1 - sigmoid", lambda x: _sigmoid(-x))
+SIGMOID = RealFunction("sigmoid", _sigmoid)
+SILU = RealFunction("silu", lambda x: x * _sigmoid(x))
+FALLING_SIGMOID = RealFunction("1 - sigmoid", lambda x: _sigmoid(-x))
 UNARY = {
-    **{f"math.{name}": Function(name, formula) for name, formula in _ENTIRE.items()},
-    **{f"math.{name}": Function(name, formula, needs=needs) for name, (formula, needs) in _PARTIAL.items()},
-    **{f"math.{name}": Function(name, formula, kinks=(0.0,), period=0.5) for name, formula in _STAIRS.items()},
-    "math.tan": Function("tan", np.tan, poles=(math.pi / 2,), period=math.pi),
-    "math.absf": Function("abs", np.abs, kinks=(0.0,)),
-    "math.cbrt": Function("cbrt", np.cbrt, kinks=(0.0,)),
-    "math_ext.sign": Function("sign", np.sign, kinks=(0.0,)),
+    **{f"math.{name}": RealFunction(name, formula) for name, formula in _ENTIRE.items()},
+    **{f"math.{name}": RealFunction(name, formula, needs=needs) for name, (formula, needs) in _PARTIAL.items()},
+    **{f"math.{name}": RealFunction(name, formula, kinks=(0.0,), period=0.5) for name, formula in _STAIRS.items()},
+    "math.tan": RealFunction("tan", np.tan, poles=(math.pi / 2,), period=math.pi),
+    "math.absf": RealFunction("abs", np.abs, kinks=(0.0,)),
+    "math.cbrt": RealFunction("cbrt", np.cbrt, kinks=(0.0,)),
+    "math_ext.sign": RealFunction("sign", np.sign, kinks=(0.0,)),
     "math_ext.sigmoid": SIGMOID,
 }
 BINARY: dict[str, tuple[str, np.ufunc]] = {
@@ -110,31 +110,31 @@ BINARY: dict[str, tuple[str, np.ufunc]] = {
 }
 
 
-def with_constant(op_name: str, constant: float, first: bool) -> Function:
+def with_constant(op_name: str, constant: float, first: bool) -> RealFunction:
     """An op of `BINARY` with a constant as its first or second operand."""
     name, operation = BINARY[op_name]
     formula = partial(operation, constant) if first else lambda x: operation(x, constant)
     label = f"{name}({constant:g}, x)" if first else f"{name}(x, {constant:g})"
     if name in ("max", "min"):
-        return Function("relu" if (name, constant) == ("max", 0) else label, formula, kinks=(constant,))
+        return RealFunction("relu" if (name, constant) == ("max", 0) else label, formula, kinks=(constant,))
     if name == "pow" and first:
         # Only a positive base has powers all along an interval.
-        return Function(
+        return RealFunction(
             label,
             formula if constant > 0 else lambda x: x * np.nan,
             (constant,),
-            needs="a base above 0" * (constant <= 0),
+            needs="a base above 0" if constant <= 0 else "",
         )
     has_pole = name == "div" or (name == "pow" and constant < 0)
     needs = ("x > 0" if has_pole else "x >= 0") if name == "pow" and constant % 1 else ""
-    return Function(label, formula, (constant,), poles=(0.0,) * has_pole, kinks=(0.0,), needs=needs)
+    return RealFunction(label, formula, (constant,), poles=(0.0,) * has_pole, kinks=(0.0,), needs=needs)
 
 
-def two_lines(threshold: float, below: Line, above: Line) -> Function:
+def two_lines(threshold: float, below: Line, above: Line) -> RealFunction:
     """One line below the threshold and another above it, as in a leaky ReLU."""
 
     def formula(x: Floats) -> Floats:
         return np.where(x < threshold, below[0] * x + below[1], above[0] * x + above[1])
 
     name = "relu" if (threshold, below, above) == (0, (0, 0), (1, 0)) else f"select at {threshold:g}"
-    return Function(name, formula, (below, above), kinks=(threshold,))
+    return RealFunction(name, formula, (below, above), kinks=(threshold,))

@@ -7,7 +7,7 @@ from numpy.polynomial.chebyshev import chebval, chebvander
 from numpy.typing import NDArray
 
 from heirlog.polynomials.arithmetic import Floats, Unfit
-from heirlog.polynomials.functions import Function
+from heirlog.polynomials.functions import RealFunction
 from heirlog.polynomials.series import Domain, Series
 
 MAX_FIT_DEGREE = 511
@@ -26,7 +26,7 @@ class Fit(NamedTuple):
 class _Problem:
     """A function with its domain mapped onto [-1, 1], and its values scaled to at most 1."""
 
-    def __init__(self, function: Function, domain: Domain, degree: int) -> None:
+    def __init__(self, function: RealFunction, domain: Domain, degree: int) -> None:
         function.require_defined(domain)
         self.function, self.domain, self.degree = function, domain, degree
         self.middle, self.radius = domain[0] / 2 + domain[1] / 2, domain[1] / 2 - domain[0] / 2
@@ -79,7 +79,7 @@ class _Problem:
         return np.where(np.abs(result) <= _NOISE / 8, 0, result)[:-1]
 
 
-def fit(function: Function, domain: Domain, degree: int) -> Fit:
+def fit(function: RealFunction, domain: Domain, degree: int) -> Fit:
     """The minimax polynomial of at most this degree.
 
     Across a jump no polynomial errs by less than half its height, and a useless one can reach that. There the fit is
@@ -97,7 +97,7 @@ def fit(function: Function, domain: Domain, degree: int) -> Fit:
     return Fit(series, error * problem.size, error <= bound * 1.001)
 
 
-def fit_within(function: Function, domain: Domain, allowed: float, limit: int) -> Fit:
+def fit_within(function: RealFunction, domain: Domain, allowed: float, limit: int) -> Fit:
     """The fit of the least degree, up to `limit`, whose error is at most `allowed`."""
     if not allowed > 0:
         raise Unfit(f"--max-error must be above 0, not {allowed:g}")

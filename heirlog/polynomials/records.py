@@ -62,5 +62,5 @@ def title(each: Record) -> str:
 def _describe(each: Record) -> str:
     counts = ", ".join(f"{key} {each[key]}" for key in ("degree", "depth", "products", "relinearizations"))
     error = "not measured: no domain" if each["max_error"] is None else f"{each['max_error']:.4g}"
-    remarks = ", on a public value" * (not each["secret"]) + ", not lowered yet" * (not each["lowered"])
+    remarks = ("" if each["secret"] else ", on a public value") + ("" if each["lowered"] else ", not lowered yet")
     return f"{_PREFIX} at {title(each)}: {counts} once placed, largest error {error}{remarks}"

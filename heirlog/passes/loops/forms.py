@@ -12,12 +12,11 @@ from itertools import groupby
 from heirlog.analysis.relations import Analysis
 from heirlog.ir import annotations, attributes
 from heirlog.ir.affine import parse_affine
-from heirlog.ir.core import NO_ATTRIBUTES, Block, Module, Op, Value
+from heirlog.ir.core import LOOP_OPS, NO_ATTRIBUTES, Block, Module, Op, Value
 from heirlog.ir.rewriter import Replacement, Rewriter
 from heirlog.passes.loops.bounds import Bound, Emitter, MapBound, Number, as_map, is_combined
 from heirlog.support.limits import MAX_NESTING
 
-LOOP_OPS = frozenset({"scf.for", "affine.for", "scf.while"})
 RELATIONS = ("folded_integer", "integer_property", "secret", "secret_control", "always_entered")
 """What `find_loops` reads. Name them in a pass's own `analysis.need`, to run the engine once."""
 

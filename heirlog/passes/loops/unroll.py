@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from heirlog.ir.core import Op, Value
+from heirlog.ir.core import LOOP_OPS, Op, Value
 from heirlog.ir.rewriter import Replacement
 from heirlog.ir.symbols import is_client_helper
 from heirlog.passes.context import Context
@@ -26,7 +26,7 @@ def run(context: Context) -> None:
     if factor == 1:
         return
     unroller, total = _Unroller(), 0
-    while not context.op_names.isdisjoint(loops.LOOP_OPS):
+    while not context.op_names.isdisjoint(LOOP_OPS):
         context.analysis.need(*RELATIONS)
         unroller.refusals.clear()
         found = [loop for loop in loops.find_loops(context.analysis) if not _in_client_helper(loop.op)]

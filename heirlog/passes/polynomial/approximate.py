@@ -10,7 +10,7 @@ from heirlog.passes.polynomial.patterns import Match, Patterns
 from heirlog.polynomials import minimax, records
 from heirlog.polynomials.arithmetic import Unfit
 from heirlog.polynomials.circuit import X
-from heirlog.polynomials.functions import BINARY, UNARY, Function
+from heirlog.polynomials.functions import BINARY, UNARY, RealFunction
 from heirlog.polynomials.minimax import Fit
 from heirlog.polynomials.planner import sample_points
 from heirlog.polynomials.records import Record
@@ -37,7 +37,7 @@ class _Approximation:
         self.planners = Planners(context)
         self.uses = Counter(value for op in self.module.walk() for value in op.operands)
         self.removed: set[Op] = set()
-        self.fits: dict[tuple[Function, Domain, int | None], Fit] = {}
+        self.fits: dict[tuple[RealFunction, Domain, int | None], Fit] = {}
 
     def run(self, candidates: list[Op]) -> None:
         patterns, found = Patterns(self.module), []
@@ -60,7 +60,7 @@ class _Approximation:
         evaluations: dict[Op, Op] = {}
         fitted: dict[Value, Series] = {}
         log: list[Record] = [*self.context.sections.get(records.SECTION, ())]
-        drawn: set[tuple[Function, Series]] = set()
+        drawn: set[tuple[RealFunction, Series]] = set()
         for match in reversed(found):
             op = match.ops[0]
             with blaming(self.context, op, "approximate"):

@@ -7,7 +7,7 @@ from heirlog.ir.constants import uniform_value
 from heirlog.ir.core import Module, Op, Value
 from heirlog.ir.syntax.forms import FLOAT_PREDICATES
 from heirlog.polynomials import functions
-from heirlog.polynomials.functions import BINARY, UNARY, Function, Line
+from heirlog.polynomials.functions import BINARY, UNARY, Line, RealFunction
 
 _WRAPPERS = ("tensor.splat", "mgmt.init")
 
@@ -19,7 +19,7 @@ class Match(NamedTuple):
     the function is a whole power, which needs no fit.
     """
 
-    function: Function
+    function: RealFunction
     operand: Value
     ops: tuple[Op, ...]
     mirrored: Op | None = None

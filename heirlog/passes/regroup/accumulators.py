@@ -9,9 +9,9 @@ from heirlog.ir import annotations, attributes
 from heirlog.ir.core import NO_ATTRIBUTES, Value
 from heirlog.passes.loops.forms import Loop
 from heirlog.passes.regroup.sum_writer import SumWriter
-from heirlog.passes.regroup.sums import LINEAR, Kind, Sum, Sums, Term
+from heirlog.passes.regroup.sums import LINEAR, Kind, Sum, Summand, Sums
 
-Groups = dict[Hashable, list[Term]]
+Groups = dict[Hashable, list[Summand]]
 """Terms by their kind, or by the key of their descent. Plaintexts go with the linear terms."""
 
 
@@ -33,7 +33,7 @@ class Accumulator:
         return not all(_has_ciphertext(self.before.get(key, [])) for key in self.inside)
 
 
-def _has_ciphertext(terms: list[Term]) -> bool:
+def _has_ciphertext(terms: list[Summand]) -> bool:
     return any(term.kind is not None for term in terms)
 
 
@@ -67,7 +67,7 @@ def find(sums: Sums, loop: Loop, any_degrees: bool) -> Iterator[Accumulator]:
             yield Accumulator(loop, slot, exit, start, step, before, inside)
 
 
-def _group(sums: Sums, terms: list[Term]) -> Groups:
+def _group(sums: Sums, terms: list[Summand]) -> Groups:
     groups: Groups = defaultdict(list)
     for term in terms:
         descent = sums.descent(term.value)
@@ -98,14 +98,14 @@ def split(writer: SumWriter, accumulator: Accumulator) -> None:
     writer.replace(old, writer.close(writer.total(outside)).value)
 
 
-def _carry(writer: SumWriter, accumulator: Accumulator, start: Term, added: list[Term], reuse: bool) -> Term:
+def _carry(writer: SumWriter, accumulator: Accumulator, start: Summand, added: list[Summand], reuse: bool) -> Summand:
     """Make the loop add `added` to `start` on each trip, in the accumulator's place or a new one. Gives the result."""
     loop, op, type = accumulator.loop, writer.rewriter.modify(accumulator.loop.op), start.value.type
     step = writer.close(writer.total(added))
     degree = degree_after("add", [start.degree, step.degree])
     carried, result = Value(type, op.regions[0]), Value(type, op)
     running = carried if loop.counted else Value(type, loop.body)
-    following = writer.add(Term(running, 1, step.at, step.kind, degree), step).value
+    following = writer.add(Summand(running, 1, step.at, step.kind, degree), step).value
 
     arg_slots, res_slots = annotations.slots(op, "arg"), annotations.slots(op, "res")
     slot, exit = accumulator.slot, accumulator.exit

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
+from heirlog.ir.core import LOOP_OPS
 from heirlog.ir.rewriter import Replacement
 from heirlog.passes.context import Context
 from heirlog.passes.loops import first_trips
@@ -43,7 +44,7 @@ def run(context: Context) -> None:
 
 
 def _find_waste(context: Context) -> _Waste | None:
-    analysis, has_loops = context.analysis, not context.op_names.isdisjoint(loops.LOOP_OPS)
+    analysis, has_loops = context.analysis, not context.op_names.isdisjoint(LOOP_OPS)
     analysis.need(*RELATIONS, *(first_trips.RELATIONS if has_loops else ()))
     reader, any_degrees = Sums(analysis), analysis.target.mixed_degree and not context.named
     views = loops.find_loops(analysis) if has_loops else []

@@ -8,7 +8,7 @@ from heirlog.analysis.state import degree_after
 from heirlog.ir import annotations, types
 from heirlog.ir.core import Op, Value
 from heirlog.ir.rewriter import Rewriter
-from heirlog.passes.regroup.sums import LINEAR, Descent, Kind, Sum, Sums, Term
+from heirlog.passes.regroup.sums import LINEAR, Descent, Kind, Sum, Summand, Sums
 
 
 class SumWriter:
@@ -41,9 +41,9 @@ class SumWriter:
         if not new.name and "#" not in old.name:
             new.name = old.name
 
-    def total(self, terms: Iterable[Term]) -> Term:
+    def total(self, terms: Iterable[Summand]) -> Summand:
         """Rescaled terms, then other products, then linear terms and plaintexts, one by one."""
-        kinds: dict[Kind | None, list[Term]] = defaultdict(list)
+        kinds: dict[Kind | None, list[Summand]] = defaultdict(list)
         for term in self._share_descents(terms):
             kinds[term.kind].append(term)
         gathered = Kind(True, True), Kind(True, False), Kind(False, True)
@@ -53,9 +53,9 @@ class SumWriter:
             return self._fold([*first, *kinds[LINEAR], *kinds[None], *products])
         return self._fold([*first, *products, *kinds[LINEAR], *kinds[None]])
 
-    def _share_descents(self, terms: Iterable[Term]) -> list[Term]:
-        kept: list[Term] = []
-        groups: dict[Hashable, list[tuple[Term, Descent]]] = defaultdict(list)
+    def _share_descents(self, terms: Iterable[Summand]) -> list[Summand]:
+        kept: list[Summand] = []
+        groups: dict[Hashable, list[tuple[Summand, Descent]]] = defaultdict(list)
         for term in terms:
             if descent := self.sums.descent(term.value):
                 groups[descent.key].append((term, descent))
@@ -69,23 +69,23 @@ class SumWriter:
             kept.append(term)
         return sorted(kept, key=lambda term: term.at)
 
-    def base_of(self, term: Term, descent: Descent) -> Term:
+    def base_of(self, term: Summand, descent: Descent) -> Summand:
         """The term as it is before its matching, which is removed."""
         self.erase(descent.ops)
         return term._replace(
             value=descent.base, kind=self.sums.kind(descent.base), degree=self.sums.degrees[descent.base]
         )
 
-    def descend(self, term: Term, descent: Descent) -> Term:
+    def descend(self, term: Summand, descent: Descent) -> Summand:
         value = term.value
         for op in descent.ops:
             value = self._insert(op.clone({op.operands[0]: value}), term.at)
         return term._replace(value=value, kind=self.sums.kind(descent.ops[-1].results[0]))
 
-    def _fold(self, terms: Sequence[Term]) -> Term:
+    def _fold(self, terms: Sequence[Summand]) -> Summand:
         return reduce(self.add, terms)
 
-    def add(self, left: Term, right: Term) -> Term:
+    def add(self, left: Summand, right: Summand) -> Summand:
         at = max(left.at, right.at)
         if left.degree != right.degree:
             left, right = self.close(left), self.close(right)
@@ -95,9 +95,9 @@ class SumWriter:
         role, suffix = "add" if left.sign == right.sign else "sub", "f" if types.is_float(like.value.type) else "i"
         operands, attrs = [left.value, right.value], annotations.other_attributes(self._model)
         value = self._insert(Op(f"arith.{role}{suffix}", operands, [like.value.type], attrs=attrs), at)
-        return Term(value, left.sign, at, like.kind, degree_after(role, [left.degree, right.degree]))
+        return Summand(value, left.sign, at, like.kind, degree_after(role, [left.degree, right.degree]))
 
-    def close(self, term: Term) -> Term:
+    def close(self, term: Summand) -> Summand:
         """The term at degree 1, if its sum had that: a relinearization inside the old sum is made up for."""
         if not self._linear or term.degree <= 1:
             return term

@@ -1,6 +1,5 @@
 """A tree of ciphertext additions, read as a list of signed terms."""
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -24,7 +23,7 @@ class Kind(NamedTuple):
 LINEAR = Kind()
 
 
-class Term(NamedTuple):
+class Summand(NamedTuple):
     """A plaintext has no `kind`, and `degree` 0. `at` numbers the op before which the term can be added."""
 
     value: Value
@@ -48,7 +47,7 @@ class Sum:
 
     value: Value
     ops: list[Op] = field(default_factory=list)
-    terms: list[Term] = field(default_factory=list)
+    terms: list[Summand] = field(default_factory=list)
 
     def pieces(self, belongs: Callable[[Kind], bool]) -> int:
         """Into how many separate subtrees the terms of some kinds fall."""
@@ -97,7 +96,9 @@ class Sums:
                 found.ops.append(op)
                 stack.append((op.operands[0], sign, op))
             else:
-                found.terms.append(Term(part, sign, self.numbers[reader], self.kind(part), self.degrees.get(part, 0)))
+                found.terms.append(
+                    Summand(part, sign, self.numbers[reader], self.kind(part), self.degrees.get(part, 0))
+                )
         found.terms.sort(key=lambda term: term.at)
         return found
 
@@ -109,7 +110,7 @@ class Sums:
                 taken.update(found.ops)
                 yield found
 
-    def may_reorder(self, terms: list[Term], total: Value) -> bool:
+    def may_reorder(self, terms: list[Summand], total: Value) -> bool:
         """Not if levels differ, or if x - x could result: SEAL refuses that ciphertext, and MLIR folds it away."""
         secrets = [term for term in terms if term.kind is not None]
         signed = {(found.base if (found := self.descent(t.value)) else t.value, t.sign) for t in secrets}
@@ -131,7 +132,7 @@ class Sums:
             bool(rotations) and total in self._rotated and (self._rotated[total] == 1 or len(rotations) == len(values))
         )
 
-    def without_zeros(self, terms: list[Term]) -> list[Term]:
+    def without_zeros(self, terms: list[Summand]) -> list[Summand]:
         """A zero stays if all else is subtracted from it."""
         kept = [term for term in terms if term.value not in self.zeros]
         return kept if any(term.sign > 0 for term in kept) else [*kept, *[t for t in terms if t.sign > 0][:1]]
@@ -142,7 +143,7 @@ class Sums:
         while value in self.private and self.roles.get(value.op) in self._matching:
             ops.insert(0, value.op)
             value = value.op.operands[0]
-        if all(self.roles[op] == "modreduce" for op in ops):
+        if not ops or all(self.roles[op] == "modreduce" for op in ops):
             return None
         declared, values = self.analysis.facts.declared, [value, *(op.results[0] for op in ops)]
         states = [(self.levels.get(each), each in declared and declared[each].scale) for each in values]
@@ -151,8 +152,8 @@ class Sums:
     def is_wasteful(self, found: Sum, any_degrees: bool) -> bool:
         """Whether another grouping needs less. With `any_degrees`, only a plaintext forces a relinearization."""
         terms = found.terms
-        keys = Counter(descent.key for term in terms if (descent := self.descent(term.value)))
-        if len(self.without_zeros(terms)) < len(terms) or max(keys.values(), default=0) > 1:
+        keys = [descent.key for term in terms if (descent := self.descent(term.value))]
+        if len(set(keys)) < len(keys) or (self.zeros and len(self.without_zeros(terms)) < len(terms)):
             return True
         kinds = {term.kind for term in terms}
         if len(terms) < 3 or len(kinds) == 1:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from heirlog.solvers.induction import Answer, Equation, solve
+from heirlog.solvers.induction import Equation, Solution, solve
 from heirlog.support.errors import Diagnostic, Position
 from heirlog.validate.checks.findings import Findings, Violation
 from heirlog.validate.checks.wording import abridged, name, note
@@ -60,7 +60,7 @@ class Proof:
         heading = f"Z3 finds no {quantity} of {name(violation.other)} that lasts from trip to trip; these conflict:"
         return note(self._findings.module, violation.other.op, heading), *self._notes(core)
 
-    def _solve(self, equations: Sequence[Equation]) -> Answer:
+    def _solve(self, equations: Sequence[Equation]) -> Solution:
         """Values that come from outside the equations are held at what clingo found for them."""
         defined = {(equation.quantity, equation.value) for equation in equations}
         outside = {(equation.quantity, source) for equation in equations for source in equation.sources} - defined
@@ -70,7 +70,7 @@ class Proof:
             if (number := self._known.get((quantity, value))) is not None
         ]
         seconds = self._deadline - time.monotonic()
-        return solve([*given, *equations], seconds) if seconds > 0 else Answer("unknown")
+        return solve([*given, *equations], seconds) if seconds > 0 else Solution("unknown")
 
     def _notes(self, core: Sequence[Equation]) -> tuple[Diagnostic, ...]:
         notes = []
