@@ -204,6 +204,7 @@ def test_refusals_name_the_line(ops, options, message):
 @needs_heir
 def test_heir_reads_and_lowers_the_fits():
     module = program(f"%s = math.powf %x, %three; %y = math.sin %s {on(-1, 1)}")
+    assert str(approximated(module).module).count("polynomial.eval") == 2
     assert "polynomial.eval" not in heir_opt(str(approximated(module).module), "--lower-polynomial-eval")
 
 

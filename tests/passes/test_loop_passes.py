@@ -98,12 +98,14 @@ def test_affine_bounds_keep_every_trip(reshaped_affine_loops):
 
 def test_a_guard_on_affine_bounds_is_recognised(reshaped_affine_loops):
     guarded = [context.module for _, name, context in reshaped_affine_loops if name == "zero-trip"]
+    assert any(ops(module, "scf.if") for module in guarded[::2])
     assert not any(apply("zero-trip", module).revision for module in guarded[::2])
 
 
 @needs_heir
 def test_heir_verifies_reshaped_affine_loops(reshaped_affine_loops):
     texts = [str(context.module) for _, _, context in reshaped_affine_loops]
+    assert any(context.revision for _, _, context in reshaped_affine_loops)
     assert heir_opt("\n// -----\n".join(texts), "--split-input-file").count("func.func") == len(texts)
 
 
@@ -377,4 +379,5 @@ def test_affine_bounds_at_the_edges_of_an_index_keep_every_trip():
     )
     least, most = -(2**63), 2**63 - 1
     edges = [(0, least), (5, least + 1), (most, least), (least, least + 7), (most - 7, most)]
+    assert len(ops(apply("unroll", text, unroll_factor=3).module, "affine.for")) == 2
     assert_same_results(apply("unroll", text, unroll_factor=3).module, text, *([3, *edge] for edge in edges))

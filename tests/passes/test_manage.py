@@ -192,6 +192,7 @@ def test_a_program_with_levels_or_with_no_scheme_is_left_alone(name, scheme):
 
 
 def test_a_second_run_changes_nothing():
+    assert managed(function(MIXED_DEPTHS), "bfv").revision
     assert managed(managed(function(MIXED_DEPTHS), "bfv").module, "bfv").revision == 0
 
 
@@ -203,6 +204,7 @@ def test_random_programs_keep_their_results(seed):
     except HeirlogError as refusal:
         assert "number of trips is not known" in str(refusal)
         output, _ = placed(text, "bfv")
+    assert "mgmt.mgmt" in str(output)
     arguments = random_arguments(text, 2, seed % 3 == 0)
     assert np.array_equal(run(output, arguments=arguments).results, run(parse(text, ""), arguments=arguments).results)
 

@@ -80,6 +80,7 @@ def test_random_programs_keep_their_results(seed):
     target = ("heir", "seal", "lattigo")[seed % 3]
     result = placed(parse(text), target=target)
     output = str(result.module)
+    assert result.report["check"] == "holds" and result.report["optimal"]
     assert str(placed(parse(output), target=target).module) == output
     for trips in (0, 1, 3):
         arguments = random_arguments(text, trips, trips == 1)
@@ -91,7 +92,7 @@ def test_random_programs_keep_their_results(seed):
 
 def test_an_optimal_program_is_printed_as_it_came():
     module = secret_function("%ab = arith.muli %a, %b : i32\n%r = mgmt.relinearize %ab {note} : i32")
-    assert str(placed(module).module) == str(module)
+    assert str(placed(module).module) == str(module) and relinearizations(module) == 1
 
 
 def test_a_relinearization_goes_into_the_one_branch_that_needs_it():
