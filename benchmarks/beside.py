@@ -17,18 +17,25 @@ from benchmarks.speed import table, workload
 HERE = Path(__file__).resolve().parents[1]
 
 
-def seconds(checkout: Path, path: Path, flags: str) -> float:
-    command = [sys.executable, "cli.py", "opt", str(path), *flags.split()]
-    process = subprocess.Popen(command, cwd=checkout, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    if process.returncode:
-        sys.exit(f"{' '.join(command)} failed in {checkout}")
-    return usage.ru_utime + usage.ru_stime
+def seconds(jobs: list[tuple[Path, Path]], flags: str) -> list[float]:
+    """The jobs share one core at one time, so that a busy moment falls on all alike."""
+    quiet = subprocess.DEVNULL
+    processes = [
+        subprocess.Popen([sys.executable, "cli.py", "opt", path, *flags.split()], cwd=cwd, stdout=quiet, stderr=quiet)
+        for cwd, path in jobs
+    ]
+    times = []
+    for process in processes:
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        times.append(usage.ru_utime + usage.ru_stime)
+    if any(process.returncode for process in processes):
+        sys.exit(f"opt {flags} failed")
+    return times
 
 
 def compared(first: tuple[Path, Path], second: tuple[Path, Path], flags: str, rounds: int) -> list[str]:
-    """The two take turns, and the ratio is the median of those of each turn."""
-    pairs = [(seconds(*first, flags), seconds(*second, flags)) for _ in range(rounds)]
+    """Each is a checkout and a program. The ratio is the median of those of each round."""
+    pairs = [seconds([first, second], flags) for _ in range(rounds)]
     times = [f"{median(column):.2f} s" for column in zip(*pairs, strict=True)]
     return [f"`{flags}`", *times, f"{median(one / other for one, other in pairs):.2f}x"]
 
@@ -36,8 +43,9 @@ def compared(first: tuple[Path, Path], second: tuple[Path, Path], flags: str, ro
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("other", type=Path)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     settings = ["--engine clingo", "--engine clingo --scheme bgv"]
     if shutil.which("souffle"):
         settings.append("--engine souffle")

@@ -80,7 +80,7 @@ class _Pipeline:
         split = max((index for index, name in enumerate(names, 1) if PASSES[name].lowers), default=0)
         early, late = names[:split], names[split:]
         ahead = (*(name for group in trials for name in group), *late[:1])
-        before = self.measure((*early[:1], *ahead))[0]
+        before = self.measure(() if any(PASSES[name].applies(context) for name in early) else ahead)[0]
         baseline = self.lowered_alone(early) if self.timed and "place" in names else None
         for name in early:
             self.run_pass(name)
@@ -124,7 +124,7 @@ class _Pipeline:
             return context.placed.tally, context.placed.executions
         with self.timing("analyse"):
             read = [relation for name in ahead for relation in PASSES[name].relations(context)]
-            read += () if context.named else (_BROKEN_FORMS,)
+            read += (_BROKEN_FORMS,) if read and not context.named else ()
             read += ("high_degree",) if self.timed else ()
             context.analysis.need(*executions.RELATIONS, *costs.RELATIONS, *read)
             return context.remember(_tally), context.executions

@@ -16,13 +16,19 @@ _PLAN = ("secret", "level_consuming_loop", "half_levels", "unmatched_operand", "
 _BOOTSTRAP = "let HEIR place bootstraps (heir-opt --secret-insert-mgmt-ckks, or heirlog compile) and optimise that"
 
 
+def applies(context: Context) -> bool:
+    """To a program with no levels; and where the user names the pass and no scheme, so that it can ask for one."""
+    if context.analysis.scheme is None:
+        return context.named
+    return context.op_names.isdisjoint(_LEVEL_OPS) and not context.analysis.facts.declared
+
+
 def run(context: Context) -> None:
     module, scheme = context.module, context.analysis.scheme
-    if scheme is None:
-        if context.named:
-            context.warn(None, "manage needs a scheme, so the program is left without levels", "give --scheme")
+    if not applies(context):
         return
-    if not context.op_names.isdisjoint(_LEVEL_OPS) or context.analysis.facts.declared:
+    if scheme is None:
+        context.warn(None, "manage needs a scheme, so the program is left without levels", "give --scheme")
         return
     called = {function for _, function in context.analysis.rows("callee")}
     # Calls that still share a function can make a false cycle, round which levels would climb to the limit.
