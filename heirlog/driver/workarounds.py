@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from heirlog.driver.heir_tools import Pipeline, StageFailure
 from heirlog.driver.stages import Stages
 from heirlog.ir import annotations, attributes, constants, types
-from heirlog.ir.core import Module, Op, Value
+from heirlog.ir.core import LOOP_OPS, Module, Op, Value
 from heirlog.ir.generics import generic_on
 from heirlog.ir.rewriter import Replacement, Rewriter
 from heirlog.ir.syntax.reader import parse
@@ -59,7 +59,7 @@ def avoid_endless_noise_analysis(context: Context) -> int:
 
 
 def _ciphertext_loops(context: Context) -> list[loops.Loop]:
-    if context.op_names.isdisjoint(loops.LOOP_OPS):
+    if context.op_names.isdisjoint(LOOP_OPS):
         return []
     context.analysis.need(*loops.RELATIONS, "secret")
     secret = context.analysis.members("secret")
@@ -117,7 +117,7 @@ def avoid_public_loop_inits(context: Context) -> None:
 
 def avoid_shared_loop_inits(context: Context) -> None:
     """HEIR confuses a loop's init with other uses of that value in the loop. Adding 0 makes it a value of its own."""
-    if context.op_names.isdisjoint(loops.LOOP_OPS):
+    if context.op_names.isdisjoint(LOOP_OPS):
         return
     secret = context.analysis.members("secret")
     with context.rewrite() as rewriter:

@@ -90,22 +90,6 @@ PARAMETERS = f"%x: i32 {SECRET}, %r: i32, %n: index, %m: index"
 TO_N = "scf.for %i = %c0 to %n step %c1"
 
 
-def test_constants_fold_where_nothing_can_overflow(named):
-    body = """%big = arith.constant 20000 : index
-        %sum = arith.addi %c2, %c3 : index
-        %negative = arith.subi %c1, %sum : index
-        %product = arith.muli %negative, %c3 : index
-        %cast = arith.index_cast %product : index to i32
-        %yes = arith.cmpi sle, %product, %c0 : index
-        %no = arith.cmpi ne, %c2, %c2 : index
-        %huge = arith.muli %big, %big : index
-        %unsigned = arith.cmpi ult, %product, %c0 : index
-        %byte = arith.index_cast %big : index to i8
-        %open = arith.addi %n, %c1 : index"""
-    folded, known = named(function(PARAMETERS, body), "folded_integer", "known_integer")
-    assert dict(folded - known) == {"%sum": 5, "%negative": -4, "%product": -12, "%cast": -12, "%yes": 1, "%no": 0}
-
-
 def test_guards_are_matched_with_bounds(named):
     half = "affine_map<()[s0] -> (s0 floordiv 2)>()"
     repeat = """%NAME = scf.while (%a = %x) : (i32) -> i32 { %go = arith.cmpi slt, %m, %n : index

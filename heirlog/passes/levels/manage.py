@@ -4,8 +4,14 @@ from heirlog.passes.context import Context
 from heirlog.passes.levels import assignment
 
 
-def run(context: Context) -> None:
-    budget = context.options.level_budget
+def applies(context: Context) -> bool:
+    """Also where the user names the pass and no scheme, so that it can ask for one."""
+    if context.analysis.scheme is None:
+        return context.named
     managed = not context.op_names.isdisjoint(assignment.LEVEL_OPS) or context.analysis.facts.declared
-    if budget is not None or not managed:
-        assignment.assign(context, "manage", budget)
+    return context.options.level_budget is not None or not managed
+
+
+def run(context: Context) -> None:
+    if applies(context):
+        assignment.assign(context, "manage", context.options.level_budget)

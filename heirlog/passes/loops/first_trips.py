@@ -1,9 +1,8 @@
 """Copying trips out of a loop. In a copy the counter may be a constant, which decides the branches on it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
-from heirlog.ir.affine import parse_affine
-from heirlog.ir.core import Module, Op, Value
+from heirlog.ir.core import Op
 from heirlog.ir.rewriter import Replacement, Rewriter
 from heirlog.passes.context import Context
 from heirlog.passes.loops import forms, plaintexts
@@ -29,25 +28,13 @@ def _fold_branches(context: Context, rewriter: Rewriter, new: list[Op]) -> None:
     branches = [op for op in new if op.name in _BRANCHES]
     if not branches:
         return
-    integers = context.analysis.mapping("folded_integer")
+    known = context.analysis.facts.constants
     # Outer ones first, so that each is replaced in the block where it ends up.
-    while decided := {op: taken for op in branches if (taken := _holds(context.module, op, integers)) is not None}:
+    while decided := {op: taken for op in branches if (taken := known.test(op)) is not None}:
         inner = {op for op in decided if not decided.keys().isdisjoint(op.ancestors())}
         for op in [op for op in decided if op not in inner]:
             ops = op.regions[0 if decided[op] else 1].ops
             rewriter.replace(op, ops[:-1], ops[-1].operands if ops else [])
         rewriter.commit()
         branches = [op for op in context.module.walk() if op in inner]
-    rewriter.erase_if_unused(op for op in new if op.results and all(value in integers for value in op.results))
-
-
-def _holds(module: Module, branch: Op, integers: Mapping[Value, int]) -> bool | None:
-    if any(value not in integers for value in branch.operands):
-        return None
-    inputs = [integers[value] for value in branch.operands]
-    if branch.name == "scf.if":
-        return bool(inputs[0])
-    try:
-        return parse_affine(module.resolve(branch.props["condition"])).contains(inputs)
-    except ZeroDivisionError:
-        return None
+    rewriter.erase_if_unused(op for op in new if op.results and not op.regions and None not in known.read(op.results))
