@@ -18,10 +18,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.sources import SCHEMES, source_program
+from heirlog.driver.comparison import Conditions, Side, Trial, prepare
 from heirlog.driver.compiler import Compiler
 from heirlog.driver.heir_tools import Heir
 from heirlog.driver.job import Job
-from heirlog.driver.lattigo.comparison import Conditions, Side, Trial, prepare
 from heirlog.driver.lattigo.execution import measure
 from heirlog.driver.stages import Stages
 from heirlog.ir.core import Source

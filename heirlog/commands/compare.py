@@ -9,7 +9,7 @@ import click
 from heirlog.analysis.costs import COUNTED
 from heirlog.commands import common
 from heirlog.commands.compile import compilation
-from heirlog.driver.lattigo.comparison import Conditions, compare
+from heirlog.driver.comparison import Conditions, compare
 from heirlog.support.errors import HeirlogError, Position
 
 _SIDES = {"heir": "HEIR", "heirlog": "heirlog"}

@@ -65,7 +65,7 @@ def _refuse(names: Sequence[str], reason: str) -> None:
 
 def _run_on_lattigo(file: str, given: dict[str, Any], chosen: dict[str, Any]) -> None:
     from heirlog.commands.compile import compilation
-    from heirlog.driver.lattigo.comparison import Conditions, prepare, run_trial
+    from heirlog.driver.comparison import Conditions, prepare, run_trial
 
     conditions = Conditions(**given, rounds=_ROUNDS, seconds=_SECONDS)
     with compilation(file, **chosen) as compiler:

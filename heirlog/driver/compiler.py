@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from heirlog.analysis import costs
 from heirlog.driver import report, workarounds
 from heirlog.driver.heir_tools import Pipeline, StageFailure
 from heirlog.driver.job import Job
@@ -65,6 +66,8 @@ class Compiler:
     _report: dict[str, Any] = field(default_factory=dict)
     _sections: dict[str, Any] = field(default_factory=dict)
     _stand_ins: dict[str, int] = field(default_factory=dict)
+    _managing: str = ""
+    _unmanaged: Path | None = None
     _seconds: float = 0
 
     def __post_init__(self) -> None:
@@ -109,6 +112,8 @@ class Compiler:
     def report(self, ours: Lowered, alone: Lowered | StageFailure | None) -> dict[str, Any]:
         """The optimiser's report. For Go, its counts and its estimate are those of our code against HEIR's own."""
         data = {**self._report, "warnings": list(map(str, self.warnings))}
+        if not (isinstance(alone, Lowered) and alone.trace):
+            data |= self._against_heirs_levels(data)
         if not (ours.emitted and ours.trace):
             return data
         data |= {"after": report.counted(ours.trace.counts), "parameters": ours.emitted.parameters.summary()}
@@ -120,6 +125,18 @@ class Compiler:
             return data
         cause = alone.cause if isinstance(alone, StageFailure) else alone.warnings[0].message
         return data | {"heir": {"failure": cause, "parameters": None}}
+
+    def _against_heirs_levels(self, data: dict[str, Any]) -> dict[str, Any]:
+        """Failing code of HEIR's own, the baseline is the program as HEIR manages it."""
+        if self._unmanaged is None:
+            return {}
+        try:
+            context = self._context(self.stages.run("manage", [self._managing], self._unmanaged, "managed.mlir"))
+            before = costs.tally(context.analysis, context.executions)
+        except HeirlogError:
+            return {}
+        estimate = data["estimate"] and report.estimate("input", before.microseconds, data["estimate"]["after_us"])
+        return {"before": report.counts(before), "estimate": estimate}
 
     def summary(self, data: dict[str, Any]) -> list[str]:
         lines = report.summarise(data) + self._notes
@@ -179,7 +196,9 @@ class Compiler:
         if "before-mul-include-first-mul=true" in managing.flag:
             raise _NotModelled("arguments are to be encrypted at a product's scale")
         options, outcomes, refusals = replace(stages.options, level_budget=self._budget(managing)), [], []
-        for context in self._pack(program, packing.without("early-bootstrap-placement"), try_unbalanced=True):
+        candidates = self._pack(program, packing.without("early-bootstrap-placement"), try_unbalanced=True)
+        self._managing, self._unmanaged = managing.flag, stages.save("unmanaged.mlir", candidates[0].module)
+        for context in candidates:
             try:
                 with stages.own("optimise"):
                     if unmodelled := obstacles.unmodelled(context):
@@ -200,7 +219,7 @@ class Compiler:
     def _with_heirs_levels(
         self, program: Path | Module, packing: Pipeline, managing: Pipeline, rest: Pipeline, cause: _NotModelled
     ) -> Lowered:
-        stages = self.stages
+        stages, self._unmanaged = self.stages, None
         try:
             (packed,) = self._pack(program, packing, try_unbalanced=False)
             managed = stages.run("manage", [managing.flag], packed.module, "managed.mlir")

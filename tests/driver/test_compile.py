@@ -16,6 +16,7 @@ THREE_PRODUCTS = """func.func @f(%a: i16 {secret.secret}, %b: i16 {secret.secret
   return %r : i16
 }
 """
+UNMODELLED = THREE_PRODUCTS.replace("arith.addi %s", "arith.maxsi %s")
 LOOP = """!t = tensor<8xf32>
 func.func @f(%a: !t {secret.secret}, %b: !t {secret.secret}) -> !t {
   %r:2 = affine.for %i = 0 to 12 iter_args(%sum = %a, %walk = %a) -> (!t, !t) {
@@ -156,9 +157,10 @@ def test_a_failure_names_its_stage_and_writes_nothing(failing_pass, action, mess
     output = tmp_path / "out.go"
     output.write_text("old")
     tools = fake_heir(tmp_path, failing_pass, action)
-    done = compile(THREE_PRODUCTS, *tools, "-o", output, "--stage-time-limit", 2, "--keep", tmp_path / "kept")
+    source = UNMODELLED if failing_pass == "secret-insert-mgmt" else THREE_PRODUCTS
+    done = compile(source, *tools, "-o", output, "--stage-time-limit", 2, "--keep", tmp_path / "kept")
     assert done.exit_code == 1 and message in done.stderr and output.read_text() == "old"
-    assert (tmp_path / "kept" / "03-source.mlir").read_text() == THREE_PRODUCTS
+    assert (tmp_path / "kept" / "03-source.mlir").read_text() == source
 
 
 def test_a_warning_that_quotes_the_word_error_is_no_failure(tmp_path):
@@ -168,7 +170,7 @@ def test_a_warning_that_quotes_the_word_error_is_no_failure(tmp_path):
 
 @pytest.mark.parametrize(("name", "advice"), [("relin_call", "inline it"), ("relin_while_sum", "counted loop")])
 def test_known_faults_of_heir_come_with_advice(name, advice, tmp_path):
-    done = compile((CASES / f"{name}.mlir").read_text(), *fake_heir(tmp_path, "secret-insert-mgmt", "exit 1"))
+    done = compile((CASES / f"{name}.mlir").read_text(), *fake_heir(tmp_path, "generate-param", "exit 1"))
     assert advice in done.stderr and "--keep FOLDER" in done.stderr
 
 
@@ -190,4 +192,4 @@ def test_refusals(tmp_path):
 
 def test_a_failure_with_the_wrong_scheme_for_the_numbers_says_so(tmp_path):
     source = "func.func @f(%x: f32 {secret.secret}) -> f32 { return %x : f32 }"
-    assert "floats need --scheme ckks" in compile(source, *fake_heir(tmp_path, "secret-insert-mgmt", "exit 1")).stderr
+    assert "floats need --scheme ckks" in compile(source, *fake_heir(tmp_path, "generate-param", "exit 1")).stderr

@@ -11,7 +11,7 @@ import pytest
 from support import CASES, ROOT, cli, compiler_for, needs_go, needs_heir
 
 from benchmarks.sweep import sweep
-from heirlog.driver.lattigo.comparison import Conditions, prepare
+from heirlog.driver.comparison import Conditions, prepare
 from heirlog.driver.lattigo.execution import Invocation, measure
 from heirlog.driver.lattigo.toolchain import go_module
 from heirlog.targets import KERNEL_ROWS, PRICED, SCHEMES, load_target

@@ -57,7 +57,8 @@ MIXED_DEPTHS = """
 def test_difference_of_squares():
     output, report = placed(case("order_difference_of_squares"))
     assert steps(output) == "muli@2 muli@2 subi@2 relinearize@2 modreduce@1 muli@1 relinearize@1 modreduce@0"
-    assert report["manage"] == {"scheme": "bgv", "levels": 2, "modreduces": 2, "unrolled": 0}
+    assert report["manage"] == {"scheme": "bgv", "levels": 2, "modreduces": 3, "unrolled": 0}
+    assert report["after"]["modreduces"] == 2
     assert "scheme.bgv" in output.attributes()
 
 
@@ -68,26 +69,24 @@ def test_quadratic_map_is_unrolled_into_five_levels():
     assert run(output, arguments=[0.25]).results == run(case("depth_loop_quadratic_map"), arguments=[0.25]).results
 
 
-def test_bgv_matches_levels_as_heir_does():
+def test_bgv_adjusts_the_scale_of_each_value_that_it_drops():
     assert steps(managed(function(MIXED_DEPTHS)).module).split() == [
-        *("muli@3", "modreduce@2", "muli@2"),
-        *("modreduce@1", "level_reduce@2", "adjust_scale@2", "modreduce@1", "muli@1"),
-        *("level_reduce@2", "adjust_scale@2", "modreduce@1", "addi@1"),
-        *("level_reduce@1", "adjust_scale@1", "addi@1", "modreduce@0"),
+        *("muli@3", "modreduce@2", "muli@2", "modreduce@1"),
+        *("level_reduce@2", "adjust_scale@2", "modreduce@1", "muli@1", "modreduce@0"),
+        *("level_reduce@1", "adjust_scale@1", "modreduce@0", "addi@0") * 2,
     ]
 
 
-def test_ckks_drops_a_shallower_product_without_a_modreduce_and_scales_a_fresh_term():
+def test_ckks_drops_shallower_values_with_no_product():
     assert steps(managed(function(MIXED_DEPTHS, "f32"), "ckks").module).split() == [
-        *("mulf@3", "modreduce@2", "mulf@2", "modreduce@1", "level_reduce@1", "mulf@1"),
-        *("level_reduce@1", "addf@1"),
-        *("level_reduce@1", "init@1", "mulf@1", "addf@1", "modreduce@0"),
+        *("mulf@3", "modreduce@2", "mulf@2", "modreduce@1", "level_reduce@1", "mulf@1", "modreduce@0"),
+        *("level_reduce@0", "addf@0") * 2,
     ]
 
 
-def test_a_dynamic_shape_gets_levels_but_no_product_by_one():
+def test_a_dynamic_shape_gets_levels():
     output, _ = placed(function("%ab = mul %a, %b : T\n%r = add %ab, %c : T", "tensor<?xf32>"), "ckks")
-    assert steps(output) == "mulf@1 relinearize@1 addf@1 modreduce@0"
+    assert steps(output) == "mulf@1 relinearize@1 modreduce@0 level_reduce@0 addf@0"
 
 
 def test_a_plaintext_product_uses_a_level_and_each_plaintext_gets_its_users_level():
@@ -106,9 +105,9 @@ def test_one_level_keeps_loops_and_inserts_no_modreduce(scheme, wrapper):
 
 @pytest.mark.parametrize("name", ["relin_if_both_branches", "relin_while_sum", "relin_loop_dot_from_zero"])
 def test_control_flow_that_uses_no_level_stays(name):
-    context = managed(case(name))
-    assert context.sections["manage"] == {"scheme": "bgv", "levels": 1, "modreduces": 1, "unrolled": 0}
-    placed(case(name))
+    output, report = placed(case(name))
+    assert (report["manage"]["levels"], report["manage"]["unrolled"]) == (1, 0)
+    assert str(output).count("mgmt.modreduce") == 1
 
 
 def test_matching_leaves_the_loop():

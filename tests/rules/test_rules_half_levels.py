@@ -78,26 +78,38 @@ def test_half_levels_follow_only_the_first_trip_of_a_level_consuming_loop(derive
     assert rows == {("%a", "%x"), ("%next", "%sum")}
 
 
-def test_unmatched_operands(derive):
+def test_levels_taken_by_products_and_kernels(derive):
+    lengths = {"two": 2, "four": 4, "five": 5, "sixteen": 16, "one": 1}
     rows = derive(
-        "unmatched_operand",
-        feeds=[("add", 0, "%sum"), ("add", 1, "%sum"), ("mul", 0, "%q")],
-        function_return=[("body", "return")],
-        operand=[("add", 0, "%a"), ("add", 1, "%p"), ("mul", 0, "%sum"), ("return", 0, "%q"), ("return", 1, "%a")],
-        half_levels=[("%a", 0), ("%p", 1), ("%sum", 1), ("%q", 3)],
-        uses_level=["%p", "%q"],
+        "levels_taken",
+        ciphertext_op=[
+            ("mul", "mul"),
+            ("plain", "mul_plain"),
+            ("add", "add"),
+            *((op, "kernel") for op in ("map", *lengths)),
+        ],
+        op=[("map", "kernel.linear_transform", "body"), ("public", "kernel.linear_transform", "body")],
+        integer_property=[(op, "coefficients", length) for op, length in lengths.items()],
     )
-    assert rows == {("add", 0, 1), ("mul", 0, 2), ("return", 0, 4)}
+    assert dict(rows) == {"mul": 1, "plain": 1, "map": 1, "two": 1, "four": 2, "five": 3, "sixteen": 4}
+
+
+def test_management_ops_and_kernels_use_a_known_number_of_levels(derive):
+    roles = [(role, role) for role in ("bootstrap", "modreduce", "level_reduce", "adjust_scale", "kernel")]
+    assert derive("unknown_level_use", ciphertext_op=[*roles, ("other", "kernel")], kernel_levels=[("kernel", 1)]) == {
+        "other"
+    }
 
 
 def test_shifts_and_indices_are_no_plaintexts(derive):
     operands = [("add", 0, "%x"), ("add", 1, "%i"), ("rotate", 1, "%k"), ("insert", 1, "%k"), ("insert", 2, "%i")]
+    operands.append(("map", 1, "%k"))
     rows = derive(
         "encoded_operand",
         operand=operands,
-        operand_half_levels=[(op, index, 2) for op, index, _ in operands],
-        ciphertext_op=[("add", "add_plain"), ("rotate", "rotate"), ("insert", "move")],
+        feeds=[(op, index, "%result") for op, index, _ in operands],
+        ciphertext_op=[("add", "add_plain"), ("rotate", "rotate"), ("insert", "move"), ("map", "kernel")],
         secret=["%x"],
         value_type=[("%i", "index"), ("%k", "i32")],
     )
-    assert rows == {("add", 1, 2), ("insert", 1, 2)}
+    assert rows == {("add", 1), ("insert", 1)}

@@ -97,13 +97,14 @@ class LevelGraph:
 
         # A CKKS drop copies the ciphertext, unless it is the last use.
         drop = priced(_WITH_PRODUCT["mul_plain"], 1) if self._residues else priced((("add", 1),), 0)
+        # Outside a secret.generic a drop takes a generic of its own, into which `place` cannot look.
+        outer_drop = tuple(cost + 1 for cost in drop)
         ciphertexts = []
         for number, value in enumerate(self.values):
             op = value.op
             costs = priced(self._steps(op), self.taken.get(op, 0))
-            ciphertexts.append(
-                Ciphertext(count(value.block, value.type), costs, drop, top if number in self.fresh else None)
-            )
+            dropping, level = outer_drop if types.is_secret(value.type) else drop, top if number in self.fresh else None
+            ciphertexts.append(Ciphertext(count(value.block, value.type), costs, dropping, level))
         if refreshed is None:
             return LevelProblem(top, ciphertexts, self.uses, self.ties, inf)
         bootstrap = target.cost("bootstrap", refreshed)

@@ -22,7 +22,7 @@ class Matcher:
         self._ids = count()
         self._inserted: list[tuple[Op, Op]] = []
         self._operands: list[tuple[Op, int, Value]] = []
-        self._copies: dict[tuple[Value, int, bool], Value] = {}
+        self._copies: dict[tuple[Value, int, str], Value] = {}
         self._bootstrapped: dict[Value, Value] = {}
         made = zip(graph.values, plan.levels, strict=True)
         self.sources = {
@@ -39,9 +39,12 @@ class Matcher:
             anchor = next(op for op in (user, *user.ancestors()) if op.block is value.block)
             if need > level:
                 value, level = self._bootstrap(value, refreshed, anchor), refreshed
+            purpose = "factor" if scheme == "bgv" and graph.roles.get(user) == "mul" else "any"
             if need <= held < level:
-                value, level = self._drop(value, level, held, False, anchor), held
-            self._operands.append((user, index, self._drop(value, level, need, use.free, anchor)))
+                value, level = self._drop(value, level, held, purpose, anchor), held
+            self._operands.append(
+                (user, index, self._drop(value, level, need, "bare" if use.free else purpose, anchor))
+            )
 
     def write(self, rewriter: Rewriter, relinearize: bool) -> None:
         """Each product is rescaled at once, and first relinearized if `relinearize`. `place` may move both later."""
@@ -63,20 +66,24 @@ class Matcher:
             self.sources[inner] = State(level)
         return self._bootstrapped[value]
 
-    def _drop(self, value: Value, level: int, wanted: int, bare: bool, anchor: Op) -> Value:
-        """A `bare` drop leaves the scale as it is."""
+    def _drop(self, value: Value, level: int, wanted: int, purpose: str, anchor: Op) -> Value:
+        """A `bare` drop leaves the scale as it is.
+
+        Under BGV, HEIR may infer one scale for a `factor` and another for a term, so the two share no drop. It merges
+        them again if the scales turn out equal.
+        """
         if level == wanted:
             return value
-        if (value, wanted, bare) not in self._copies:
+        if (value, wanted, purpose) not in self._copies:
             steps = []
-            for role, state in conversions(State(level), State(wanted), "ckks" if bare else self._scheme):
+            for role, state in conversions(State(level), State(wanted), "ckks" if purpose == "bare" else self._scheme):
                 props = {"id": f"{next(self._ids)} : i64"} if role == "adjust_scale" else NO_ATTRIBUTES
                 if level - state.level > 1:
                     props = {"levelToDrop": f"{level - state.level} : i64"}
                 steps.append((f"mgmt.{role}", props))
                 level = state.level
-            self._copies[value, wanted, bare] = self._emit(value, steps, anchor)[0]
-        return self._copies[value, wanted, bare]
+            self._copies[value, wanted, purpose] = self._emit(value, steps, anchor)[0]
+        return self._copies[value, wanted, purpose]
 
     def _emit(self, value: Value, steps: list[tuple[str, Attributes]], anchor: Op) -> tuple[Value, Value]:
         """The managed value, and the result of the last step. They differ for a `!secret.secret`, which is opened."""
