@@ -16,7 +16,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-_HEADER = "| Program | Scheme | Ring size | Primes | HEIR, ms | heirlog, ms | Speed-up | Estimated | Error |"
+HEADER = "| Program | Scheme | Ring size | Primes | HEIR, ms | heirlog, ms | Speed-up | Estimated | Error |"
 
 
 def compare(source: Path, *options: str) -> dict[str, Any] | None:
@@ -30,17 +30,22 @@ def compare(source: Path, *options: str) -> dict[str, Any] | None:
         return dict(json.loads(report.read_text())) if report.exists() else None
 
 
-def _change(before: object, after: object) -> str:
+def change(before: object, after: object) -> str:
     return str(after) if before == after else f"{before} → {after}"
+
+
+def _milliseconds(side: dict[str, Any]) -> str:
+    time = f"{1000 * side['seconds']:.{0 if side['seconds'] > 0.1 else 1}f}" if side["seconds"] else ""
+    return time if side["status"] == "right" else f"{time} ({side['status']})".strip()
 
 
 def row(name: str, scheme: str, report: dict[str, Any]) -> str:
     measured = report["comparison"]
     heir, ours = measured["heir"], measured["heirlog"]
     theirs, mine = heir["parameters"] or ours["parameters"], ours["parameters"]
-    cells = [f"`{name}`", scheme, _change(theirs["ring_size"], mine["ring_size"])]
-    cells.append(_change(len(theirs["prime_bits"]), len(mine["prime_bits"])))
-    cells += [f"{1000 * side['seconds']:.4g}" if side["status"] == "right" else side["status"] for side in (heir, ours)]
+    cells = [f"`{name}`", scheme, change(theirs["ring_size"], mine["ring_size"])]
+    cells.append(change(len(theirs["prime_bits"]), len(mine["prime_bits"])))
+    cells += [_milliseconds(side) for side in (heir, ours)]
     cells += [f"{ratio:.2f}" if ratio else "" for ratio in (measured["speedup"], report["estimate"]["speedup"])]
     return f"| {' | '.join(cells)} | {float(ours['max_error'] or 0):.1g} |"
 
@@ -53,6 +58,10 @@ def print_means(reports: Sequence[dict[str, Any]]) -> None:
         print(f"least: {min(pairs)[0]:.2f}; estimate within 25% of the measured speed-up: {near}")
 
 
+def exit_status(reports: Sequence[dict[str, Any]], programs: int) -> int:
+    return int(sum(report["comparison"]["heirlog"]["status"] == "right" for report in reports) < programs)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("suite", type=Path, help="a table of name, source, scheme and heir_flags")
@@ -62,7 +71,7 @@ def main() -> int:
     arguments = parser.parse_args()
     with arguments.suite.open() as table:
         programs = [p for p in csv.DictReader(table, delimiter="\t") if p["name"] in (arguments.names or [p["name"]])]
-    print(_HEADER, "|---|---|" + "---:|" * 7, sep="\n")
+    print(HEADER, "|---|---|" + "---:|" * 7, sep="\n")
     reports = []
     for program in programs:
         options = ("--scheme", program["scheme"], "--heir-options", program["heir_flags"])
@@ -70,7 +79,7 @@ def main() -> int:
             print(row(program["name"], program["scheme"], report), flush=True)
             reports.append(report)
     print_means(reports)
-    return int(sum(report["comparison"]["heirlog"]["status"] == "right" for report in reports) < len(programs))
+    return exit_status(reports, len(programs))
 
 
 if __name__ == "__main__":

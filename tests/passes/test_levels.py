@@ -1,4 +1,5 @@
 import re
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from support import compiler_for, corpus, needs_corpus, needs_heir
 from benchmarks import deep
 from heirlog.analysis.relations import Analysis
 from heirlog.driver.pipeline import optimise
+from heirlog.ir.rewriter import Rewriter
 from heirlog.ir.syntax.reader import parse
 from heirlog.run.interpreter import run
 from heirlog.support.errors import HeirlogError
@@ -40,7 +42,7 @@ def function(body, extra="", type="f32"):
 
 def powers(count, start="%a", name="%r"):
     names = [start, *(f"{name}{index}" for index in range(1, count)), name]
-    return "\n".join(f"{new} = mul {old}, {old} : T" for old, new in zip(names, names[1:], strict=False))
+    return "\n".join(f"{new} = mul {old}, {old} : T" for old, new in pairwise(names))
 
 
 @pytest.mark.parametrize("name", deep.PROGRAMS)
@@ -61,8 +63,9 @@ def test_deleting_any_bootstrap_or_rescale_is_caught():
     for index in doomed:
         copy = output.clone()
         op = list(copy.walk())[index]
-        op.block.ops.remove(op)
-        copy.body.substitute({op.results[0]: op.operands[0]})
+        rewriter = Rewriter(copy)
+        rewriter.replace(op, [], op.operands)
+        rewriter.commit()
         assert verdict(copy) == "violated", op
 
 

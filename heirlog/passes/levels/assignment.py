@@ -68,7 +68,7 @@ class _Assignment:
         default = _LEVELS_OF_AN_OPENFHE_BOOTSTRAP if "backend.openfhe" in settings else 0
         self.lost = 0 if scheme != "ckks" else int(override[1]) if override else default
         primes = SchemeParameters.read(settings.get(f"{scheme}.schemeParam", "")).q
-        self.budget = budget
+        self.budget, self.fixed_chain = budget, bool(primes)
         if primes and budget is not None and not self.one_level:
             self.budget = min(budget, max(len(primes) - 1 - self.lost, 0))
         self.unrolled = 0
@@ -197,7 +197,7 @@ class _Assignment:
         if self.scheme == "ckks" and self.budget is not None:
             self.require_room(graph, self.budget)
             problem, plan = self.solve(graph.problem(limit, self.budget))
-            return (problem, plan) if self.lost else _shortened(graph, problem, plan)
+            return (problem, plan) if self.lost or self.fixed_chain else _shortened(graph, problem, plan)
         op = next(value.op for value, levels in zip(graph.values, used or (), strict=False) if levels > limit)
         if self.budget is None:
             raise module.error(op, f"the multiplicative depth passes the limit of {MAX_DEPTH}", _BOOTSTRAP)

@@ -32,19 +32,15 @@ class Matcher:
         }
         for (user, index), use in zip(graph.operands, graph.uses, strict=True):
             value, need = user.operands[index], plan.levels[use.target] + use.levels
-            level, held = plan.levels[use.source], plan.holds[use.source]
+            level = plan.levels[use.source]
             if need == level:
                 continue
             # In the value's own block, so that a loop does not repeat the work and every later user can share it.
             anchor = next(op for op in (user, *user.ancestors()) if op.block is value.block)
             if need > level:
                 value, level = self._bootstrap(value, refreshed, anchor), refreshed
-            purpose = "factor" if scheme == "bgv" and graph.roles.get(user) == "mul" else "any"
-            if need <= held < level:
-                value, level = self._drop(value, level, held, purpose, anchor), held
-            self._operands.append(
-                (user, index, self._drop(value, level, need, "bare" if use.free else purpose, anchor))
-            )
+            purpose = "bare" if scheme == "ckks" or use.free else "factor" if graph.roles.get(user) == "mul" else "term"
+            self._operands.append((user, index, self._drop(value, level, need, purpose, anchor)))
 
     def write(self, rewriter: Rewriter, relinearize: bool) -> None:
         """Each product is rescaled at once, and first relinearized if `relinearize`. `place` may move both later."""

@@ -1,0 +1,54 @@
+"""What do fewer bootstraps gain? Each program of `benchmarks.deep` goes through `heirlog compare`.
+
+    python -m benchmarks.bootstraps [NAME...] [--own-parameters]
+
+Both sides get the ring and the primes that HEIR chooses for its own code, unless --own-parameters is given.
+The exit status is 1 if any code of ours is not right.
+"""
+
+import argparse
+import json
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import deep, suite
+from heirlog.driver.heir_tools import Heir
+from heirlog.driver.job import Job
+
+OPTIONS = "min-slot-count=16 greedy-level-budget=10 greedy-modulus-switch-after-mul=true"
+
+
+def with_heirs_parameters(text: str, folder: Path) -> str:
+    heir, job = Heir(folder, 600), Job(scheme="ckks", backend="lattigo", heir_options=OPTIONS)
+    lowered = heir.run("HEIR alone", job.flags(), heir.save_source("deep.mlir", text), "scheme.mlir").read_text()
+    return re.findall(r"(?m)^module attributes .*\n", lowered)[0] + text + "}\n"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", default=list(deep.PROGRAMS), help="only these programs")
+    parser.add_argument("--own-parameters", action="store_true", help="let each side choose its parameters")
+    arguments = parser.parse_args()
+    print(f"{suite.HEADER} Bootstraps |", "|---|---|" + "---:|" * 8, sep="\n")
+    reports = []
+    for name in arguments.names:
+        text, draw = deep.PROGRAMS[name](), np.random.default_rng(0)
+        inputs = [draw.uniform(0.25, 0.75, deep.SLOTS).tolist() for _ in range(text.count("secret.secret"))]
+        options = ["--scheme", "ckks", "--heir-options", OPTIONS, *(f"--arg={json.dumps(each)}" for each in inputs)]
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, f"{name}.mlir")
+            source.write_text(text if arguments.own_parameters else with_heirs_parameters(text, Path(folder)))
+            if report := suite.compare(source, *options):
+                counts = (report[side]["bootstraps"] for side in ("before", "after"))
+                print(suite.row(name, "ckks", report), f"{suite.change(*counts)} |", flush=True)
+                reports.append(report)
+    suite.print_means(reports)
+    return suite.exit_status(reports, len(arguments.names))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
