@@ -220,9 +220,9 @@ def test_the_plot_is_drawn_from_the_json_report(tmp_path):
         draw({}, tmp_path / "plot.txt")
 
 
-def test_a_plot_without_matplotlib_names_the_extra(tmp_path, monkeypatch):
+def test_a_plot_without_matplotlib_says_how_to_install_it(tmp_path, monkeypatch):
     from heirlog.polynomials.plot import draw
 
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(HeirlogError, match=r"heirlog\[plot\]"):
+    with pytest.raises(HeirlogError, match="pip install matplotlib"):
         draw({}, tmp_path / "plot.png")
