@@ -6,7 +6,7 @@ from itertools import count
 
 from heirlog.datalog.program import Row
 from heirlog.ir import annotations, attributes, constants, symbols, types
-from heirlog.ir.core import Module, Op, Value
+from heirlog.ir.core import NO_ATTRIBUTES, Module, Op, Value
 from heirlog.ir.evaluator import KnownNumbers, Number, trip_count
 
 _INTEGER_LIMIT = 1 << 29
@@ -146,6 +146,16 @@ class Facts:
 
     def scheme(self) -> list[Row]:
         return [(self._scheme,)] if self._scheme else []
+
+    def backend(self) -> list[Row]:
+        marks = (name for name, text in self.module.attributes().items() if name.startswith("backend.") and not text)
+        return [(_symbol(name.removeprefix("backend.")),) for name in marks]
+
+    def bootstrap_override(self) -> list[Row]:
+        text = self.module.resolve(self.module.attributes().get("backend.config_override", ""))
+        settings = attributes.parse_dictionary(text) if text.startswith("{") else NO_ATTRIBUTES
+        levels = attributes.integer(settings.get("bootstrapLevelsConsumed", ""))
+        return [(levels,)] if levels is not None and 0 <= levels < _INTEGER_LIMIT else []
 
     def accepts_quadratic(self) -> list[Row]:
         return [(role,) for role in self._quadratic_roles]
