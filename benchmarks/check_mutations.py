@@ -1,9 +1,10 @@
-"""Optimise each program, delete its relinearizations one at a time, and count the deletions that `check` catches.
+"""Optimise each program, delete its relinearizations, rescales and bootstraps in turn, and count what `check` catches.
 
 python -m benchmarks.check_mutations tests/cases/*.mlir
 """
 
 import sys
+from collections.abc import Collection
 from pathlib import Path
 
 from heirlog.analysis.relations import Analysis
@@ -14,11 +15,13 @@ from heirlog.ir.syntax.reader import parse
 from heirlog.support.options import Options
 from heirlog.validate.checks import check
 
+MANAGEMENT = ("mgmt.relinearize", "mgmt.modreduce", "mgmt.bootstrap")
 
-def deletions_caught(placed: Module, options: Options) -> list[bool]:
-    """For each relinearization, whether its deletion is an error. A stale annotation alone does not count."""
+
+def deletions_caught(placed: Module, options: Options, names: Collection[str] = ("mgmt.relinearize",)) -> list[bool]:
+    """For each op of these names, whether its deletion is an error. A stale dimension alone does not count."""
     caught = []
-    for index in (index for index, op in enumerate(placed.walk()) if op.name == "mgmt.relinearize"):
+    for index in (index for index, op in enumerate(placed.walk()) if op.name in names):
         mutant = placed.clone()
         op = list(mutant.walk())[index]
         rewriter = Rewriter(mutant)
@@ -36,7 +39,7 @@ def main() -> int:
         caught, held = [], 0
         for path in map(Path, sys.argv[1:]):
             placed = optimise(parse(path.read_text(), path.name), options).module
-            verdict, results = check(Analysis(placed, options), options), deletions_caught(placed, options)
+            verdict, results = check(Analysis(placed, options), options), deletions_caught(placed, options, MANAGEMENT)
             if verdict.status != "holds" or not all(results):
                 failures += 1
                 print(f"{path.name}: {results.count(False)} deletions missed; {verdict}")

@@ -1,11 +1,13 @@
-% What must hold of the degrees, levels and secret types of a program.
+% What must hold of the degrees, levels, scales and secret types of a program.
 %
-% This file reads the schema, secretness, region flow and roles, and nothing of the placement model. Each value gets
-% one degree and one level, those of the first trip; every edge, back edges included, is then tested against them.
+% This file reads the schema, secretness, region flow, roles and what the backend's kernels and bootstraps use, and
+% nothing of the placement model. Each value gets one degree, one level and one scale, those of the first trip; every
+% edge, back edges included, is then tested against them.
 % The program is stratified, so grounding alone decides it. Its own input is:
 %
 %   max_degree(N).  mixed_degree.  ordered_subtraction.    the target
 %   promised(Op, Index, Level, Degree).                    an annotation on an operand of a return or a call
+%   declared_scale(Value, Scale).                          an assigned scale; one too large for us has a negative name
 %
 % A row of violation(Code, Op, Value, Other, Found, Expected) says that at Op, Value has Found where Expected is
 % needed, perhaps because Other has it.
@@ -144,11 +146,12 @@ leveled :- ciphertext_op(_, ("modreduce"; "level_reduce"; "level_reduce_min")).
 
 #program levels.
 
-% Nothing but an annotation tells the level of what these ops give.
+% What these ops give is not at the level of their operands. Unless a rule below tells, only an annotation does.
 unrelated("bootstrap"; "level_reduce_min"; "kernel"; "cleartext"; "memory"; "opaque").
 drop(Op, 1) :- ciphertext_op(Op, "modreduce").
 drop(Op, Count) :- ciphertext_op(Op, "level_reduce"), integer_property(Op, "levelToDrop", Count).
 drop(Op, 1) :- ciphertext_op(Op, "level_reduce"), not integer_property(Op, "levelToDrop", _).
+drop(Op, Count) :- backend_kernel_levels(Op, Count).
 
 % step(Op, Source, Value, Count): Value is Count levels below Source.
 step(Op, Source, Value, Count) :- drop(Op, Count), operand(Op, 0, Source), result(Op, 0, Value).
@@ -160,12 +163,15 @@ step(Op, Source, Value, 0) :-
     operand(Op, _, Source), secret(Source), result(Op, 0, Value).
 step(Op, Source, Value, 0) :- leveled, forward(Op, Source, Value), secret(Source).
 
+top(0) :- not absolute.
+top(Top) :- absolute, Top = #max { Level : declared_level(Value, Level), secret(Value) }.
+
 % A function that no other calls is entered from outside, even if it calls itself.
 part_of(Body, Body) :- not absolute, called_body(_, Body).
 part_of(Inner, Body) :- part_of(Outer, Body), nested_block(Outer, Inner).
 called_elsewhere(Body) :- called_body(Call, Body), op(Call, _, Block), not part_of(Block, Body).
 origin(Value, 0) :- not absolute, parameter(Value), argument(Body, _, Value), not called_elsewhere(Body).
-origin(Value, 0) :- leveled, not absolute, ciphertext_op(Op, "bootstrap"), result(Op, 0, Value).
+origin(Value, Top - Used) :- top(Top), bootstrap_levels(Used), ciphertext_op(Op, "bootstrap"), result(Op, 0, Value).
 origin(Value, 0) :- absolute, ciphertext_op(Op, "level_reduce_min"), result(Op, 0, Value).
 origin(Value, Level) :- parameter(Value), declared_level(Value, Level).
 
@@ -222,9 +228,16 @@ violation("edge_level", Op, Source, Value, X, Y) :-
     apart(Op, Source, Value, X, Y), edge(Op, Source, Value), not loop_result(Value), not unsure(Source),
     not led_astray(Value).
 violation("plaintext_level", Op, Plain, Value, X, Y) :- misencoded(Op, Plain, Value, X, Y), not led_astray(Value).
-violation("level_below_zero", Op, Value, Value, Level, 0) :-
+runs_out(Op, Value, Level) :-
     exhausted(Value, Level), not shaken(Value), not already_exhausted(Value), definer(Value, Op).
 already_exhausted(Value) :- exhausted(Source, _), follows(Value, Source, _).
+already_exhausted(Value) :- overdrawn(Source), follows(Value, Source, _).
+violation("level_below_zero", Op, Value, Value, Level, 0) :-
+    runs_out(Op, Value, Level), not backend_kernel_levels(Op, _), not ciphertext_op(Op, "bootstrap").
+violation("bootstrap_level", Op, Value, Value, Top, Used) :-
+    runs_out(Op, Value, _), ciphertext_op(Op, "bootstrap"), top(Top), bootstrap_levels(Used).
+violation("kernel_level", Op, Source, Source, Level + Count, Count) :-
+    runs_out(Op, Value, Level), backend_kernel_levels(Op, Count), follows(Value, Source, _).
 violation("level_annotation", Op, Value, Value, Level, Level + Offset) :-
     offset(Value, Offset), level(Value, Level), Level >= 0, not shaken(Value), not inherits_offset(Value),
     definer(Value, Op).
@@ -239,10 +252,90 @@ violation("level_gain", Op, Value, Source, X, Y) :-
 % Even where levels are relative, nothing lies below what `level_reduce_min` gives.
 lowest(Value) :- not absolute, ciphertext_op(Op, "level_reduce_min"), result(Op, 0, Value).
 lowest(Value) :- lowest(Source), step(_, Source, Value, 0).
-violation("level_below_minimum", Op, Source, Source, 0, 0) :- lowest(Source), step(Op, Source, _, Count), Count > 0.
+violation("level_below_minimum", Op, Source, Source, 0, 0) :-
+    lowest(Source), step(Op, Source, _, Count), Count > 0, not overdrawn(Source).
+% A bootstrap ends above it. No relative level is above 0, so 1 stands for the lowest.
+refreshed(Value) :- not absolute, ciphertext_op(Op, "bootstrap"), result(Op, 0, Value).
+refreshed(Value) :- refreshed(Source), step(_, Source, Value, 0), not lowest(Value).
+violation("unequal_levels", Op, Low, High, 1, Level) :-
+    lowest(Low), step(Op, Low, Value, 0), ciphertext_op(Op, _), step(Op, High, Value, 0), refreshed(High),
+    level(High, Level).
+
+% A product needs a prime to divide out. BFV has no rescale, and OpenFHE switches BGV moduli by itself.
+rescales :- scheme("ckks").
+rescales :- scheme("bgv"), not backend("openfhe").
+product(Op, Value) :- rescales, ciphertext_op(Op, ("mul"; "mul_plain")), result(Op, 0, Value).
+bottom(Value) :- absolute, level(Value, 0), not shaken(Value).
+bottom(Value) :- lowest(Value).
+overdrawn(Value) :- product(_, Value), bottom(Value).
+overdrawn(Value) :- overdrawn(Source), follows(Value, Source, 0), within(Source, Value).
+violation("product_level", Op, Source, Source, 0, 1) :-
+    product(Op, Value), bottom(Value), follows(Value, Source, _), not overdrawn(Source).
+
+#show schemeless : not scheme(_).
 
 % Levels are not followed through memory.
 #show loaded(Op) : ciphertext_op(Op, "memory"), result(Op, _, _).
+
+
+%%% Scales
+
+#program scales.
+
+% keeps(Op, Source, Value): Value has the scale of Source. A linear transform rescales only the product that it makes.
+sets_scale(Op) :- ciphertext_op(Op, ("mul"; "mul_plain"; "adjust_scale"; "modreduce")).
+series(Op) :- ciphertext_op(Op, "kernel"), op(Op, "kernel.eval_chebyshev", _).
+keeps(Op, Source, Value) :- step(Op, Source, Value, _), not sets_scale(Op), not series(Op).
+keeps(Op, Source, Value) :- ciphertext_op(Op, "level_reduce_min"), operand(Op, 0, Source), result(Op, 0, Value).
+
+% Once scales are assigned, nothing mends them. Those that depend on the primes are believed.
+assigned :- declared_scale(_, _).
+heir_of(Source, Value) :- assigned, follows(Value, Source, _), keeps(_, Source, Value), not origin(Value, _).
+heir_of(Source, Value) :- assigned, keeps(Op, Source, Value), ciphertext_op(Op, "level_reduce_min").
+factors(Op, A, B, Value) :- assigned, scheme("ckks"), product(Op, Value), operand(Op, 0, A), operand(Op, 1, B).
+scale(Value, Scale) :- declared_scale(Value, Scale).
+scale(Value, Scale) :- scale(Source, Scale), heir_of(Source, Value), not declared_scale(Value, _).
+scale(Value, Scale) :- product_of_scales(Value, Scale), not declared_scale(Value, _).
+product_of_scales(Value, X + Y) :- factors(_, A, B, Value), scale(A, X), scale(B, Y), X > 0, Y > 0, X + Y < 2 ** 20.
+
+unmatched(Op, Source, First, Value, X, Y) :-
+    heir_of(First, Value), keeps(Op, Source, Value), ciphertext_op(Op, _), scale(Source, X), scale(First, Y), X != Y.
+unmatched(Op, Plain, First, Value, X, Y) :-
+    heir_of(First, Value), encodes(Op, Plain, Value), ciphertext_op(Op, "add_plain"), scale(Plain, X),
+    scale(First, Y), X != Y.
+violation("unequal_scales", Op, Source, First, X, Y) :- unmatched(Op, Source, First, _, X, Y).
+violation("edge_scale", Op, Source, Value, X, Y) :-
+    assigned, edge(Op, Source, Value), not loop_result(Value), not hollow(Source), scale(Source, X), scale(Value, Y),
+    X != Y.
+
+due(Op, Value, Scale) :-
+    heir_of(Source, Value), keeps(Op, Source, Value), ciphertext_op(Op, _), scale(Source, Scale),
+    not unmatched(Op, _, _, Value, _, _).
+due(Op, Value, Scale) :- product_of_scales(Value, Scale), product(Op, Value).
+violation("scale_annotation", Op, Value, Value, Scale, Declared) :-
+    due(Op, Value, Scale), declared_scale(Value, Declared), Declared != Scale.
+
+% A CKKS value is raised from a product until its modreduce. Until scales are assigned, HEIR can raise the other operand
+% of a sum or of a region's edge, and that of a modreduce; but it adds no rescale.
+base_scale(Base) :-
+    assigned, scheme("ckks"), Base = #min { Scale : declared_scale(Value, Scale), secret(Value), Scale > 0 }.
+measured(Value) :- scale(Value, Scale), Scale > 0.
+raised(Value) :- base_scale(Base), scale(Value, Scale), secret(Value), 2 * Scale > 3 * Base.
+raised(Value) :-
+    scheme("ckks"), ciphertext_op(Op, ("mul"; "mul_plain"; "adjust_scale")), result(Op, 0, Value), not measured(Value).
+raised(Value) :- raised(Source), hands_on(Source, Value), not measured(Value).
+hands_on(Source, Value) :- scheme("ckks"), keeps(Op, Source, Value), not stranded(Op, Source).
+hands_on(Source, Value) :- scheme("ckks"), back(_, Source, Value).
+stranded(Op, Value) :- function_return(_, Op), operand(Op, _, Value), bottom(Value).
+
+needs_rescaled(Op) :- ciphertext_op(Op, ("mul"; "mul_plain"; "bootstrap")).
+needs_rescaled(Op) :- series(Op).
+violation("unrescaled_operand", Op, Value, Value, 2, 1) :-
+    needs_rescaled(Op), operand(Op, _, Value), raised(Value), not overdrawn(Value).
+violation("unrescaled_result", Op, Value, Value, 2, 1) :- stranded(Op, Value), raised(Value), not overdrawn(Value).
+
+#show scaled : scheme("ckks").
+#show scaled : assigned.
 
 
 %%% Secret types
@@ -298,6 +391,9 @@ traced(Source) :- cause(_, _, Source).
 cause("degree", Value, A) :- traced(Value), combines(Value, Form, A, _), Form != "sum", high(A, X), high(Value, X).
 cause("degree", Value, B) :- traced(Value), combines(Value, Form, _, B), Form != "sum", high(B, X), high(Value, X).
 cause("level", Value, Source) :- traced(Value), follows(Value, Source, 0).
+cause("scale", Value, Source) :- traced(Value), hands_on(Source, Value), raised(Source), not back(_, Source, Value).
+cause("scale", Value, Source) :- traced(Value), raised(Source), back(_, Source, Value), not raised_on_entry(Value).
+raised_on_entry(Value) :- back(_, _, Value), forward(_, Source, Value), raised(Source).
 #show cause/3.
 #show lower_bound(Value) : traced(Value), doubtful(Value).
 #show role(Op, Role) : violation(_, Op, _, _, _, _), ciphertext_op(Op, Role).

@@ -1,4 +1,4 @@
-"""Grounding invariants.lp, which says what must hold of degrees, levels and secret types."""
+"""Grounding invariants.lp, which says what must hold of degrees, levels, scales and secret types."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,6 +8,7 @@ from heirlog.solvers.grounding import Grounder, Table
 RELATIONS = (
     *("op", "operand", "result", "region", "argument", "secret_type", "integer_property"),
     *("declared_level", "declared_degree", "accepts_quadratic"),
+    *("scheme", "backend", "bootstrap_levels", "backend_kernel_levels"),
     *("secret", "secret_control", "ciphertext_op", "opaque_op", "unmodeled_op", "idle_management"),
     *("forwards", "flows", "back_edge", "controls", "called_body", "function_return"),
     *("region_kind", "region_receiver", "nested_block", "opaque_block"),
@@ -17,6 +18,7 @@ RELATIONS = (
 def solve(
     relations: Iterable[str | Table],
     promised: Iterable[tuple[int, int, int, int]],
+    scales: Iterable[tuple[int, int]],
     *,
     max_degree: int,
     mixed_degree: bool,
@@ -30,11 +32,14 @@ def solve(
         "ordered_subtraction": ordered_subtraction,
     }
     facts = [*(flag for flag, holds in flags.items() if holds), *(f"promised{row}" for row in promised)]
+    assigned = [f"declared_scale{row}" for row in scales]
     invariants = Path(__file__).with_suffix(".lp").read_text(encoding="utf-8")
-    grounder = Grounder([*relations, "".join(f"{fact}.\n" for fact in facts), invariants])
+    grounder = Grounder([*relations, "".join(f"{fact}.\n" for fact in facts + assigned), invariants])
     # Even a rule that never fires costs an index of each relation in its body, so these parts wait until needed.
     if grounder.found("leveled", 0):
         grounder.ground("levels")
+        if assigned or grounder.found("rescales", 0):
+            grounder.ground("scales")
     if grounder.found("suspect", 1):
         grounder.ground("types")
     if grounder.found("violation", 6):

@@ -38,6 +38,10 @@ def corpus_index():
         return list(csv.DictReader(file, delimiter="\t"))
 
 
+MULTIPLIES_AT_LEVEL_0 = "relu_composite_nokernel.ckks.mlir"
+"""The index calls this file valid, and so its degrees are. HEIR then gives it a scale of 2^100 under a 55-bit prime."""
+
+
 def managed_corpus():
     return [row for row in corpus_index() if not row["file"].endswith(".poly.mlir")]
 

@@ -23,7 +23,7 @@ from heirlog.validate.checks.wording import counted
 @common.noise_options
 @common.time_limit_option
 def command(file: str, against: str | None, **chosen: Any) -> None:
-    """Check a program's degrees, levels, annotations and secret types.
+    """Check a program's degrees, levels, scales, annotations and secret types.
 
     Exit status: 0 holds, 1 violated, 3 not proved.
 
@@ -55,7 +55,7 @@ def _compare(module: Module, original: Module, options: Options) -> Verdict:
     if errors := [finding for finding in invariants.diagnostics if finding.severity == "error"]:
         warning = Diagnostic(
             f"the results are equal, but the file cannot run as it is: it has {counted(len(errors), 'error')} "
-            "of degree, level or type",
+            "of degree, level, scale or type",
             errors[0].position,
             "warning",
             help="that is expected before the place pass; run heirlog check without --against to list them",

@@ -3,7 +3,18 @@
 import pytest
 from programs import random_program
 from snippets import function, loop, mgmt
-from support import CASES, CORPUS, case, cli, corpus, heir_opt, managed_corpus, needs_corpus, needs_heir
+from support import (
+    CASES,
+    CORPUS,
+    MULTIPLIES_AT_LEVEL_0,
+    case,
+    cli,
+    corpus,
+    heir_opt,
+    managed_corpus,
+    needs_corpus,
+    needs_heir,
+)
 
 from benchmarks.check_mutations import deletions_caught
 from heirlog.analysis.relations import Analysis
@@ -278,6 +289,9 @@ def test_deleting_any_relinearization_from_the_optimised_corpus_is_caught():
 def test_the_corpus_is_judged_as_its_index_says():
     for row in (row for row in managed_corpus() if ".unrolled" not in row["file"]):
         outcome = verdict(corpus(row["file"]))
+        if row["file"] == MULTIPLIES_AT_LEVEL_0:
+            assert [finding.code for finding in outcome.diagnostics] == ["product_level"] * 3
+            continue
         assert outcome.status == ("holds" if row["valid_as_given"] == "yes" else "violated"), row["file"]
         if outcome.diagnostics:
             first = outcome.diagnostics[0]

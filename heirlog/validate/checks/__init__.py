@@ -1,4 +1,4 @@
-"""Whether the degrees, levels, annotations and secret types of a program are sound."""
+"""Whether the degrees, levels, scales, annotations and secret types of a program are sound."""
 
 from dataclasses import replace
 
@@ -22,7 +22,9 @@ def check(analysis: Analysis, options: Options, *, prove: bool = True) -> Verdic
     errors = [messages.diagnostic(violation) for violation in findings.violations]
     doubts, remarks = _unmodeled(findings) + _unfollowed(findings), list[Diagnostic]()
     target = f"on target {analysis.target.name}"
-    shown = [f"degrees, levels and secret types are sound {target}"]
+    shown = [f"degrees, levels{', scales' if findings.rows('scaled') else ''} and secret types are sound {target}"]
+    if findings.rows("schemeless"):
+        shown.append("with no scheme named, rescales and products at level 0 were not checked")
     if findings.rows("secretless"):
         shown.append("the file has no secret to check")
     if prove and findings.rows("equation"):
@@ -30,7 +32,7 @@ def check(analysis: Analysis, options: Options, *, prove: bool = True) -> Verdic
 
         proof = Proof(findings, options.time_limit)
         for index, violation in enumerate(findings.violations):
-            if messages.closes_loop(violation):
+            if messages.closes_loop(violation) and violation.code != "edge_scale":
                 errors[index] = replace(errors[index], notes=(*errors[index].notes, *proof.core_notes(violation)))
         if not errors and not doubts:
             if failure := proof.failure():

@@ -9,9 +9,11 @@ from heirlog.ir import annotations
 from heirlog.ir.core import Op, Value
 from heirlog.solvers import invariants
 
+_LARGE_SCALE = 1 << 20
+
 
 class Violation(NamedTuple):
-    """At `op`, `value` has the degree or level `found` where `expected` is needed, perhaps because `other` has it."""
+    """At `op`, `value` has the degree, level or scale `found` where `expected` is needed, perhaps as `other` has it."""
 
     code: str
     op: Op
@@ -27,9 +29,11 @@ class Findings:
     def __init__(self, analysis: Analysis, export_equations: bool) -> None:
         self.module, self.facts = analysis.module, analysis.facts
         self.target = target = analysis.target
+        self._large_scales: dict[int, int] = {}
         model = invariants.solve(
             to_clingo(analysis.program, analysis.inputs(invariants.RELATIONS), invariants.RELATIONS),
             self._promises(),
+            self._scales(),
             max_degree=target.max_degree,
             mixed_degree=target.mixed_degree,
             ordered_subtraction=target.ordered_subtraction,
@@ -38,13 +42,23 @@ class Findings:
         self._atoms = read_atoms(model)
         ops, values = self.facts.ops, self.facts.values
         self.unmodeled = [ops[op] for (op,) in self.rows("unmodeled_op")]
-        self.violations = [
-            Violation(code, ops[op], values[value], values[other], found, expected)
-            for code, op, value, other, found, expected in sorted(self.rows("violation"), key=lambda row: row[1])
-        ]
+        scales = {alias: scale for scale, alias in self._large_scales.items()}
+        self.violations: list[Violation] = []
+        for code, op, value, other, found, expected in sorted(self.rows("violation"), key=lambda row: row[1]):
+            if "scale" in code:
+                found, expected = scales.get(found, found), scales.get(expected, expected)
+            self.violations.append(Violation(code, ops[op], values[value], values[other], found, expected))
 
     def rows(self, predicate: str) -> list[tuple[Any, ...]]:
         return sorted(self._atoms.get(predicate, []))
+
+    def _scales(self) -> Iterator[tuple[int, int]]:
+        """The scales that are assigned. clingo's numbers have 32 bits, so a large one gets a negative alias."""
+        for value, (_, _, scale) in self.facts.declared.items():
+            if scale is not None and scale > 0:
+                if scale >= _LARGE_SCALE:
+                    scale = self._large_scales.setdefault(scale, -1 - len(self._large_scales))
+                yield self.facts.value_ids[value], scale
 
     def _promises(self) -> Iterator[tuple[int, int, int, int]]:
         """The annotations that describe an operand: those of a function's results and of a call's arguments."""

@@ -7,6 +7,8 @@ from heirlog.validate.checks.wording import counted, name, note
 
 _RELINEARIZE = "relinearize {value} before this op, or run: heirlog opt --passes place"
 _LOWER = "bring the higher one down with mgmt.modreduce or mgmt.level_reduce"
+_DEEPER = "start from a higher level, or bootstrap before this op"
+_MATCH_SCALES = "rescale the product first, or raise the other scale by a product with 1"
 _TEXTS = {
     "nonlinear_operand": ("{role} needs degree 1, but {value} has degree {degree}", _RELINEARIZE),
     "nonlinear_result": ("a function's result needs degree 1, but {value} has degree {degree}", _RELINEARIZE),
@@ -41,7 +43,13 @@ _TEXTS = {
         "the plaintext {value} is encoded {level}, but {op} uses it {expected_level}",
         "give {value} an mgmt.init with level = {expected}",
     ),
-    "level_below_zero": ("{value} is {level}, below 0", "start from a higher level, or bootstrap before this op"),
+    "level_below_zero": ("{value} is {level}, below 0", _DEEPER),
+    "product_level": ("{role} needs a level to rescale by, but {value} has none left", _DEEPER),
+    "kernel_level": ("{op} uses {expected_levels}, but {value} is {level}", _DEEPER),
+    "bootstrap_level": (
+        "a bootstrap on this backend uses {expected_levels} itself, but the top level is {found}",
+        "start from a higher level",
+    ),
     "level_below_minimum": ("{op} lowers {value}, which is at the lowest level", "bootstrap before this op"),
     "level_annotation": (
         "{value} is {level}, but is annotated with level = {expected}",
@@ -50,6 +58,26 @@ _TEXTS = {
     "level_gain": (
         "{op} cannot raise the level, but {other} is {expected_level} and {value} is annotated {level}",
         "annotate it with the level that is left after the op",
+    ),
+    "unrescaled_operand": (
+        "{role} needs a rescaled operand, but {value} has the scale of a product",
+        "put an mgmt.modreduce of {value} before this op",
+    ),
+    "unrescaled_result": (
+        "{value} is returned with the scale of a product, and has no level left to hold it",
+        "rescale the product with mgmt.modreduce before its level is dropped",
+    ),
+    "unequal_scales": (
+        "{op} needs equal scales, but {value} has scale {found} and {other} has scale {expected}",
+        _MATCH_SCALES,
+    ),
+    "edge_scale": (
+        "{op} passes {value}, of scale {found}, to {other}, which {otherwise} has scale {expected}",
+        _MATCH_SCALES,
+    ),
+    "scale_annotation": (
+        "{value} has scale {found}, but is annotated with scale = {expected}",
+        "write scale = {found}, or restore the op that the annotation assumes",
     ),
     "captured_secret": (
         "the secret {value} is used in a secret.generic without being its operand",
@@ -66,6 +94,7 @@ _TEXTS = {
 }
 _ROLE_NAMES = {
     "rotate": "rotation",
+    "bootstrap": "a bootstrap",
     "mul": "a product of ciphertexts",
     "add_plain": "a sum with a plaintext",
     "mul_plain": "a product with a plaintext",
@@ -87,7 +116,7 @@ class Messages:
         self._relative = bool(findings.rows("relative"))
 
     def closes_loop(self, violation: Violation) -> bool:
-        """Whether one trip hands the next another degree or level than it was given."""
+        """Whether one trip hands the next another degree, level or scale than it was given."""
         return violation.code.startswith("edge_") and (violation.op, violation.other) in self._carried
 
     def diagnostic(self, violation: Violation) -> Diagnostic:
@@ -110,6 +139,7 @@ class Messages:
             "expected_dimension": expected + 1,
             "level": self._level(found),
             "expected_level": self._level(expected),
+            "expected_levels": counted(expected, "level"),
             "otherwise": "on entry to the loop" if self.closes_loop(violation) else "otherwise",
         }
         position = self._findings.module.position(op)
@@ -119,12 +149,17 @@ class Messages:
     def _level(self, level: int) -> str:
         if not self._relative:
             return f"at level {level}"
+        if level > 0:
+            return "at the lowest level"
         return f"{counted(-level, 'level')} down" if level else "at the top level"
 
     def _notes(self, violation: Violation) -> list[Diagnostic]:
         code, op, value, other, found, expected = violation
         if code.endswith(("_secret", "_relinearization")):
             return [self._note(value, f"{name(value)} is defined here, by {value.op.name}")]
+        if "scale" in code:
+            chains = (self._chain("scale", start, op) for start in (value, other))
+            return [] if code == "scale_annotation" else [step for chain in chains for step in chain]
         if "level" in code:
             ciphertexts = [other] if code in ("plaintext_level", "level_gain") else [value, other]
             return [step for start in ciphertexts for step in self._chain("level", start, op)]
@@ -136,7 +171,7 @@ class Messages:
         return notes
 
     def _chain(self, kind: str, value: Value, at: Op) -> list[Diagnostic]:
-        """The first few steps by which `value` inherits its degree or level, and the op that set it."""
+        """The first few steps by which `value` inherits its degree, level or scale, and the op that set it."""
         root, distance = self._root(kind, value)
         notes: list[Diagnostic] = []
         for left in range(distance, max(distance - _NEAR_STEPS, 0), -1):
@@ -152,7 +187,7 @@ class Messages:
         if root.owner is not root.op:
             reason = f"enters here, as an argument of {root.op.name}"
         else:
-            reason = "multiplies two ciphertexts" if kind == "degree" else f"gets its level from {root.op.name}"
+            reason = "multiplies two ciphertexts" if kind == "degree" else f"gets its {kind} from {root.op.name}"
         return [*notes, self._note(root, f"{name(root)} {reason}")]
 
     def _root(self, kind: str, value: Value) -> tuple[Value, int]:
