@@ -110,6 +110,7 @@ def _details(ran: "EncryptedOutcome") -> dict[str, Any]:
         "plaintext_modulus": chain.plaintext_modulus or None,
         "packing": "last axis" if ran.packed else "one element",
         "seconds": round(execution.evaluation_seconds, 6),
+        "simulated_bootstraps": execution.calls["bootstrap"],
         "ops": {
             role: {"count": calls, "implicit": ran.implicit[role], "seconds": round(execution.seconds[role], 6)}
             for role, calls in sorted(execution.calls.items())

@@ -14,7 +14,7 @@ from heirlog.targets import PRICED, load_target
 
 pytest.importorskip("seal", reason="seal-python is not installed")
 
-from heirlog.run.encrypted import run_encrypted
+from heirlog.run.encrypted import plan, run_encrypted
 
 
 def program(type, body):
@@ -97,7 +97,11 @@ def test_computing_on_single_elements():
 @pytest.mark.parametrize(
     ("type", "body", "message"),
     [
-        ("f32", "%r = mgmt.bootstrap %x : f32", "2:1: error: SEAL cannot run mgmt.bootstrap"),
+        (
+            "f32",
+            "%a = arith.mulf %x, %x : f32\n%b = mgmt.bootstrap %a : f32\n%r = mgmt.relinearize %b : f32",
+            "3:1.*degree 1",
+        ),
         ("i1", "%r = scf.if %x -> i1 { scf.yield %p : i1 } else { scf.yield %x : i1 }", "2:1: .* steer control"),
         (
             "i8",
@@ -149,3 +153,47 @@ def test_a_public_condition_selects_a_ciphertext(public, expected):
     body = "%c = arith.cmpi slt, %p, %two : TYPE\n%m = arith.muli %x, %x : TYPE\n%r = arith.select %c, %m, %x : TYPE"
     module = program("i32", f"%two = arith.constant 2 : TYPE\n{body}")
     assert run_encrypted(module, None, [3, public]).results == [expected]
+
+
+def powers(type, scheme, annotated):
+    """Twenty products on one level, which no secure chain holds without the bootstraps."""
+    level = ", mgmt.mgmt = #mgmt.mgmt<level = 1>" if annotated else ""
+    return f"""module attributes {{scheme.{scheme}}} {{
+    func.func @f(%x: {type} {{secret.secret{level}}}) -> {type} {{
+      %r = affine.for %i = 0 to 20 iter_args(%a = %x) -> {type} {{
+        %q = arith.mul{"f" if scheme == "ckks" else "i"} %a, %x : {type}
+        %k = mgmt.relinearize %q : {type}
+        %l = mgmt.modreduce %k : {type}
+        %b = mgmt.bootstrap %l : {type}
+        affine.yield %b : {type}
+      }}
+      return %r : {type}
+    }} }}"""
+
+
+@pytest.mark.parametrize("annotated", [True, False])
+@pytest.mark.parametrize(
+    ("type", "scheme", "given"), [("tensor<2xf32>", "ckks", [0.9, -1.05]), ("tensor<2xi32>", "bgv", [-1, 1])]
+)
+def test_bootstraps_are_simulated_counted_and_not_timed(type, scheme, given, annotated):
+    done = cli("run", "-", "--encrypted", "--arg", json.dumps(given), input=powers(type, scheme, annotated))
+    document = json.loads(done.stdout)
+    details = document["encrypted"]
+    np.testing.assert_allclose(document["results"][0], np.array(given) ** 21, atol=1e-4)
+    assert details["simulated_bootstraps"] == document["counts"]["bootstraps"] == 20
+    assert details["ops"]["bootstrap"] == {"count": 20, "implicit": 0, "seconds": 0}
+    assert details["ops"]["encrypt"]["count"] == 1 and len(details["prime_bits"]) <= 3
+
+
+@pytest.mark.parametrize(
+    ("backend", "annotation", "level"),
+    [("lattigo", "", 23), ("openfhe", "", 1), ("openfhe", "{mgmt.mgmt = #mgmt.mgmt<level = 2>}", 2)],
+)
+def test_a_simulated_bootstrap_gives_the_backends_level(backend, annotation, level):
+    text = f"""module attributes {{scheme.ckks, backend.{backend}}} {{
+    func.func @f(%x: f32 {{secret.secret, mgmt.mgmt = #mgmt.mgmt<level = 23>}}) -> f32 {{
+      %b = mgmt.bootstrap %x {annotation} : f32
+      return %b : f32
+    }} }}"""
+    planned = plan(parse(text, "f.mlir"), None, [0.5], 0, Options(prime_bits=(30,) * 24, engine="clingo"), 100)
+    assert [(gate.role, gate.level) for gate in planned.trace.circuit.gates] == [("encrypt", 23), ("bootstrap", level)]

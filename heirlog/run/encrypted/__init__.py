@@ -60,7 +60,7 @@ def plan(
 ) -> RunPlan:
     """Record the circuit and choose parameters. Random secret integers shrink until some parameters hold them."""
     function, analysis = entry_function(module, name), Analysis(module, options)
-    analysis.need("op_semantics", "secret")
+    analysis.need("op_semantics", "secret", "bootstrap_levels")
     floats = next((value for (value,) in analysis.rows("secret") if types.is_float(value.type)), None)
     scheme = analysis.scheme or ("ckks" if floats else "bgv")
     if floats and scheme != "ckks":

@@ -32,7 +32,7 @@ class Execution:
 
     @property
     def evaluation_seconds(self) -> float:
-        """Without encoding and encryption, which can be done beforehand."""
+        """Without encoding and encryption, which can be done beforehand, and without bootstraps."""
         return sum(seconds for role, seconds in self.seconds.items() if role not in _CLIENT)
 
     def timed(self, role: str, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -95,6 +95,10 @@ class Backend:
     def apply(self, gate: Gate, operands: list[Any], execution: Execution) -> Any:
         level = gate.level + self.chain.shift
         try:
+            if gate.role == "bootstrap":
+                # SEAL has none. Its stand-in is counted but not timed, as it costs far less than the real thing.
+                execution.calls[gate.role] += 1
+                return self.apply(gate._replace(role="encrypt", data=self.decrypt(*operands)), [], Execution())
             if gate.role in _PLAINTEXT_ROLES:
                 operands = [*operands, execution.timed("encode", self._encode, gate, level, *operands)]
             return execution.timed(gate.role, self._evaluate, gate, level, *operands)

@@ -55,6 +55,9 @@ class EncryptedCircuit:
     def encrypt(self, slots: Array, level: int) -> int:
         return self._append(Gate("encrypt", (), slots, level, 1, 1, False))
 
+    def bootstrap(self, source: int, level: int) -> int:
+        return self._append(Gate("bootstrap", (self._reduced(self._linear(source)),), None, level, 1, 1, False))
+
     def unary(self, role: str, source: int, data: Any = None, implicit: bool = False) -> int:
         if role == "rotate":
             source = self._linear(source)

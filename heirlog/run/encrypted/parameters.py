@@ -69,9 +69,7 @@ def choose_chain(circuits: Sequence[EncryptedCircuit], options: Options, annotat
                 return chain
     needs = f"{slots} slots, {top + shift + 1} levels and numbers of {magnitude - 1} bits"
     given_any = options.prime_bits or options.ring_size
-    help = "SEAL cannot bootstrap: " + (
-        "change the parameters given" if given_any else "use less depth or smaller inputs"
-    )
+    help = "change the parameters given" if given_any else "use smaller inputs, or fewer levels between bootstraps"
     raise TooLarge(f"no parameters with 128-bit security hold {needs}", help=help)
 
 
@@ -106,7 +104,7 @@ def _budget(circuit: EncryptedCircuit, chain: Chain) -> float:
     least = math.inf
     for gate in circuit.gates:
         bound = bounds.fresh()
-        if gate.inputs:
+        if gate.inputs and gate.role != "bootstrap":
             source = circuit.gates[gate.inputs[0]]
             # SEAL drops a level by a modreduce.
             role = "modreduce" if gate.role == "level_reduce" else gate.role

@@ -26,7 +26,6 @@ PUBLIC = -1
 _SECRET_CONTROL = ("a secret cannot steer control flow under encryption", "HEIR's --convert-to-data-oblivious can")
 _WITHOUT_KERNELS = "compile with --apply-config-override=config=hasKernelChebyshev=0,hasKernelLinearTransform=0"
 _REMEDIES = {
-    "bootstrap": "give HEIR a level budget that needs no bootstrapping",
     "reveal": "run the function that computes, not the one that decrypts",
     "kernel": _WITHOUT_KERNELS,
     "cleartext": "lower it to sums and products first: heirlog opt --passes approximate,lower-poly",
@@ -70,6 +69,7 @@ class _Tracer(Machine):
         self._secret = analysis.members("secret")
         self._levels = analysis.mapping("declared_level")
         self._top = max(self._levels.values(), default=0)
+        ((self._bootstrap_levels,),) = analysis.rows("bootstrap_levels")
         present = {self._kinds.get(op.name) for op in self.module.walk()}
         unmanaged = not self._levels and "relinearize" not in present
         self.circuit = EncryptedCircuit(scheme, unmanaged, lazy and "modreduce" not in present)
@@ -125,6 +125,9 @@ class _Tracer(Machine):
                 return self._each(first, partial(self.circuit.unary, kind), first.numbers)
             case "level_reduce" | "level_reduce_min":
                 return self._each(first, partial(self._drop_levels, op), first.numbers)
+            case "bootstrap":
+                level = self._levels.get(op.results[0], self._top - self._bootstrap_levels)
+                return self._each(first, partial(self.circuit.bootstrap, level=level), first.numbers)
             case "move":
                 return _cast(op, first) if op.name.startswith("arith.") else self._move(op, operands)
             case "shape":
