@@ -9,7 +9,7 @@ import click
 from heirlog.analysis import executions
 from heirlog.analysis.relations import Analysis
 from heirlog.commands import common
-from heirlog.explain import relations, relinearizations, values
+from heirlog.explain import overview, relations, values
 from heirlog.explain.graph import Graph
 from heirlog.support.options import Options
 from heirlog.validate.checks.noise import Noise
@@ -33,9 +33,10 @@ def _graph_path(context: click.Context, parameter: click.Parameter, path: Path |
 @common.noise_options
 @common.time_limit_option
 def command(file: str, value: str | None, line: int | None, graph: Path | None, **chosen: Any) -> None:
-    """Say why each relinearization is there, or why a value is as it is.
+    """Say why each relinearization and bootstrap is there, or why a value is as it is.
 
-    With no value: how often each relinearization runs, which products it serves and which op forces it.
+    With no value: how often each relinearization runs, which products it serves and which op forces it;
+    and for each bootstrap, what used up the levels and what needs new ones.
     With a value: why it is secret or public, and where its degree, level and depth come from.
 
     Example: heirlog explain placed.mlir %sum --graph sum.svg
@@ -59,7 +60,7 @@ def command(file: str, value: str | None, line: int | None, graph: Path | None, 
         if len({each.op for each in found}) > 1 or len(found) > len(sections):
             sections.append([f"{len(found)} values have this name, {len(sections)} shown; choose with --line"])
     else:
-        sections = [[*relinearizations.describe(known, options.assumed_trips), *noise.least()]]
+        sections = [[*overview.describe(known, options.assumed_trips), *noise.least()]]
     common.write_output("\n\n".join(map("\n".join, sections)) + "\n")
     for finding in (*noise.errors, *noise.warnings):
         click.echo(replace(finding, severity="warning"), err=True)

@@ -13,9 +13,10 @@ from heirlog.validate.checks.wording import counted, name
 
 MAX_DRAWN_NODES = 1500
 NEIGHBOURS = 200
-_MANAGEMENT = ("relinearize", "modreduce", "level_reduce", "level_reduce_min", "adjust_scale", "bootstrap")
+_MANAGEMENT = ("relinearize", "modreduce", "level_reduce", "level_reduce_min", "adjust_scale")
 _FILLS = ("#eeeeee", "#cfe3f7", "#ffc27a", "#f28b82")
 _LINES = ("#999999", "#3b6ea5", "#d9730d", "#c5221f")
+_BOOTSTRAP_FILL = "#d9b8f0"
 _DEGREES = ("public", "degree 1", "degree 2", "degree 3 or more")
 _REGION_NAMES = {"branch": (" then", " else"), "while": (" before", " after")}
 _ESCAPES = {**dict.fromkeys(range(32), "?"), **str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})}
@@ -106,7 +107,9 @@ class Graph:
         if level is not None:
             lines.append(f"level {level}")
         style = f'fillcolor="{_FILLS[shade]}", color="{_LINES[shade]}"'
-        if self.relations.role(value) in _MANAGEMENT:
+        if self.relations.role(value) == "bootstrap":
+            style = f'fillcolor="{_BOOTSTRAP_FILL}", shape=octagon, style=filled, penwidth=3, margin=0'
+        elif self.relations.role(value) in _MANAGEMENT:
             style = f'fillcolor="{_FILLS[shade]}", shape=hexagon, style=filled, penwidth=2, margin=0'
         if value in self.focus:
             style += ", peripheries=2"
@@ -121,6 +124,8 @@ class Graph:
     def _legend(self) -> str:
         shades = sorted({self._shade(node) for node in self.nodes if isinstance(node, Value)})
         cells = "".join(f'<td bgcolor="{_FILLS[shade]}">{_DEGREES[shade]}</td>' for shade in shades)
+        if any(isinstance(node, Value) and self.relations.role(node) == "bootstrap" for node in self.nodes):
+            cells += f'<td bgcolor="{_BOOTSTRAP_FILL}">octagon: bootstrap</td>'
         cells += "<td>hexagon: management op</td><td>dashed: next trip</td>"
         return f'labeljust=c; label=<<table border="0" cellpadding="4"><tr>{cells}</tr></table>>;'
 

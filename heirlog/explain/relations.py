@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
+from heirlog.analysis.executions import Count
 from heirlog.analysis.relations import Analysis
 from heirlog.explain import depth
 from heirlog.ir.core import Op, Value
@@ -60,6 +61,10 @@ class Relations:
         if self.after_compound.isdisjoint(values):
             return text
         return f"{text}, plus the products inside kernels and other ops that are not spelled out"
+
+
+def number_of(count: Count) -> str:
+    return str(count.numerator) if count.denominator == 1 or count > 1e15 else f"{float(count):g}"
 
 
 def _depth(depth: float) -> str:

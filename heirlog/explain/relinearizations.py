@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from heirlog.analysis.executions import Count, count_executions
-from heirlog.explain.relations import Relations, nearest_first
-from heirlog.ir.attributes import symbol_name
+from heirlog.analysis.executions import Executions
+from heirlog.explain.relations import Relations, nearest_first, number_of
 from heirlog.ir.core import Op, Value
 from heirlog.validate.checks.wording import counted, name
 
@@ -13,33 +12,20 @@ _LISTED_PRODUCTS = 6
 _SEARCHED_VALUES = 4096
 
 
-def describe(relations: Relations, assumed_trips: int) -> Iterator[str]:
-    executions = count_executions(relations.analysis, assumed_trips)
+def describe(relations: Relations, executions: Executions) -> Iterator[str]:
     forces = _Forces(relations)
     ops = [op for op, role in relations.roles.items() if role == "relinearize"]
     runs = [executions.blocks.get(op.block, 0) for op in ops]
     for op, times in zip(ops, runs, strict=True):
         yield f"{relations.module.position(op)}: {name(op.results[0])} relinearizes {name(op.operands[0])}"
-        yield f"  runs {_number(times)} time{'' if times == 1 else 's'}"
+        yield f"  runs {number_of(times)} time{'' if times == 1 else 's'}"
         yield f"  serves {_served(relations, op.operands[0])}"
         yield f"  {forces.describe(op.results[0])}"
     products = sum(executions.blocks.get(op.block, 0) for op, role in relations.roles.items() if role == "mul")
     yield (
-        f"{counted(len(ops), 'relinearization')} in the text, {_number(sum(runs))} executed, "
-        f"for {_number(products)} executed product{'' if products == 1 else 's'} of ciphertexts"
+        f"{counted(len(ops), 'relinearization')} in the text, {number_of(sum(runs))} executed, "
+        f"for {number_of(products)} executed product{'' if products == 1 else 's'} of ciphertexts"
     )
-    for loop in executions.assumed_loops:
-        yield f"{relations.module.position(loop)}: assumed {counted(assumed_trips, 'trip')} of this {loop.name}"
-    if branches := len(executions.assumed_branches):
-        yield f"assumed that each side runs half the time, in {counted(branches, 'conditional')}"
-    for function in relations.module.functions():
-        returned = [value for op in function.regions[0].ops[-1:] for value in op.operands if value in relations.secret]
-        if returned and any(value in relations.secret for value in function.regions[0].args):
-            yield f"@{symbol_name(function)} has multiplicative depth {relations.describe_depth(returned)}"
-
-
-def _number(count: Count) -> str:
-    return str(count.numerator) if count.denominator == 1 or count > 1e15 else f"{float(count):g}"
 
 
 def _served(relations: Relations, operand: Value) -> str:
