@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from heirlog.driver.heir_tools import Pipeline, StageFailure
 from heirlog.driver.stages import Stages
 from heirlog.ir import attributes, constants, types
-from heirlog.ir.core import Module, Op
+from heirlog.ir.core import LOOP_OPS, Module, Op
 from heirlog.ir.rewriter import Replacement
 from heirlog.ir.syntax.reader import parse
 from heirlog.passes.context import Context
@@ -57,7 +57,7 @@ def avoid_endless_noise_analysis(context: Context) -> int:
 
 
 def _ciphertext_loops(context: Context) -> list[loops.Loop]:
-    if context.op_names.isdisjoint(loops.LOOP_OPS):
+    if context.op_names.isdisjoint(LOOP_OPS):
         return []
     context.analysis.need(*loops.RELATIONS, "secret")
     secret = context.analysis.members("secret")

@@ -74,7 +74,7 @@ def _rows(timings: Timings, ring_size: int, top_level: int) -> dict[str, list[fl
             samples[role].append(({role: kernels.series_products(variant)}, level, time))
         elif role in PRICED and variant == (2 if role == "relinearize" else 1):
             samples[role].append(({role: 1}, level, time))
-    rows = {}
+    rows: dict[str, list[float]] = {}
     for role in filter(samples.__contains__, PRICED + KERNEL_ROWS):
         rows |= _fit(samples[role], top_level)
     rows["modreduce"][0] = 0
