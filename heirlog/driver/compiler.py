@@ -151,7 +151,13 @@ class Compiler:
         early, late = packing.cut("lower-polynomial-eval")
         if not (early.passes and late.passes):
             return source, packing
-        prepared = stages.run("prepare", [early.flag], source, "prepared.mlir")
+        try:
+            prepared = stages.run("prepare", [early.flag], source, "prepared.mlir")
+        except StageFailure as failure:
+            if "operand cannot be used as a symbol" not in failure.cause:
+                raise
+            early = workarounds.avoid_affine_loops_with_unknown_bounds(early)
+            prepared = stages.run("prepare", [early.flag], source, "prepared.mlir")
         with stages.own("prepare"):
             context = self._context(prepared)
             polynomials = "polynomial.eval" in context.op_names

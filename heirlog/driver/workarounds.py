@@ -33,6 +33,12 @@ def avoid_second_placement(passes: Pipeline) -> Pipeline:
     return passes.without("optimize-relinearization")
 
 
+def avoid_affine_loops_with_unknown_bounds(passes: Pipeline) -> Pipeline:
+    """In a `secret.generic` no argument may bound an `affine.for`, so every loop becomes an `scf.for` and stays one."""
+    kept = (text.replace("convert-all-scf-for=true", "convert-all-scf-for=false") for text in passes.passes)
+    return Pipeline(("lower-affine", *kept))
+
+
 def avoid_unsafe_buffer_reuse(passes: Pipeline) -> Pipeline:
     """HEIR writes results over any dead ciphertext, whose third polynomial or scale then spoils them."""
     safe = passes.without("lattigo-alloc-to-inplace")

@@ -1,6 +1,5 @@
 """`levels`: choose each value's level, and each rescale, drop and bootstrap, for the least time on the target."""
 
-import re
 import time
 from collections import Counter
 from typing import Any
@@ -21,7 +20,6 @@ from heirlog.targets.parameters import SchemeParameters
 
 LEVEL_OPS = {f"mgmt.{name}" for name in ("modreduce", "level_reduce", "level_reduce_min", "adjust_scale", "bootstrap")}
 DEFAULT_BUDGET = 10
-_LEVELS_OF_AN_OPENFHE_BOOTSTRAP = 22
 _BOOTSTRAP = "under CKKS, --level-budget N lets heirlog place bootstraps"
 
 
@@ -44,7 +42,7 @@ def assign(context: Context, name: str, budget: int | None) -> None:
         return
     module, analysis = context.module, context.analysis
     called = {function for _, function in analysis.rows("callee")}
-    analysis.need(*obstacles.RELATIONS, *graphs.RELATIONS)
+    analysis.need("bootstrap_levels", *obstacles.RELATIONS, *graphs.RELATIONS)
     if not (secret := analysis.members("secret")):
         return
     shared = [op for op in module.functions() if op in called and not secret.isdisjoint(op.regions[0].args)]
@@ -64,9 +62,7 @@ class _Assignment:
         settings = {key: context.module.resolve(text) for key, text in context.module.attributes().items()}
         # OpenFHE switches BGV moduli by itself, and HEIR's lowering to it takes no level matching.
         self.one_level = scale_kind(scheme) == "constant" or (scheme == "bgv" and "backend.openfhe" in settings)
-        override = re.search(r"bootstrapLevelsConsumed = (\d{1,3})\b", settings.get("backend.config_override", ""))
-        default = _LEVELS_OF_AN_OPENFHE_BOOTSTRAP if "backend.openfhe" in settings else 0
-        self.lost = 0 if scheme != "ckks" else int(override[1]) if override else default
+        self.lost = max(context.analysis.members("bootstrap_levels")) if scheme == "ckks" else 0
         primes = SchemeParameters.read(settings.get(f"{scheme}.schemeParam", "")).q
         self.budget, self.fixed_chain = budget, bool(primes)
         if primes and budget is not None and not self.one_level:

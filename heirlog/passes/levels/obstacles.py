@@ -14,24 +14,17 @@ def has_unbounded_loop(context: Context) -> bool:
     return bool(context.analysis.members("level_consuming_loop") - context.analysis.members("trip_count"))
 
 
-def _unknown_ops(context: Context) -> list[Op]:
-    unknown = [op for (op,) in context.analysis.rows("unknown_level_use")]
-    if "backend.openfhe" in context.module.attributes():
-        unknown += [op for op in context.analysis.facts.ops if op.name == "kernel.eval_chebyshev"]
-    return unknown
-
-
 def unmodelled(context: Context) -> str:
     """What in the program uses an unknown number of levels, if anything does."""
-    for op in _unknown_ops(context):
+    for (op,) in context.analysis.rows("unknown_level_use"):
         return f"the levels that {op.name} uses at line {context.module.position(op).line} are not known"
     return ""
 
 
 def refuse(context: Context, specialiser: Specialiser) -> bool:
     """Whether some op uses an unknown number of levels. That is an error if the user asked for this pass."""
-    if unknown := _unknown_ops(context):
-        op = unknown[0]
+    if unknown := context.analysis.rows("unknown_level_use"):
+        op = unknown[0][0]
         cause, help = f"the levels that {op.name} uses on a secret are not known", _remedy(context, op)
     elif call := specialiser.recursive_call():
         op = call
