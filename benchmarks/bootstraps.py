@@ -2,7 +2,7 @@
 
     python -m benchmarks.bootstraps [NAME...] [--own-parameters]
 
-Both sides get the ring and the primes that HEIR chooses for its own code, unless --own-parameters is given.
+Both sides get the ring and the primes that HEIR chooses for the whole budget, unless --own-parameters is given.
 The exit status is 1 if any code of ours is not right.
 """
 
@@ -19,13 +19,19 @@ from benchmarks import deep, suite
 from heirlog.driver.heir_tools import Heir
 from heirlog.driver.job import Job
 
-OPTIONS = "min-slot-count=16 greedy-level-budget=10 greedy-modulus-switch-after-mul=true"
+BUDGET = 10
+OPTIONS = f"min-slot-count=16 greedy-level-budget={BUDGET} greedy-modulus-switch-after-mul=true"
 
 
-def with_heirs_parameters(text: str, folder: Path) -> str:
+def with_equal_parameters(text: str, folder: Path) -> str:
+    """HEIR chooses them for a program that is just as deep as the budget."""
+    squarings = deep.Program("squarings", 1)
+    (x,) = squarings.inputs
+    for _ in range(BUDGET):
+        x = x * x
     heir, job = Heir(folder, 600), Job(scheme="ckks", backend="lattigo", heir_options=OPTIONS)
-    lowered = heir.run("HEIR alone", job.flags(), heir.save_source("deep.mlir", text), "scheme.mlir").read_text()
-    return re.findall(r"(?m)^module attributes .*\n", lowered)[0] + text + "}\n"
+    lowered = heir.run("HEIR alone", job.flags(), heir.save_source("deep.mlir", squarings.text(x)), "scheme.mlir")
+    return str(re.findall(r"(?m)^module attributes .*\n", lowered.read_text())[0]) + text + "}\n"
 
 
 def main() -> int:
@@ -41,7 +47,7 @@ def main() -> int:
         options = ["--scheme", "ckks", "--heir-options", OPTIONS, *(f"--arg={json.dumps(each)}" for each in inputs)]
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, f"{name}.mlir")
-            source.write_text(text if arguments.own_parameters else with_heirs_parameters(text, Path(folder)))
+            source.write_text(text if arguments.own_parameters else with_equal_parameters(text, Path(folder)))
             if report := suite.compare(source, *options):
                 counts = (report[side]["bootstraps"] for side in ("before", "after"))
                 print(suite.row(name, "ckks", report), f"{suite.change(*counts)} |", flush=True)

@@ -1,7 +1,7 @@
 """Our Go and HEIR's own, run in turn on Lattigo and judged against the source."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median, quantiles
 from typing import Any
 
@@ -11,7 +11,7 @@ from heirlog.driver.heir_tools import StageFailure
 from heirlog.driver.lattigo.execution import Invocation, Measurement, measure
 from heirlog.driver.lattigo.reference import Accuracy, Reference, reference
 from heirlog.driver.lattigo.toolchain import find_go
-from heirlog.driver.lowering import Lowered
+from heirlog.driver.lowering import Lowered, follow
 from heirlog.ir.syntax.reader import parse
 from heirlog.support.limits import MAX_STEPS
 
@@ -90,7 +90,12 @@ def prepare(compiler: Compiler, conditions: Conditions, patience: float | None) 
     compiler.stages.heir.progress("run the source in cleartext")
     given = conditions.arguments, conditions.seed, conditions.max_steps
     expected = reference(parse(source.text, source.name), compiler.fitted, name, parameters, *given)
-    return Trial([ours] if patience is None else [ours, compiler.heir_alone(patience)], expected)
+    compiled: list[Lowered | StageFailure] = [ours] if patience is None else [ours, compiler.heir_alone(patience)]
+    # The arguments may decide loops and branches, whose counts were assumed.
+    for index, each in enumerate(compiled):
+        if isinstance(each, Lowered) and each.emitted and each.trace and each.trace.assumed:
+            compiled[index] = replace(each, trace=follow(compiler.stages, each.emitted, expected.arguments).trace)
+    return Trial(compiled, expected)
 
 
 def run_trial(compiler: Compiler, trial: Trial, conditions: Conditions) -> list[Side]:

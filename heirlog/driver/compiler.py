@@ -68,6 +68,7 @@ class Compiler:
     _stand_ins: dict[str, int] = field(default_factory=dict)
     _managing: str = ""
     _unmanaged: Path | None = None
+    _unknown_bounds: bool = False
     _seconds: float = 0
 
     def __post_init__(self) -> None:
@@ -154,10 +155,10 @@ class Compiler:
         try:
             prepared = stages.run("prepare", [early.flag], source, "prepared.mlir")
         except StageFailure as failure:
-            if "operand cannot be used as a symbol" not in failure.cause:
+            if workarounds.UNKNOWN_BOUND not in failure.cause:
                 raise
-            early = workarounds.avoid_affine_loops_with_unknown_bounds(early)
-            prepared = stages.run("prepare", [early.flag], source, "prepared.mlir")
+            self._unknown_bounds = True
+            prepared = stages.run("prepare", [early.flag, workarounds.UNVERIFIED], source, "prepared.mlir")
         with stages.own("prepare"):
             context = self._context(prepared)
             polynomials = "polynomial.eval" in context.op_names
@@ -172,6 +173,10 @@ class Compiler:
         """The packed program, and where that differs, the same without HEIR's balancing of sums and products."""
         stages = self.stages
         layouts, rest = packing.cut(_BALANCER)
+        if self._unknown_bounds:
+            propagation, layouts = layouts.cut("layout-propagation", after=True)
+            program = stages.run("pack", [propagation.flag, workarounds.UNVERIFIED], program, "propagated.mlir")
+            program = workarounds.avoid_packed_loop_bounds(self._context(program).module)
         if layouts.passes:
             program = stages.run("pack", [layouts.flag], program, "laid-out.mlir")
         if self._stand_ins:

@@ -1,8 +1,10 @@
 """From a managed program to backend code: the rest of HEIR's pipeline, and for Lattigo a check of what it made."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from heirlog.analysis.relations import Analysis
 from heirlog.driver import workarounds
@@ -115,11 +117,13 @@ def lower_alone(stages: Stages, source: Path) -> Lowered:
         return follow(stages, Emitted(stages.read(backend), stages.translate(backend)))
 
 
-def follow(stages: Stages, emitted: Emitted) -> Lowered:
+def follow(stages: Stages, emitted: Emitted, arguments: Sequence[Any] = ()) -> Lowered:
     try:
         if not configuration(emitted.module):
             raise Unfollowable("it has no entry function with secret arguments")
-        return Lowered(emitted.code, emitted, trace(emitted, stages.job.scheme, stages.options.assumed_trips))
+        return Lowered(
+            emitted.code, emitted, trace(emitted, stages.job.scheme, stages.options.assumed_trips, arguments)
+        )
     except Unfollowable as cause:
         message = f"the Go was not checked, and the counts are those before lowering: {cause}"
         return Lowered(emitted.code, emitted, warnings=[Diagnostic(message, Position(stages.source.name), "warning")])

@@ -22,6 +22,8 @@ FOLDS_AFTER_UNROLLING = (
     *("canonicalize", "func.func(forward-insert-slice-to-extract-slice)", "apply-folders", "fold-constant-tensors"),
     *("canonicalize", "cse"),
 )
+# While an argument is still an operand of the secret.generic, no affine.for may take it as a bound.
+UNKNOWN_BOUND, UNVERIFIED = "operand cannot be used as a symbol", "--verify-each=false"
 _UNSUPPORTED = {
     "scf.while": "HEIR cannot lower an scf.while that carries a ciphertext: write it as a counted loop",
     "func.call": "HEIR cannot lower a call on secrets: inline it, by hand or with --heir-options=--inline",
@@ -33,10 +35,16 @@ def avoid_second_placement(passes: Pipeline) -> Pipeline:
     return passes.without("optimize-relinearization")
 
 
-def avoid_affine_loops_with_unknown_bounds(passes: Pipeline) -> Pipeline:
-    """In a `secret.generic` no argument may bound an `affine.for`, so every loop becomes an `scf.for` and stays one."""
-    kept = (text.replace("convert-all-scf-for=true", "convert-all-scf-for=false") for text in passes.passes)
-    return Pipeline(("lower-affine", *kept))
+def avoid_packed_loop_bounds(module: Module) -> Module:
+    """HEIR gives a layout to a loop's bound, as if it were data."""
+    rewriter = Rewriter(module)
+    for op in module.walk():
+        for index, bound in enumerate(op.operands[: len(op.operands) - len(op.results)] if op.name in LOOP_OPS else ()):
+            if bound.op.name == "tensor_ext.assign_layout":
+                rewriter.set_operand(op, index, bound.op.operands[0])
+                rewriter.erase_if_unused([bound.op])
+    rewriter.commit()
+    return module
 
 
 def avoid_unsafe_buffer_reuse(passes: Pipeline) -> Pipeline:

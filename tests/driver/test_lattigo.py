@@ -126,7 +126,7 @@ def test_kernels_bootstraps_and_a_loop_of_unknown_length(tmp_path):
     )
     assert np.allclose(product[0], [matrix @ [1, 2, 3, 4]], atol=1e-4) and product[1].counts["kernels"] == 1
     assert np.allclose(quartic[0], -0.4375, atol=1e-3) and quartic[1].counts["bootstraps"] == 1
-    assert np.allclose(cube[0], 0.125, atol=1e-3) and cube[1].counts["bootstraps"] >= 15
+    assert np.allclose(cube[0], 0.125, atol=1e-3) and cube[1].counts["products"] == 2
 
 
 @pytest.mark.parametrize("seeds", [range(6), range(6, 12)], ids=str)

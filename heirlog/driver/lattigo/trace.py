@@ -39,13 +39,15 @@ class _Transform(NamedTuple):
 class Trace:
     """`work` counts the evaluation's ops by role, level and degree, and `fault` is the first misuse of Lattigo.
 
-    `noise_budget` is the least that the model leaves in a BGV or BFV result, in bits.
+    `noise_budget` is the least that the model leaves in a BGV or BFV result, in bits. `assumed` says that some
+    loop or branch was not decided.
     """
 
     ring_size: int
     work: dict[tuple[str, int, int], Count] = field(default_factory=lambda: defaultdict(int))
     fault: tuple[Op, Misuse] | None = None
     noise_budget: float | None = None
+    assumed: bool = False
 
     @property
     def counts(self) -> dict[str, Count]:
@@ -60,10 +62,12 @@ class Trace:
         return sum(runs * priced.cost(*work) for work, runs in self.work.items())
 
 
-def trace(emitted: Emitted, scheme: str, assumed_trips: int) -> Trace:
-    """A loop whose bounds are not known runs `assumed_trips` times, and each side of such a branch counts half."""
+def trace(emitted: Emitted, scheme: str, assumed_trips: int, arguments: Sequence[Any] = ()) -> Trace:
+    """Scalar `arguments` steer it. An unknown loop runs `assumed_trips` times, and an unknown branch counts half."""
     tracer, protocol = _Tracer(emitted, scheme, assumed_trips), emitted.protocol
-    values: dict[int, Any] = {}
+    values: dict[int, Any] = {
+        index: np.asarray(data).item() for index, data in enumerate(arguments) if np.isscalar(data)
+    }
     for call in protocol.setup[1:] + protocol.encrypt + protocol.evaluate:
         tracer.weight = int(call in protocol.evaluate)
         tracer.bind(call.function.regions[0].args, [values.get(number) for number in call.inputs])
@@ -142,6 +146,7 @@ class _Tracer:
             return self.block(body)
         if op.name == "scf.for":
             counter, carried = self.known.counter(op), self.read(op.operands[3:])
+            self.found.assumed |= counter is None
             for index in [None] * self.assumed_trips if counter is None else counter:
                 self.bind(op.regions[0].args, [index, *carried])
                 carried = self.block(op.regions[0])
@@ -150,7 +155,7 @@ class _Tracer:
             raise Unfollowable(f"it has a {op.name}")
         if (test := self.known.test(op)) is not None:
             return self.block(op.regions[not test])
-        weight, outer = self.weight, self.undo
+        weight, outer, self.found.assumed = self.weight, self.undo, True
         self.weight, self.undo = Fraction(weight, 2), []
         self.block(op.regions[1])
         for cells, content in reversed(self.undo):

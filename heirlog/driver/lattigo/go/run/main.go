@@ -19,6 +19,8 @@ import (
 	"heirlog/clock"
 )
 
+const headroomBytes = 1 << 30
+
 // functions holds the emitted functions of each package by name. A generated file fills it.
 var functions map[int]map[string]any
 
@@ -167,10 +169,16 @@ func log2(number *big.Int) float64 {
 }
 
 func runGroup(group []*program, rounds int, limit float64) {
+	// Bootstrapping keys take gigabytes, and by default Go lets its heap grow to twice what is live.
+	debug.SetGCPercent(20)
 	for _, p := range group {
 		p.values = map[int]reflect.Value{}
 		p.attempt(func() { p.run(p.Setup) })
 	}
+	var memory runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&memory)
+	debug.SetGCPercent(int(min(100, 1+100*headroomBytes/memory.HeapAlloc)))
 	used := 0.0
 	for round := 0; round < rounds && (round == 0 || used < limit); round++ {
 		for turn := range group {
