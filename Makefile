@@ -3,7 +3,7 @@ VENV ?= .venv
 EXTRAS ?= test
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint lint-go benchmark
 
 demo: $(VENV)/.has-$(EXTRAS)
 	$(BIN)/heirlog opt examples/dot_product.mlir
@@ -16,6 +16,10 @@ lint: $(VENV)/.has-heir,lint,plot,seal,test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+lint-go:
+	test -z "$$(gofmt -l heirlog tests | tee /dev/stderr)"
+	cd heirlog/driver/lattigo/go && CGO_ENABLED=0 go vet -trimpath ./...
 
 benchmark:
 	$(PYTHON) -m venv build/wheel-env

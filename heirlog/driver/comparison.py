@@ -13,6 +13,7 @@ from heirlog.driver.lattigo.reference import Accuracy, Reference, reference
 from heirlog.driver.lattigo.toolchain import find_go
 from heirlog.driver.lowering import Lowered, follow
 from heirlog.ir.syntax.reader import parse
+from heirlog.support.errors import HeirlogError, Position
 from heirlog.support.limits import MAX_STEPS
 
 
@@ -87,6 +88,11 @@ def prepare(compiler: Compiler, conditions: Conditions, patience: float | None) 
     ours, source = compiler.compile(), compiler.stages.source
     assert ours.emitted
     name, parameters = ours.emitted.entry_name, ours.emitted.parameters
+    if not ours.emitted.protocol.encrypt:
+        help = "mark arguments {secret.secret}"
+        raise HeirlogError(
+            f"@{name} has no secret argument, so there is nothing to encrypt", Position(source.name), help
+        )
     compiler.stages.heir.progress("run the source in cleartext")
     given = conditions.arguments, conditions.seed, conditions.max_steps
     expected = reference(parse(source.text, source.name), compiler.fitted, name, parameters, *given)

@@ -12,12 +12,15 @@ from heirlog.analysis.executions import Count, Executions
 from heirlog.datalog import engines
 from heirlog.driver import report
 from heirlog.ir.core import Module
+from heirlog.ir.syntax.reader import parse
 from heirlog.passes.context import Context
 from heirlog.passes.place import placement as place
 from heirlog.passes.registry import DEFAULT_FINISH, DEFAULT_LOWERINGS, DEFAULT_TRIALS, PASSES
 from heirlog.support.errors import Diagnostic, HeirlogError
 from heirlog.support.options import Options
+from heirlog.support.verdicts import Verdict
 
+_FAULTS_OF_LEVELS = {"product_level", "kernel_level", "unrescaled_operand", "unrescaled_result"}
 _BROKEN_FORMS = "init_breaks_lowering"
 
 
@@ -191,12 +194,29 @@ class _Pipeline:
         kind = budget.parameters.budget_name
         return {"kind": kind, "least_bits": round(budget.least, 1), "complete": not budget.doubts}
 
+    def came_with_the_input(self, verdict: Verdict) -> bool:
+        """Whether its only faults are too few levels or rescales, which the input had and `opt` keeps as they are."""
+        from heirlog.validate.checks import check
+
+        def faults(verdict: Verdict) -> set[str]:
+            return {finding.code for finding in verdict.diagnostics if finding.severity == "error"}
+
+        if not faults(verdict) <= _FAULTS_OF_LEVELS:
+            return False
+        source = self.context.module.source
+        given = Context(parse(source.text, source.name), self.options)
+        return faults(verdict) <= faults(check(given.analysis, self.options, prove=False))
+
     def check(self) -> str:
         from heirlog.validate.checks import check
 
         with self.timing("check"):
             verdict = check(self.context.analysis, self.options, prove=False)
-        if verdict.status == "violated":
+        if verdict.status == "violated" and self.came_with_the_input(verdict):
+            remedy = "the input has this fault too; --passes levels,place assigns the levels anew"
+            errors = [finding for finding in verdict.diagnostics if finding.severity == "error"]
+            self.context.warnings += [replace(finding, severity="warning", help=remedy) for finding in errors]
+        elif verdict.status == "violated":
             causes = "\n".join(map(str, verdict.diagnostics))
             remedy = "placement repairs degrees only; heirlog check shows whether the input has these faults too"
             raise HeirlogError(f"the result fails its check, so nothing was written\n{causes}", help=remedy)

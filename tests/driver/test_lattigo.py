@@ -214,3 +214,8 @@ def test_the_targets_rules_are_what_lattigo_does():
         assert outcomes["mul"] == outcomes["rotate"] == "error"
         assert target.mixed_degree and outcomes["1 + 2"] == outcomes["2 - 1"] == "right"
         assert outcomes["1 - 2"] == ("wrong" if target.ordered_subtraction else "right")
+
+
+def test_a_program_with_no_secret_cannot_be_run_encrypted():
+    done = cli("run", "-", "--backend", "lattigo", "--scheme", "ckks", *FAST, input=function("f32", "", "%r: T"))
+    assert done.exit_code == 1 and "@f has no secret argument" in done.stderr

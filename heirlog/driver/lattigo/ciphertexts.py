@@ -10,7 +10,8 @@ from decimal import Decimal
 from heirlog.analysis.noise_bounds import Parameters, bounds_for
 from heirlog.targets.parameters import SchemeParameters
 
-_SCALE_TOLERANCE = 1e-4
+_SCALE_TOLERANCE = 2**-8
+"""Primes are not quite the scale, so scales drift apart with each rescale. Less than this is a matter of precision."""
 
 
 class Misuse(Exception):

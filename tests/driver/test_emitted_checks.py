@@ -1,0 +1,189 @@
+"""What `compile` does to Lattigo's calls, and says of them. None of this needs Go."""
+
+import json
+import re
+from decimal import Decimal
+
+import pytest
+from support import CASES, cli, compiler_for, needs_heir
+
+from heirlog.driver import lowering, workarounds
+from heirlog.driver.job import Job
+from heirlog.driver.lattigo.ciphertexts import Element, Evaluator, Misuse, NoiseExhausted
+from heirlog.support.errors import HeirlogError
+from heirlog.targets import kernels, load_target
+from heirlog.targets.parameters import SECURE_BITS, SchemeParameters, ntt_prime
+
+INTEGERS = SchemeParameters(13, (), (), 65537).with_primes([40, 40, 40], 1)
+REALS = SchemeParameters(13, (), (), log_scale=40).with_primes([50, 40, 40], 1)
+SUM = (CASES / "lattigo_reused_product_buffer.mlir").read_text()
+
+
+def fresh(scheme):
+    evaluator = Evaluator(scheme, REALS if scheme == "ckks" else INTEGERS)
+    return evaluator, evaluator.encrypt(evaluator.encode(2, 40 if scheme == "ckks" else 1))
+
+
+def compile(text, *options, scheme="ckks"):
+    return cli("compile", "-", "--scheme", scheme, "--backend", "lattigo", "--engine", "clingo", *options, input=text)
+
+
+def test_only_a_dead_ciphertext_of_the_ops_own_is_overwritten(derive):
+    """%a is an argument, %kept is stored, %outer is read in a loop, and %twice is read again later."""
+    ops = {
+        "first": ("mul_new", "%a", "%a", "%twice"),
+        "early": ("add_new", "%twice", "%a", "%kept"),
+        "last": ("rotate_new", "%twice", "%shift", "%second"),
+        "swapped": ("add_new", "%kept", "%second", "%subtrahend"),
+        "ordered": ("sub_new", "%a", "%subtrahend", "%outer"),
+        "inner": ("add_new", "%outer", "%a", "%unused"),
+    }
+    rows = derive(
+        "may_overwrite",
+        op=[
+            *((op, f"lattigo.ckks.{row[0]}", "loop" if op == "inner" else "body") for op, row in ops.items()),
+            ("store", "memref.store", "body"),
+        ],
+        operand=[*((op, index, row[index]) for op, row in ops.items() for index in (1, 2)), ("store", 0, "%kept")],
+        result=[(op, 0, row[3]) for op, row in ops.items()],
+    )
+    assert rows == {("last", 1), ("swapped", 2)}
+
+
+@pytest.mark.parametrize("scheme", ["bgv", "bfv", "ckks"])
+def test_a_quadratic_ciphertext_cannot_be_rotated_or_multiplied(scheme):
+    evaluator, x = fresh(scheme)
+    square = evaluator.mul(x, x)
+    for misuse in (
+        lambda: evaluator.rotate(square),
+        lambda: evaluator.mul(square, x),
+        lambda: evaluator.relinearize(x),
+    ):
+        with pytest.raises(Misuse, match="degree"):
+            misuse()
+    assert evaluator.rotate(evaluator.relinearize(square)).degree == 1
+
+
+def test_ckks_scales_must_fit_and_match():
+    evaluator, x = fresh("ckks")
+    low = evaluator.drop_level(x, 2)
+    with pytest.raises(Misuse, match=r"scale of 2\^80 does not fit level 0"):
+        evaluator.check(evaluator.mul(low, low))
+    with pytest.raises(Misuse, match="scales"):
+        evaluator.add(x, Element(2, 1, x.scale * Decimal("1.5")))
+    with pytest.raises(Misuse, match="not been rescaled"):
+        evaluator.bootstrap(evaluator.relinearize(evaluator.mul(x, x)))
+    assert evaluator.add(evaluator.rescale(evaluator.mul(x, x)), low).level == 0
+
+
+def test_bgv_pays_in_noise_for_unequal_scales_and_cannot_subtract_a_higher_degree():
+    evaluator, x = fresh("bgv")
+    assert evaluator.add(x, x).noise < 3 * x.noise
+    assert evaluator.add(x, Element(2, 1, 12345, x.noise)).noise > 100 * x.noise
+    with pytest.raises(Misuse, match="third polynomial"):
+        evaluator.sub(x, evaluator.mul(x, x))
+    with pytest.raises(NoiseExhausted):
+        evaluator.check(evaluator.drop_level(evaluator.mul(x, x), 2))
+
+
+def test_primes_suit_the_ring_and_the_ring_is_secure():
+    assert ntt_prime(16, 15, []) == 65537 and ntt_prime(16, 15, [65537]) == 786433
+    roomy = INTEGERS.with_primes([60, 60, 60], 1)
+    assert (INTEGERS.log_n, roomy.log_n, roomy.prime_bits) == (13, 14, (60, 60, 60))
+    assert len({*roomy.q, *roomy.p}) == 4 and all(prime % (2 * roomy.ring_size) == 1 for prime in roomy.q + roomy.p)
+    assert INTEGERS.with_primes([60] * (max(SECURE_BITS.values()) // 60), 1) is None
+    assert all(
+        each.is_secure for scheme in ("bgv", "bfv") for each in workarounds.avoid_too_small_primes(roomy, scheme)
+    )
+
+
+@pytest.mark.parametrize(
+    ("diagonals", "ratio", "babies", "giants"), [(range(16), 0, 3, 3), (range(4), 0, 1, 1), (range(4), -1, 3, 0)]
+)
+def test_the_steps_of_a_linear_transform(diagonals, ratio, babies, giants):
+    steps = kernels.transform_steps(diagonals, 1024, ratio)
+    assert (steps["baby_step"], steps["giant_step"], steps["diagonal"]) == (babies, giants, len(diagonals))
+
+
+def test_a_target_prices_the_nearest_ring_and_a_users_row_replaces_every_other(tmp_path):
+    lattigo = load_target("lattigo", "ckks")
+    assert lattigo.at_ring(8192).cost("rotate", 1) == lattigo.rings[8192]["rotate"][1]
+    assert lattigo.at_ring(65536).cost("add", 1) == round(lattigo.rings[32768]["add"][1] * 2 * 16 / 15)
+    assert load_target("lattigo", "bfv").cost("mul", 1) > 5 * load_target("lattigo", "bgv").cost("mul", 1)
+    (tmp_path / "mine.toml").write_text('base = "lattigo"\n[ckks.costs]\nrotate = [1400]\n')
+    mine = load_target(str(tmp_path / "mine.toml"), "ckks").at_ring(8192)
+    assert mine.cost("rotate", 0) == 650 and mine.cost("bootstrap", 0) == lattigo.rings[8192]["bootstrap"][0]
+
+
+def test_heir_options_add_up_and_may_start_with_a_quoted_flag():
+    texts = ("'--annotate-module=backend=lattigo scheme=ckks' '--torch-linalg-to-ckks=a=1 b=2'", "b=3 c", "--cse")
+    flags = Job(scheme="ckks", backend="lattigo", heir_options=texts).flags()
+    assert flags == ["--annotate-module=backend=lattigo scheme=ckks", "--torch-linalg-to-ckks=a=1 b=3 c", "--cse"]
+    for text in ("--mlir-to-bgv", "--annotate-module=backend=openfhe"):
+        with pytest.raises(HeirlogError, match=text):
+            Job(scheme="ckks", backend="lattigo", heir_options=text).flags()
+
+
+@needs_heir
+@pytest.mark.parametrize("unrolled", ["false", "true"])
+def test_the_report_counts_the_emitted_code_against_heirs_own(unrolled, tmp_path):
+    options = ("--heir-options", "min-slot-count=8", "--heir-options", f"unroll-fhe-kernel-loops={unrolled}")
+    done = compile((CASES / "lattigo_product_of_sums.mlir").read_text(), *options, "--report", tmp_path / "report.json")
+    report = json.loads((tmp_path / "report.json").read_text())
+    for key, call in (("relinearizations", "Relinearize"), ("modreduces", "Rescale"), ("products", "Mul")):
+        assert report["after"][key] == len(re.findall(rf"evaluator\.{call}(New)?\(", done.stdout)) > 0
+    assert report["after"]["relinearizations"] == 1 and report["before"]["products"] == 3
+    assert report["estimate"]["baseline"] == "heir" and "against HEIR alone" in done.stderr
+    assert report["parameters"]["prime_bits"] == [55, 45] and report["target"] == "heir-lattigo"
+
+
+@needs_heir
+def test_with_heirs_reuse_of_buffers_no_code_is_written(monkeypatch):
+    def with_reuse(passes):
+        return passes.without("convert-bufferization-to-memref")
+
+    monkeypatch.setattr(lowering.workarounds, "avoid_unsafe_buffer_reuse", with_reuse)
+    done = compile((CASES / "lattigo_difference_times_products.mlir").read_text(), scheme="bfv")
+    assert done.exit_code == 1 and not done.stdout
+    assert re.search(r"<stdin>:\d+:\d+: error: .* would fail: it writes over a ciphertext", done.stderr)
+
+
+@needs_heir
+def test_primes_are_widened_where_heirs_fail_its_noise_validation(tmp_path):
+    identity = "func.func @f(%a: i16 {secret.secret}) -> i16 { return %a : i16 }"
+    compiler = compiler_for(identity, "bgv", tmp_path)
+    lowered = compiler.compile()
+    assert "Noise validation failed" in compiler.heir_alone(10).cause
+    assert "primes widened" in lowered.summary[-1] and lowered.emitted.parameters.is_secure
+    assert lowered.trace.noise_budget > 0
+
+
+@needs_heir
+def test_heirs_warnings_reach_the_user_and_no_message_names_a_temporary_file():
+    done = compile("func.func @f(%a: f32) -> f32 { return %a : f32 }")
+    assert re.search(r"<stdin>[:\d]*: warning: HEIR: No secret found", done.stderr)
+    done = compile(SUM + SUM.replace("@dot_plus_sum", "@other"))
+    assert "HEIR: Entry function not found" in done.stderr and "heirlog-" not in done.stderr
+    done = compile(SUM.replace("f32", "i16").replace("f %", "i %"))
+    assert done.exit_code == 1 and "need --scheme bgv" in done.stderr and "heirlog-" not in done.stderr
+
+
+@needs_heir
+def test_a_name_that_is_no_go_identifier_is_refused():
+    done = compile(SUM.replace("@dot_plus_sum", '@"f() {}; func g"'))
+    assert done.exit_code == 1 and "cannot name a Go function" in done.stderr and not done.stdout
+
+
+def test_without_go_running_stops_at_once_with_one_message(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    for command in ("run", "compare"):
+        done = cli(command, "-", "--backend", "lattigo", "--scheme", "ckks", input=SUM)
+        assert done.exit_code == 1 and done.stderr.splitlines() == [
+            "heirlog: error: running on Lattigo needs Go, and there is no go on PATH",
+            "help: install Go 1.23 or later",
+        ]
+
+
+def test_run_refuses_the_options_of_the_other_backend():
+    assert "needs --backend lattigo" in cli("run", "-", "--heir-options", "a=1", input=SUM).stderr
+    assert "is for SEAL" in cli("run", "-", "--backend", "lattigo", "--ring-size", 8192, input=SUM).stderr
