@@ -180,7 +180,7 @@ anchored(Value) :- origin(Value, _).
 anchored(Value) :- declared_level(Value, _), secret(Value).
 anchored(Value) :- anchored(Source), step(_, Source, Value, _).
 
-% Each value follows one source: of those of the best rank, the first in the text.
+% Each value follows one source: of those of the best rank, the first in the text. Steps have the even ranks.
 candidate(Value, (0, Op, Source, Count)) :- step(Op, Source, Value, Count), anchored(Source), not origin(Value, _).
 candidate(Value, (1, Op, Source, 0)) :- back(Op, Source, Value), anchored(Source), not anchored(Value).
 candidate(Value, (2, Op, Source, Count)) :- step(Op, Source, Value, Count), not anchored(Value).
@@ -213,7 +213,7 @@ definer(Value, Op) :- offset(Value, _), result(Op, _, Value).
 definer(Value, Op) :- exhausted(Value, _), result(Op, _, Value).
 
 % Doubt stays within one trip and one call, so that it never comes round to hide its own cause.
-within(Source, Value) :- follows(Value, Source, Count), step(_, Source, Value, Count), not crosses_call(Value).
+within(Source, Value) :- best(Value, (Rank, _, Source, _)), Rank \ 2 = 0, not crosses_call(Value).
 shaken(Value) :- apart(Op, Source, Value, _, _), not back(Op, Source, Value), not crosses_call(Value).
 shaken(Value) :- misencoded(Op, Plain, Value, _, _), not back(Op, Plain, Value), offset(Value, _).
 shaken(Value) :- shaken(Source), within(Source, Value).

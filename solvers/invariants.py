@@ -1,5 +1,6 @@
 """Grounding invariants.lp, which says what must hold of degrees, levels, scales and secret types."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,6 +14,11 @@ RELATIONS = (
     *("forwards", "flows", "back_edge", "controls", "called_body", "function_return"),
     *("region_kind", "region_receiver", "nested_block", "opaque_block"),
 )
+
+
+def _with_named_wildcards(rules: str) -> str:
+    """For each atom with a `_`, clingo copies the relation without that column. Only a negated atom needs the copy."""
+    return re.sub(r"(\bnot \w+\([^()]*\))|\b_\b", lambda found: found[1] or f"Any{found.start()}", rules)
 
 
 def solve(
@@ -33,7 +39,7 @@ def solve(
     }
     facts = [*(flag for flag, holds in flags.items() if holds), *(f"promised{row}" for row in promised)]
     assigned = [f"declared_scale{row}" for row in scales]
-    invariants = Path(__file__).with_suffix(".lp").read_text(encoding="utf-8")
+    invariants = _with_named_wildcards(Path(__file__).with_suffix(".lp").read_text(encoding="utf-8"))
     grounder = Grounder([*relations, "".join(f"{fact}.\n" for fact in facts + assigned), invariants])
     # Even a rule that never fires costs an index of each relation in its body, so these parts wait until needed.
     if grounder.found("leveled", 0):
