@@ -2,7 +2,7 @@
 
 import heapq
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ Table = tuple[tuple[int, ...], NDArray[np.float64]]
 """Variables in rising order, and a cost for each choice of their values, with one axis for each."""
 
 _MOST_CELLS, _MOST_CELLS_IF_WIDE, _CELLS_IN_ALL = 2_000_000, 2_000, 1_500_000_000
+_MOST_VARIABLES = 32  # the axes that NumPy allows
 
 
 class Minimum(NamedTuple):
@@ -21,6 +22,27 @@ class Minimum(NamedTuple):
     values: list[int]
     bound: float
     exact: bool
+
+
+def is_very_wide(count: int, edges: Iterable[tuple[int, int]]) -> bool:
+    """Whether some variable would have so many neighbours that `minimise` could only guess. It needs no tables."""
+    neighbours: list[set[int]] = [set() for _ in range(count)]
+    for first, second in edges:
+        if first != second:
+            neighbours[first].add(second)
+            neighbours[second].add(first)
+    for most in range(1, _MOST_VARIABLES):
+        waiting = [variable for variable, near in enumerate(neighbours) if 0 < len(near) <= most]
+        for variable in waiting:
+            if len(near := neighbours[variable]) <= most:
+                neighbours[variable] = set()
+                for other in near:
+                    neighbours[other] |= near
+                    neighbours[other] -= {variable, other}
+                waiting += near
+        if not any(neighbours):
+            return False
+    return True
 
 
 def minimise(sizes: Sequence[int], tables: Sequence[Table], deadline: float) -> Minimum:
@@ -94,7 +116,7 @@ def _groups(
 ) -> list[tuple[tuple[int, ...], list[tuple[int, ...]]]]:
     """The scopes in groups, each with its union. A scope always joins a group whose union holds it."""
     union = tuple(sorted(set().union(*scopes)))
-    if len(union) < 32 and prod([sizes[variable] for variable in union]) <= most_cells:
+    if len(union) < _MOST_VARIABLES and prod([sizes[variable] for variable in union]) <= most_cells:
         return [(union, list(scopes))] if scopes else []
     groups: list[tuple[set[int], list[tuple[int, ...]]]] = []
     for scope in sorted(scopes, key=len, reverse=True):

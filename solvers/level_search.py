@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from heirlog.solvers.elimination import Table, minimise
+from heirlog.solvers.elimination import Table, is_very_wide, minimise
 from heirlog.solvers.interruptible import interruptibly
 from heirlog.solvers.levels import Ciphertext, Costs, LevelPlan, LevelProblem, Use, depths
 
 _MOST_CELLS_IN_TABLES = 100_000_000
-_MOST_CIPHERTEXTS_FOR_CP_SAT = 3000
+_MOST_CIPHERTEXTS_IF_VERY_WIDE = 3000
+_MOST_CIPHERTEXTS_FOR_CP_SAT = 500
+_EFFORT_FOR_CP_SAT = 1.0
 _GAP_WORTH_CP_SAT = 0.02
 
 
@@ -22,7 +24,7 @@ def solve(problem: LevelProblem, time_limit: float) -> LevelPlan:
     plan = by_elimination(problem, deadline)
     left = deadline - time.monotonic()
     if plan.gap > _GAP_WORTH_CP_SAT and left > 0 and len(problem.ciphertexts) <= _MOST_CIPHERTEXTS_FOR_CP_SAT:
-        return by_cp_sat(problem, left, plan, _GAP_WORTH_CP_SAT)
+        return by_cp_sat(problem, left, plan, _GAP_WORTH_CP_SAT, _EFFORT_FOR_CP_SAT)
     return plan
 
 
@@ -72,7 +74,7 @@ def greedy(problem: LevelProblem, ranges: list[range]) -> LevelPlan:
 def by_elimination(problem: LevelProblem, deadline: float = inf) -> LevelPlan:
     """Optimal if the graph is narrow. Otherwise the better of a guess and the greedy plan, with a bound."""
     ranges = _ranges(problem)
-    if sum(len(ranges[use.source]) * len(ranges[use.target]) for use in problem.uses) > _MOST_CELLS_IN_TABLES:
+    if _is_out_of_reach(problem, ranges):
         rows = zip(problem.ciphertexts, ranges, strict=True)
         bound = sum(each.runs * min(each.costs[levels.start : levels.stop]) for each, levels in rows)
         return greedy(problem, ranges)._replace(bound=bound, solver="greedy")
@@ -82,6 +84,15 @@ def by_elimination(problem: LevelProblem, deadline: float = inf) -> LevelPlan:
     if not found.exact:
         plan = min(plan, greedy(problem, ranges), key=lambda each: each.cost)
     return plan._replace(bound=found.bound, solver="variable elimination")
+
+
+def _is_out_of_reach(problem: LevelProblem, ranges: list[range]) -> bool:
+    """Whether the tables would be too large, or would take long and tell little."""
+    sizes = list(map(len, ranges))
+    if sum(sizes[use.source] * sizes[use.target] for use in problem.uses) > _MOST_CELLS_IN_TABLES:
+        return True
+    edges = ((source, target) for source, target, _, _ in problem.uses if min(sizes[source], sizes[target]) > 1)
+    return len(sizes) > _MOST_CIPHERTEXTS_IF_VERY_WIDE and is_very_wide(len(sizes), edges)
 
 
 def _tables(problem: LevelProblem, ranges: list[range]) -> tuple[list[int], list[Table]]:
@@ -136,8 +147,13 @@ def _tables(problem: LevelProblem, ranges: list[range]) -> tuple[list[int], list
     return sizes, tables
 
 
-def by_cp_sat(problem: LevelProblem, time_limit: float, hint: LevelPlan | None = None, gap: float = 0) -> LevelPlan:
-    """It stops once it is within `gap` of its bound. Each cost is rounded down to a sixteenth of a microsecond."""
+def by_cp_sat(
+    problem: LevelProblem, time_limit: float, hint: LevelPlan | None = None, gap: float = 0, effort: float = inf
+) -> LevelPlan:
+    """It stops within `gap` of its bound, or after `effort` in its own measure of work, which no clock affects.
+
+    Each cost is rounded down to a sixteenth of a microsecond.
+    """
     from ortools.sat.python import cp_model
 
     ranges, model, terms = _ranges(problem), cp_model.CpModel(), []
@@ -183,6 +199,7 @@ def by_cp_sat(problem: LevelProblem, time_limit: float, hint: LevelPlan | None =
     model.minimize(sum(terms))
     solver = cp_model.CpSolver()
     solver.parameters.max_time_in_seconds, solver.parameters.relative_gap_limit = time_limit, gap
+    solver.parameters.max_deterministic_time = effort
     solver.parameters.num_workers = 1  # so that one input always gives one plan
     solver.parameters.linearization_level, solver.parameters.catch_sigint_signal = 2, False
     status = interruptibly(lambda: solver.solve(model))

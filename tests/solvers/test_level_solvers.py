@@ -85,6 +85,21 @@ def test_cp_sat_takes_over_where_elimination_leaves_a_gap(monkeypatch):
     assert plan.solver == "CP-SAT" and plan.bound <= least <= plan.cost and plan.gap <= 0.02
 
 
+def test_a_clique_is_very_wide_and_a_long_band_is_not():
+    assert elimination.is_very_wide(40, [(first, second) for first in range(40) for second in range(first)])
+    assert not elimination.is_very_wide(400, [(at, at - back) for at in range(5, 400) for back in range(6)])
+
+
+def test_a_large_and_very_wide_graph_gets_the_greedy_plan_and_a_true_bound(monkeypatch):
+    problem = circuit(4, 30, 3, reach=8)
+    least = level_search.by_elimination(problem).cost
+    monkeypatch.setattr(level_search, "_MOST_CIPHERTEXTS_IF_VERY_WIDE", 0)
+    assert level_search.by_elimination(problem).optimal
+    monkeypatch.setattr(elimination, "_MOST_VARIABLES", 2)
+    plan = level_search.by_elimination(problem)
+    assert plan.solver == "greedy" and plan.bound <= least <= plan.cost == problem.plan(plan.levels).cost < inf
+
+
 def test_depths_see_a_cycle_only_if_it_uses_a_level():
     uses = [Use(0, 1, 2), Use(1, 2), Use(2, 1), Use(2, 3, 1)]
     assert depths(4, uses, [], downstream=False) == [0, 2, 2, 3] and depths(4, uses, [], downstream=True) == [
