@@ -4,12 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from heirlog.analysis.executions import RELATIONS as EXECUTION_RELATIONS
 from heirlog.analysis.executions import Count, Executions
 from heirlog.analysis.relations import Analysis
 from heirlog.ir.core import Block, Op, Value
 from heirlog.targets import Target
 
 RELATIONS = ("ciphertext_op", "level")
+COUNTING = ("ciphertext_op", *EXECUTION_RELATIONS)
+"""All that it takes to count what a program executes, if its time is of no interest."""
 ASSUMED_LEVEL = 1
 COUNTED = {
     "mul": "products",
@@ -26,13 +29,8 @@ COUNTED = {
 """The key under which reports count the ops of each role."""
 
 
-class Work(NamedTuple):
-    """An op as its cost sees it, with the level and the highest degree of its operands."""
-
-    role: str
-    block: Block
-    level: int
-    degree: int
+Work = tuple[str, Block, int, int]
+"""An op as its cost sees it: its role, its block, and the level and the highest degree of its operands."""
 
 
 class Tally(NamedTuple):
@@ -60,14 +58,21 @@ def total(work: Iterable[Work], executions: Executions, target: Target) -> Tally
     return Tally(counts, microseconds)
 
 
-def tally(analysis: Analysis, executions: Executions, timed: bool = True) -> Tally:
-    """The program as it is written. Unless `timed`, no degree is derived, and every one is priced as 1."""
-    analysis.need(*RELATIONS, *(["high_degree"] if timed else []))
-    levels, degrees = analysis.mapping("level"), analysis.mapping("high_degree") if timed else {}
+def untimed_tally(analysis: Analysis, executions: Executions) -> Tally:
+    """The counts alone, for which no level or degree is derived."""
+    work = ((role, op.block, ASSUMED_LEVEL, 1) for op, role in analysis.rows("ciphertext_op"))
+    return total(work, executions, analysis.target)._replace(microseconds=0)
+
+
+def tally(analysis: Analysis, executions: Executions) -> Tally:
+    """The program as it is written."""
+    analysis.need(*RELATIONS, "high_degree")
+    levels, degrees = analysis.mapping("level"), analysis.mapping("high_degree")
 
     def work(op: Op, role: str) -> Work:
-        degree = max([degrees.get(value, 1) for value in op.operands], default=1) if timed else 1
-        return Work(role, op.block, level_of(op, role, levels), degree)
+        linear = degrees.keys().isdisjoint(op.operands)
+        degree = 1 if linear else max([degrees.get(value, 1) for value in op.operands])
+        return role, op.block, level_of(op, role, levels), degree
 
     return total([work(op, role) for op, role in analysis.rows("ciphertext_op")], executions, analysis.target)
 
@@ -75,6 +80,6 @@ def tally(analysis: Analysis, executions: Executions, timed: bool = True) -> Tal
 def eager_tally(analysis: Analysis, executions: Executions) -> Tally:
     """The program as it would be with a relinearization right after every product."""
     levels = analysis.mapping("level")
-    work = [Work(role, op.block, level_of(op, role, levels), 1) for op, role in analysis.rows("ciphertext_op")]
-    work += [Work("relinearize", block, level, 2) for role, block, level, _ in work if role == "mul"]
+    work = [(role, op.block, level_of(op, role, levels), 1) for op, role in analysis.rows("ciphertext_op")]
+    work += [("relinearize", block, level, 2) for role, block, level, _ in work if role == "mul"]
     return total(work, executions, analysis.target)

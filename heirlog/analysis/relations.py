@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 from heirlog.datalog import engines
-from heirlog.datalog.facts import Facts
+from heirlog.datalog.facts import ANNOTATION_RELATIONS, Facts
 from heirlog.datalog.parser import load_program
 from heirlog.datalog.program import Row
 from heirlog.ir.core import Block, Module, Op, Value
@@ -33,6 +33,13 @@ class Analysis:
         analysis = copy(self)
         analysis._assumed, analysis._derived = rows, {}
         return analysis
+
+    def reuse(self, earlier: "Analysis") -> None:
+        """Take over what `earlier` derived without reading annotations, which must be all that has changed since."""
+        changed = {*ANNOTATION_RELATIONS, *earlier._assumed}
+        for name, rows in earlier._derived.items():
+            if changed.isdisjoint(self.program.needed([name])):
+                self._derived[name] = rows
 
     def inputs(self, wanted: Sequence[str]) -> dict[str, list[Row]]:
         """The given relations that `wanted` are derived from."""

@@ -1,7 +1,7 @@
 """What the IR says, as the input relations of rules/schema.dl. Each method is the relation of its name."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import count
 
 from heirlog.datalog.program import Row
@@ -9,6 +9,8 @@ from heirlog.ir import annotations, attributes, constants, symbols, types
 from heirlog.ir.core import NO_ATTRIBUTES, Module, Op, Value
 from heirlog.ir.evaluator import KnownNumbers, Number, trip_count
 
+ANNOTATION_RELATIONS = ("declared_level", "declared_degree", "shared_annotation", "attribute")
+"""Those whose rows change if only `mgmt` annotations do."""
 _INTEGER_LIMIT = 1 << 29
 _TEXT_LIMIT = 1000
 
@@ -105,7 +107,7 @@ class Facts:
 
     def integer_property(self) -> Iterator[Row]:
         for number, op in self._described:
-            for name, value in self._integer_properties(op).items():
+            for name, value in self._integer_properties(op).items() if op.props or op.regions else ():
                 if isinstance(value, int) and abs(value) < _INTEGER_LIMIT:
                     yield number, _symbol(name), value
 
@@ -130,10 +132,13 @@ class Facts:
         return [(self.value_ids[op.results[0]],) for op in zeros]
 
     def attribute(self) -> Iterator[Row]:
+        @cache
+        def cells(name: str, text: str) -> Row:
+            return _symbol(attributes.unquote(name)), _symbol(self.module.resolve(text[:_TEXT_LIMIT])[:_TEXT_LIMIT])
+
         for number, op in self._described:
-            for name, text in {**op.attrs, **op.props}.items():
-                written = self.module.resolve(text[:_TEXT_LIMIT])[:_TEXT_LIMIT]
-                yield number, _symbol(attributes.unquote(name)), _symbol(written)
+            for name, text in ({**op.attrs, **op.props} if op.props else op.attrs).items():
+                yield number, *cells(name, text)
 
     def value_type(self) -> list[Row]:
         return [(number, _symbol(value.type)) for number, value in enumerate(self.values)]

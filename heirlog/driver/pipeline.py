@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from math import isfinite
 from typing import Any
 
-from heirlog.analysis import costs, executions
+from heirlog.analysis import costs
 from heirlog.analysis.executions import Count, Executions
 from heirlog.datalog import engines
 from heirlog.driver import report
@@ -50,7 +50,7 @@ def optimise(
 
 
 def _tally(context: Context) -> costs.Tally:
-    return costs.tally(context.analysis, context.executions, context.options.objective == "time")
+    return costs.tally(context.analysis, context.executions)
 
 
 def _baseline(context: Context) -> tuple[str, Count]:
@@ -83,13 +83,17 @@ class _Pipeline:
         split = max((index for index, name in enumerate(names, 1) if PASSES[name].lowers), default=0)
         early, late = names[:split], names[split:]
         ahead = (*(name for group in trials for name in group), *late[:1])
-        before = self.measure(() if any(PASSES[name].applies(context) for name in early) else ahead)[0]
-        baseline = self.lowered_alone(early) if self.timed and "place" in names else None
+        estimating = self.timed and "place" in names
+        with self.timing("analyse"):
+            lowering = any(PASSES[name].applies(context) for name in early)
+        before = self.measure(() if lowering else ahead, priced=estimating and not lowering)[0]
+        baseline = self.lowered_alone(early) if estimating else None
         for name in early:
             self.run_pass(name)
-        if self.timed and "place" in names and baseline is None:
-            self.measure(ahead)
+        if estimating and baseline is None:
+            self.measure(ahead, priced=True)
             baseline = _baseline(context)
+        context.ahead = (*place.RELATIONS, _BROKEN_FORMS) if trials else ()
         for group in trials:
             with self.timing(group[0]):
                 self.try_passes(group)
@@ -97,7 +101,7 @@ class _Pipeline:
             self.run_pass(name)
         placed = context.placed
         verdict = self.check() if self.options.check and placed else None
-        after, runs = self.measure(())
+        after, runs = self.measure((), priced=estimating)
         noise = self.noise() if placed else None
         data = {
             "format": report.FORMAT,
@@ -120,7 +124,7 @@ class _Pipeline:
         }
         return Result(context.module, data, context.warnings, report.summarise(data) + context.summary)
 
-    def measure(self, ahead: Iterable[str]) -> tuple[costs.Tally, Executions]:
+    def measure(self, ahead: Iterable[str], priced: bool) -> tuple[costs.Tally, Executions]:
         """What the program executes now. The same run of the engine derives what the passes `ahead` will read."""
         context = self.context
         if context.placed and context.placed.revision == context.revision:
@@ -128,9 +132,10 @@ class _Pipeline:
         with self.timing("analyse"):
             read = [relation for name in ahead for relation in PASSES[name].relations(context)]
             read += (_BROKEN_FORMS,) if read and not context.named else ()
-            read += ("high_degree",) if self.timed else ()
-            context.analysis.need(*executions.RELATIONS, *costs.RELATIONS, *read)
-            return context.remember(_tally), context.executions
+            read += (*costs.RELATIONS, "high_degree") if priced else ()
+            context.analysis.need(*costs.COUNTING, *read)
+            runs = context.executions
+            return context.remember(_tally) if priced else costs.untimed_tally(context.analysis, runs), runs
 
     def lowered_alone(self, names: Sequence[str]) -> tuple[str, Count] | None:
         """Where lowerings come after other passes, the baseline of the input with those lowerings and nothing else."""

@@ -7,6 +7,7 @@ unmodeled op gives. It never changes the level that a function promises for a re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from heirlog.analysis import costs
 from heirlog.analysis.former_secrets import FormerSecrets
 from heirlog.analysis.relations import Analysis
 from heirlog.analysis.state import State
@@ -21,10 +22,14 @@ Wanted = Mapping[Value, Mgmt | None]
 
 
 class Annotator:
-    """Made before the rewrite. A program with annotations gets them on new values, and one with none on all."""
+    """Made before the rewrite. A program with annotations gets them on new values, and one with none on all.
+
+    After `run`, `analysis` is the one from which they were inferred.
+    """
 
     def __init__(self, before: Analysis, sources: Mapping[Value, State]) -> None:
         declared = before.facts.declared
+        self.analysis: Analysis | None = None
         self._old = before.facts.value_ids if declared else {}
         self._former_secrets, self._scales = FormerSecrets(before), _Scales(before)
         self._sources = {
@@ -46,7 +51,7 @@ class Annotator:
             declared_level=[(ids[value], mgmt.level) for value, mgmt in believed.items()],
             declared_degree=[(ids[value], mgmt.dimension - 1) for value, mgmt in believed.items()],
         )
-        analysis.need(*_RELATIONS, *self._scales.relations)
+        analysis.need(*_RELATIONS, *self._scales.relations, *costs.COUNTING)  # whoever comes next counts the ops
         known = self._ciphertexts(analysis, believed)
         known |= self._plaintexts(analysis, known)
         known |= self._scales.infer(analysis, known)
@@ -55,6 +60,7 @@ class Annotator:
 
         degrees = analysis.mapping("high_degree") | {value: mgmt.dimension - 1 for value, mgmt in known.items()}
         self._write(after, rewriter, wanted, degrees)
+        self.analysis = analysis
 
     def _write(self, after: Analysis, rewriter: Rewriter, wanted: Wanted, degrees: Mapping[Value, int]) -> None:
         declared, writer, complete = after.facts.declared, _Writer(rewriter, wanted), not self._old

@@ -30,7 +30,8 @@ class Placed(NamedTuple):
 class Context:
     """A pass reads `analysis`, and changes `module` inside `rewrite`.
 
-    `summary` holds lines for standard error, and `sections` JSON data for the report, by key.
+    `summary` holds lines for standard error, and `sections` JSON data for the report, by key. `ahead` names
+    the relations that will be read of the program as this pass leaves it, which can share a run of the engine.
     """
 
     def __init__(self, module: Module, options: Options) -> None:
@@ -39,6 +40,7 @@ class Context:
         self.summary: list[str] = []
         self.sections: dict[str, Any] = {}
         self.placed: Placed | None = None
+        self.ahead: tuple[str, ...] = ()
         self._rewriter = Rewriter(module)
         self._remembered: tuple[int, dict[Callable[[Context], Any], Any]] = 0, {}
 
@@ -92,6 +94,8 @@ class Context:
         if annotator and (sources is not None or self.revision != revision):
             annotator.run(self.analysis, self._rewriter)
             self._rewriter.commit()
+            if annotator.analysis:
+                self.analysis.reuse(annotator.analysis)
 
     def attempt(self, change: Callable[[], bool]) -> bool:
         """Make a change, and undo it with all that it reported unless it returns True."""

@@ -2,6 +2,7 @@
 
 A pass's module is loaded only for a program that holds one of its `ops`. It has `run(context)`. It may have
 `RELATIONS`, which the pipeline derives in one run with those of other passes, and `applies(context)`, which reads them.
+Where they depend on the program, it has `relations(context)` in their place.
 """
 
 from collections.abc import Collection
@@ -37,7 +38,10 @@ class Pass:
 
     def relations(self, context: Context) -> tuple[str, ...]:
         """Those that it reads first on this program."""
-        return getattr(self._load(), "RELATIONS", ()) if self.finds_ops(context) else ()
+        if not self.finds_ops(context):
+            return ()
+        module = self._load()
+        return tuple(module.relations(context) if hasattr(module, "relations") else getattr(module, "RELATIONS", ()))
 
     def applies(self, context: Context) -> bool:
         """Whether `run` may have something to do. It changes nothing."""

@@ -6,6 +6,7 @@ from programs import random_program
 from support import ROOT
 
 from heirlog import HeirlogError, Options, check, optimise, parse
+from heirlog.analysis.relations import Analysis
 from heirlog.analysis.state import State
 from heirlog.ir import annotations
 from heirlog.ir.core import Op
@@ -103,3 +104,14 @@ def test_a_loop_that_uses_up_levels_is_still_reported():
     }""")
     with pytest.raises(HeirlogError, match="edge_level"):
         optimise(module, Options(engine="clingo", passes=("place",)))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_relations_kept_from_the_inference_are_those_of_the_annotated_program(seed):
+    options = Options(engine="clingo", scheme="bgv")
+    context = Context(parse(random_program(seed)), options)
+    PASSES["manage"].run(context)
+    kept, fresh = dict(context.analysis._derived), Analysis(context.module, options)
+    fresh.need(*kept)
+    assert kept["ciphertext_op"] and "level" not in kept
+    assert kept == {name: fresh.numbered(name) for name in kept}

@@ -1,9 +1,9 @@
 """`levels`: choose each value's level, and each rescale, drop and bootstrap, for the least time on the target."""
 
 import time
-from collections import Counter
 from typing import Any
 
+from heirlog.analysis import costs
 from heirlog.analysis.state import State, scale_kind
 from heirlog.ir import types
 from heirlog.ir.core import Op
@@ -21,6 +21,14 @@ from heirlog.targets.parameters import SchemeParameters
 LEVEL_OPS = {f"mgmt.{name}" for name in ("modreduce", "level_reduce", "level_reduce_min", "adjust_scale", "bootstrap")}
 DEFAULT_BUDGET = 10
 _BOOTSTRAP = "under CKKS, --level-budget N lets heirlog place bootstraps"
+
+
+def relations(context: Context) -> tuple[str, ...]:
+    """The graph of a program that has management is read only once that is removed."""
+    if context.analysis.scheme is None:
+        return ()
+    bare = context.op_names.isdisjoint(("mgmt.init", "mgmt.relinearize", *LEVEL_OPS))
+    return ("bootstrap_levels", *obstacles.RELATIONS, *(graphs.RELATIONS if bare else costs.COUNTING))
 
 
 def run(context: Context) -> None:
@@ -42,7 +50,7 @@ def assign(context: Context, name: str, budget: int | None) -> None:
         return
     module, analysis = context.module, context.analysis
     called = {function for _, function in analysis.rows("callee")}
-    analysis.need("bootstrap_levels", *obstacles.RELATIONS, *graphs.RELATIONS)
+    analysis.need(*relations(context))
     if not (secret := analysis.members("secret")):
         return
     shared = [op for op in module.functions() if op in called and not secret.isdisjoint(op.regions[0].args)]
@@ -105,7 +113,7 @@ class _Assignment:
             rewriter.commit()
             _set_scheme(rewriter, self.scheme)
         used = 0 if self.one_level else top
-        modreduces = Counter(op.name for op in context.module.walk())["mgmt.modreduce"]
+        modreduces = sum(op.name == "mgmt.modreduce" for op in context.analysis.facts.ops)
         counts = {"levels": used, "modreduces": modreduces, "unrolled": self.unrolled}
         context.sections["manage"] = {"scheme": self.scheme, **counts}
         loops = f", loops unrolled: {self.unrolled}" if self.unrolled else ""

@@ -4,6 +4,10 @@ from heirlog.passes.context import Context
 from heirlog.passes.levels import assignment
 
 
+def relations(context: Context) -> tuple[str, ...]:
+    return assignment.relations(context) if applies(context) else ()
+
+
 def applies(context: Context) -> bool:
     """Also where the user names the pass and no scheme, so that it can ask for one."""
     if context.analysis.scheme is None:

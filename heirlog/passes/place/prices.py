@@ -57,11 +57,11 @@ def planned_work(model: Model, plan: Plan) -> Iterator[Work]:
     for op, site in model.op_sites.items():
         role = model.roles[op]
         degree = max(1, plan.degrees[site] - (role == "mul"))
-        yield Work(role, op.block, level_of(op, role, model.levels) + plan.deferred[site], degree)
+        yield role, op.block, level_of(op, role, model.levels) + plan.deferred[site], degree
     for (number, step), blocks in plan.steps.items():
         site, level = model.problem.values[number].site, model.levels.get(model.values[number], ASSUMED_LEVEL)
         for block in blocks:
             if step == RELINEARIZE:
-                yield Work("relinearize", model.blocks[block], level + plan.deferred[site], plan.degrees[site])
+                yield "relinearize", model.blocks[block], level + plan.deferred[site], plan.degrees[site]
             else:
-                yield Work("modreduce", model.blocks[block], level + 1 - (step - OWED_MODREDUCE), 1)
+                yield "modreduce", model.blocks[block], level + 1 - (step - OWED_MODREDUCE), 1

@@ -45,7 +45,7 @@ def run(context: Context) -> None:
 
 def _find_waste(context: Context) -> _Waste | None:
     analysis, has_loops = context.analysis, not context.op_names.isdisjoint(LOOP_OPS)
-    analysis.need(*RELATIONS, *(first_trips.RELATIONS if has_loops else ()))
+    analysis.need(*RELATIONS, *context.ahead, *(first_trips.RELATIONS if has_loops else ()))
     reader, any_degrees = Sums(analysis), analysis.target.mixed_degree and not context.named
     views = loops.find_loops(analysis) if has_loops else []
     carried = [found for loop in views for found in accumulators.find(reader, loop, any_degrees)]
