@@ -207,11 +207,11 @@ def fan_out() -> str:
     return program.text(x)
 
 
-def perceptron() -> str:
+def perceptron(layers: int = 10) -> str:
     """Layers of a banded matrix, applied by its diagonals, and a cubic activation."""
     program = Program("perceptron", 1)
     (x,) = program.inputs
-    for layer in range(10):
+    for layer in range(layers):
         terms = [x * weights(5 * layer, 0.6, 0.8)]
         terms += [x.rotate(k) * weights(5 * layer + k, -0.12, 0.12) for k in range(1, 5)]
         x = cubic(total(terms) + weights(layer, -0.1, 0.1), 1.4, -0.35)
