@@ -4,6 +4,7 @@ import math
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -92,6 +93,15 @@ def _scaled(costs: Mapping[str, Sequence[float]], measured: int, wanted: int) ->
 
 def load_target(name: str, scheme: str | None) -> Target:
     """A built-in target or a TOML file. With no scheme, or under BFV, the `bgv` section applies."""
+    return _built_in(name, scheme) if name in BUILT_IN else _load(name, scheme)
+
+
+@cache
+def _built_in(name: str, scheme: str | None) -> Target:
+    return _load(name, scheme)
+
+
+def _load(name: str, scheme: str | None) -> Target:
     settings = _settings(name, scheme)
     return Target(name=name, **{**settings, "accepts_quadratic": frozenset(settings["accepts_quadratic"])})
 

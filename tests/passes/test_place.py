@@ -54,13 +54,13 @@ def test_cases(name, options, expected, solver):
 @needs_heir
 @pytest.mark.parametrize("row", managed_corpus(), ids=lambda row: row["file"])
 def test_corpus_reaches_the_fewest_relinearizations(row):
-    module, checked = corpus(row["file"]), row["file"] != MULTIPLIES_AT_LEVEL_0
+    module, verdict = corpus(row["file"]), "violated" if row["file"] == MULTIPLIES_AT_LEVEL_0 else "holds"
     for mixed in (False, True) if int(row["products"]) else (False,):
-        result = placed(module, objective="count", mixed_degree=mixed, check=checked)
+        result = placed(module, objective="count", mixed_degree=mixed)
         assert result.report["after"]["relinearizations"] == int(row["fewest_mixed" if mixed else "fewest_equal"])
-        assert result.report["check"] == ("holds" if checked else None) and result.report["optimal"]
+        assert result.report["check"] == verdict and result.report["optimal"]
         heir_opt(str(result.module))
-    report = optimise(module, Options(engine="clingo", check=checked)).report
+    report = optimise(module, Options(engine="clingo")).report
     if row["valid_as_given"] == "yes":
         assert report["estimate"]["after_us"] <= report["estimate"]["before_us"]
     most = {"matvec_512x784_nokernel": 23, "mnist_nokernel": 32, "mnist_openfhe": 28}.get(row["file"].partition(".")[0])

@@ -53,10 +53,11 @@ def measure(
     numbered = [[next(numbers) for _ in group] for group in groups]
     found: dict[int, Measurement] = {}
     with go_module(progress) as module:
+        package = module.folder / "emitted"
+        package.mkdir()
+        (package / "emitted.go").write_text("package emitted\n")
         for number, (emitted, _) in programs.items():
-            (module.folder / f"p{number}").mkdir()
-            code = re.sub(r"\Apackage \S+", f"package p{number}", emitted.code)
-            (module.folder / f"p{number}" / "emitted.go").write_text(code, encoding="utf-8")
+            (package / f"p{number}.go").write_text(_numbered(emitted.code, number), encoding="utf-8")
         while True:
             _list_functions(module, programs)
             try:
@@ -66,6 +67,7 @@ def measure(
                 for number, cause in _blame(failure).items():
                     found[number] = Measurement(status="does not build", cause=cause)
                     del programs[number]
+                    (package / f"p{number}.go").unlink()
         asked = [[_request(number, programs[number]) for number in group if number in programs] for group in numbered]
         progress("make keys and run")
         answers = module.run(binary, {"groups": asked, "rounds": rounds, "seconds": seconds})
@@ -75,20 +77,27 @@ def measure(
     return [[found[number] for number in group] for group in numbered]
 
 
+def _numbered(code: str, number: int) -> str:
+    """The code with `number` in its names. All programs are one package, since Go spends a second on each package."""
+    names = "|".join(re.findall(r"(?m)^(?:func|var) (\w+)", code))
+    code = re.sub(rf"(?<![\w.])(?:{names})(?![\w:])", rf"\g<0>_{number}", code)
+    return re.sub(r"\Apackage \S+", "package emitted", code)
+
+
 def _list_functions(module: GoModule, programs: dict[int, Invocation]) -> None:
-    lines = ["package main", *(f'import "heirlog/p{number}"' for number in programs)]
+    lines = ["package main", 'import "heirlog/emitted"' if programs else ""]
     lines += ["func init() {", "functions = map[int]map[string]any{"]
     for number, (emitted, _) in programs.items():
         names = dict.fromkeys(go_name(call.function) for call in emitted.protocol.calls)
-        lines.append(f"{number}: {{{', '.join(f'{json.dumps(name)}: p{number}.{name}' for name in names)}}},")
+        lines.append(f"{number}: {{{', '.join(f'{json.dumps(name)}: emitted.{name}_{number}' for name in names)}}},")
     (module.folder / "run" / "functions.go").write_text("\n".join([*lines, "}", "}", ""]), encoding="utf-8")
 
 
 def _blame(failure: BuildFailure) -> dict[int, str]:
-    """What the compiler said of each emitted package. A failure that names none is raised again."""
+    """What the compiler said of each program. A failure that names none is raised again."""
     blamed: dict[int, str] = {}
-    for number, message in re.findall(r"(?m)^p(\d+)/(emitted\.go:.*\n?)", failure.output):
-        blamed[int(number)] = blamed.get(int(number), "") + message
+    for number, message in re.findall(r"(?m)^emitted/p(\d+)\.go(:.*\n?)", failure.output):
+        blamed[int(number)] = blamed.get(int(number), "") + "emitted.go" + message
     if not blamed:
         raise failure
     return {number: excerpt(messages) for number, messages in blamed.items()}
@@ -107,7 +116,7 @@ def _request(number: int, invocation: Invocation) -> dict[str, Any]:
                 data = np.asarray(invocation.arguments[index], bool if types.element(value.type) == "i1" else None)
                 arguments[index] = data.ravel().tolist() if types.is_shaped(value.type) else data.item()
     phases = {name: listed(getattr(protocol, name)) for name in ("setup", "encrypt", "evaluate", "decrypt")}
-    return {"package": number, "arguments": arguments, "results": protocol.results, **phases}
+    return {"number": number, "arguments": arguments, "results": protocol.results, **phases}
 
 
 def _measurement(answer: dict[str, Any]) -> Measurement:

@@ -21,7 +21,7 @@ import (
 
 const headroomBytes = 1 << 30
 
-// functions holds the emitted functions of each package by name. A generated file fills it.
+// functions holds the emitted functions of each program by name. A generated file fills it.
 var functions map[int]map[string]any
 
 // call applies a function to numbered values, and numbers its results.
@@ -31,7 +31,7 @@ type call struct {
 }
 
 type program struct {
-	Package                           int
+	Number                            int
 	Arguments                         map[int]json.RawMessage
 	Setup, Encrypt, Evaluate, Decrypt []call
 	Results                           []int
@@ -62,7 +62,7 @@ func must(err error) {
 
 func (p *program) run(calls []call) {
 	for _, c := range calls {
-		function := reflect.ValueOf(functions[p.Package][c.Function])
+		function := reflect.ValueOf(functions[p.Number][c.Function])
 		inputs := make([]reflect.Value, len(c.Inputs))
 		for i, number := range c.Inputs {
 			inputs[i] = p.value(number, function.Type().In(i))
