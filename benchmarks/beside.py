@@ -1,6 +1,6 @@
 """The default `opt` of this checkout beside that of another, in processor time. Prints a table of docs/benchmarks.md.
 
-python benchmarks/beside.py OTHER_CHECKOUT
+python -m benchmarks.beside OTHER_CHECKOUT
 """
 
 import argparse
@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from speed import table, workload
+from benchmarks.speed import table, workload
 
 HERE = Path(__file__).resolve().parents[1]
 

@@ -22,6 +22,8 @@ from heirlog.support.errors import Diagnostic, Position
 from heirlog.targets.parameters import SchemeParameters
 
 _PARAMETERS = "bgv.schemeParam"
+_RING_SIZE_FOR_BOOTSTRAPS = 65536
+_INSECURE = "the Go bootstraps with HEIR's settings, which fall short of 128-bit security"
 
 
 @dataclass
@@ -106,13 +108,25 @@ def _lower(stages: Stages, rest: Pipeline, backend_flag: str, managed: Path) -> 
             f"the {op.name.removesuffix('_new')} made from this op would fail: {fault}", module.position(op)
         )
         raise kind("check the Lattigo calls", f"the Go would be wrong, so none was written\n{cause}")
+    bootstrap = next((op for op in module.walk() if op.name == "lattigo.ckks.bootstrap"), None)
+    if bootstrap and lowered.trace and lowered.trace.ring_size < _RING_SIZE_FOR_BOOTSTRAPS:
+        lowered.warnings.append(
+            Diagnostic(
+                _INSECURE,
+                module.position(bootstrap),
+                "warning",
+                help="a larger --level-budget may spare the bootstraps",
+            )
+        )
     code = workarounds.avoid_rounded_splats(module, stages.translate(stages.save("in-place.mlir", module)))
     return replace(lowered, text=code, emitted=Emitted(module, code))
 
 
-def lower_alone(stages: Stages, source: Path) -> Lowered:
+def lower_alone(stages: Stages) -> Lowered:
     """The Go that HEIR emits with no help."""
-    backend = stages.run("HEIR alone", [*stages.job.flags(), stages.job.backend_flag], source, "alone.mlir")
+    backend = stages.run(
+        "HEIR alone", [*stages.job.flags(), stages.job.backend_flag], stages.save_source(), "alone.mlir"
+    )
     with stages.own("HEIR alone"):
         return follow(stages, Emitted(stages.read(backend), stages.translate(backend)))
 

@@ -11,6 +11,7 @@ from heirlog.driver.job import Job
 from heirlog.ir.core import NOWHERE, Module, Source
 from heirlog.ir.syntax.printer import print_module
 from heirlog.ir.syntax.reader import parse
+from heirlog.passes.context import Context
 from heirlog.support import files
 from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options
@@ -19,7 +20,7 @@ _READABLE = ("--mlir-print-op-generic", "--mlir-print-debuginfo")
 _LOCATION = re.compile(r'-source\.mlir":(\d{1,9}):(\d{1,9})')
 
 
-@dataclass
+@dataclass(frozen=True)
 class Stages:
     """What every stage of one compilation needs."""
 
@@ -32,6 +33,12 @@ class Stages:
         """heir-opt's output, in a form that `read` takes."""
         path = given if isinstance(given, Path) else self.save(f"for-{output}", given)
         return self.heir.run(stage, [*flags, *_READABLE], path, output)
+
+    def save_source(self) -> Path:
+        return self.heir.save_source(self.source.name, self.source.text)
+
+    def context(self, program: Path | Module) -> Context:
+        return Context(self.read(program) if isinstance(program, Path) else program, self.options)
 
     def translate(self, program: Path) -> str:
         flags, name = self.job.translation

@@ -180,6 +180,7 @@ def test_compile_takes_the_budget_from_heirs_option(backend, tmp_path):
     compiler = compiler_for(text, "ckks", tmp_path, "greedy-level-budget=2 min-slot-count=8", backend)
     lowered = compiler.compile()
     assert len(re.findall(r"(?:\.|->Eval)Bootstrap\(", lowered.text)) == 1 and "HEIR's" not in "".join(lowered.summary)
+    assert ("128-bit" in "".join(map(str, compiler.warnings))) == (backend == "lattigo")
 
 
 @needs_heir

@@ -1,0 +1,128 @@
+"""From a source program to packed ciphertexts: HEIR's passes before its ciphertext management."""
+
+from pathlib import Path
+
+from heirlog.driver import workarounds
+from heirlog.driver.heir_tools import Pipeline, StageFailure
+from heirlog.driver.stages import Stages
+from heirlog.ir import attributes
+from heirlog.ir.core import Module, Op
+from heirlog.passes.context import Context
+from heirlog.support import files
+
+_BALANCER = "operation-balancer"
+_KERNEL_PROBE = """module attributes {} {{
+  func.func @probe(%secret: !secret.secret<f32>) -> !secret.secret<f32> {{
+    %result = secret.generic(%secret: !secret.secret<f32>) {{
+    ^body(%x: f32):
+      %y = polynomial.eval #polynomial.typed_chebyshev_polynomial<[0.5, 0.5, 0.5, 0.5]>
+          : !polynomial.polynomial<ring = <coefficientType = f64>>,
+          %x {{domain_lower = -1.0 : f64, domain_upper = 1.0 : f64}} : f32
+      secret.yield %y : f32
+    }} -> !secret.secret<f32>
+    return %result : !secret.secret<f32>
+  }}
+}}
+"""
+
+
+class Packer:
+    """Prepares the source and lowers its polynomials at once. It can then be packed in more than one way.
+
+    `fitted` is the program once HEIR has put polynomials in place of its functions, and `prepared` holds what lowering
+    them reported.
+    """
+
+    def __init__(self, stages: Stages, passes: Pipeline) -> None:
+        self._stages, self._passes = stages, passes
+        self._program: Path | Module = stages.save_source()
+        self._unknown_bounds = False
+        self._stand_ins: dict[str, int] = {}
+        self.fitted: Module | None = None
+        self.prepared: Context | None = None
+        early, late = passes.cut("lower-polynomial-eval")
+        if early.passes and late.passes:
+            self._passes = late
+            self._prepare(early)
+
+    def _prepare(self, passes: Pipeline) -> None:
+        stages, source = self._stages, self._program
+        try:
+            self._program = stages.run("prepare", [passes.flag], source, "prepared.mlir")
+        except StageFailure as failure:
+            if workarounds.UNKNOWN_BOUND not in failure.cause:
+                raise
+            self._unknown_bounds = True
+            self._program = stages.run("prepare", [passes.flag, workarounds.UNVERIFIED], source, "prepared.mlir")
+        with stages.own("prepare"):
+            context = self.prepared = stages.context(self._program)
+        if "polynomial.eval" in context.op_names:
+            self.fitted = context.module.clone()
+            with stages.own("lower polynomials"):
+                self._lower_polynomials(context)
+        self._stand_ins = workarounds.add_stand_in_arguments(context.module)
+        if context.revision or self._stand_ins:
+            self._program = context.module
+
+    def _lower_polynomials(self, context: Context) -> None:
+        """Lower those that HEIR would expand itself. The others become calls of the backend's Chebyshev routine."""
+        from heirlog.passes.polynomial import lowering
+
+        evaluations = [op for op in context.module.walk() if op.name == "polynomial.eval"]
+        if fit_kernel := {op for op in evaluations if _fits_kernel(context, op)}:
+            heir, heirs_pass = self._stages.heir, Pipeline(self._passes.passes[:1])
+            settings = {key: text for key, text in context.module.attributes().items() if key.startswith("backend.")}
+            text = _KERNEL_PROBE.format(context.module.resolve(attributes.format_dictionary(settings)))
+            probe = heir.run("lower polynomials", [heirs_pass.flag], heir.save("probe.mlir", text), "probed.mlir")
+            if "kernel.eval_chebyshev" in files.read_text(probe):
+                evaluations = [op for op in evaluations if op not in fit_kernel]
+        if evaluations:
+            lowering.lower(context, evaluations)
+
+    def for_heir(self) -> Context:
+        """Packed as HEIR's own management expects it."""
+        return self._pack(self._passes, both_ways=False)[0]
+
+    def for_planner(self) -> list[Context]:
+        """Packed with no bootstraps, and where that differs, also without HEIR's balancing of sums and products."""
+        return self._pack(self._passes.without("early-bootstrap-placement"), both_ways=True)
+
+    def _pack(self, passes: Pipeline, both_ways: bool) -> list[Context]:
+        stages, program = self._stages, self._program
+        layouts, rest = passes.cut(_BALANCER)
+        with stages.own("pack"):
+            if self._unknown_bounds:
+                propagation, layouts = layouts.cut("layout-propagation", after=True)
+                program = stages.run("pack", [propagation.flag, workarounds.UNVERIFIED], program, "propagated.mlir")
+                program = workarounds.avoid_packed_loop_bounds(stages.read(program))
+            if layouts.passes:
+                program = stages.run("pack", [layouts.flag], program, "laid-out.mlir")
+            if self._stand_ins:
+                program = workarounds.drop_stand_ins(stages.context(program).module, self._stand_ins)
+            found: dict[str, Context] = {}
+            for each in dict.fromkeys([rest, rest.without(_BALANCER)] if both_ways else [rest]):
+                context = stages.context(
+                    stages.run("pack", [each.flag], program, "packed.mlir") if each.passes else program
+                )
+                found.setdefault(str(context.module), context)
+        return [context if stages.job.scheme == "ckks" else self._unrolled(context) for context in found.values()]
+
+    def _unrolled(self, context: Context) -> Context:
+        with self._stages.own("unroll"):
+            if not (count := workarounds.avoid_endless_noise_analysis(context)):
+                return context
+            folds = Pipeline(workarounds.FOLDS_AFTER_UNROLLING)
+            context = self._stages.context(self._stages.run("unroll", [folds.flag], context.module, "unrolled.mlir"))
+        context.summary.append(f"compile: loops unrolled for HEIR's noise analysis: {count}")
+        return context
+
+
+def _fits_kernel(context: Context, op: Op) -> bool:
+    from heirlog.polynomials.series import read_series
+
+    series = read_series(context.module, op)
+    return (
+        series.basis == "chebyshev"
+        and series.domain is not None
+        and op.operands[0] in context.analysis.members("secret")
+    )
