@@ -39,6 +39,11 @@ def _milliseconds(side: dict[str, Any]) -> str:
     return time if side["status"] == "right" else f"{time} ({side['status']})".strip()
 
 
+def _estimated(report: dict[str, Any]) -> float | None:
+    estimate = report["estimate"]
+    return estimate["speedup"] if estimate and estimate["baseline"] == "heir" else None
+
+
 def row(name: str, scheme: str, report: dict[str, Any]) -> str:
     measured = report["comparison"]
     heir, ours = measured["heir"], measured["heirlog"]
@@ -46,14 +51,14 @@ def row(name: str, scheme: str, report: dict[str, Any]) -> str:
     cells = [f"`{name}`", scheme, change(theirs["ring_size"], mine["ring_size"])]
     cells.append(change(len(theirs["prime_bits"]), len(mine["prime_bits"])))
     cells += [_milliseconds(side) for side in (heir, ours)]
-    cells += [f"{ratio:.2f}" if ratio else "" for ratio in (measured["speedup"], report["estimate"]["speedup"])]
+    cells += [f"{ratio:.2f}" if ratio else "" for ratio in (measured["speedup"], _estimated(report))]
     return f"| {' | '.join(cells)} | {float(ours['max_error'] or 0):.1g} |"
 
 
 def print_means(reports: Sequence[dict[str, Any]]) -> None:
-    pairs = [(report["comparison"]["speedup"], report["estimate"]["speedup"]) for report in reports]
+    pairs = [(report["comparison"]["speedup"], _estimated(report)) for report in reports]
     if pairs := [(measured, estimated) for measured, estimated in pairs if measured]:
-        near = sum(abs(estimated / measured - 1) <= 0.25 for measured, estimated in pairs)
+        near = sum(abs((estimated or 0) / measured - 1) <= 0.25 for measured, estimated in pairs)
         print(f"\ngeometric mean over {len(pairs)}: {geometric_mean(measured for measured, _ in pairs):.2f}")
         print(f"least: {min(pairs)[0]:.2f}; estimate within 25% of the measured speed-up: {near}")
 

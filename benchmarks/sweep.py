@@ -29,7 +29,7 @@ from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options
 
 _PROGRAMS_PER_BUILD = 25
-_SECONDS_FOR_HEIR = 5
+_SECONDS_FOR_HEIR = 6
 _STATUSES = ("right", "wrong", "panics", "does not build", "does not compile")
 
 
@@ -55,13 +55,13 @@ def _finding(seed: int, sides: list[Side]) -> Finding:
 def sweep(seeds: Iterable[int], with_heir: bool = True) -> list[Finding]:
     """All these programs share one build."""
     trials: dict[int, Trial] = {}
-    findings = []
+    findings, limit = [], _SECONDS_FOR_HEIR if with_heir else 60
     for seed in seeds:
         program = source_program(seed)
         job = Job(scheme=program.scheme, backend="lattigo", heir_options=program.heir_options)
         options = Options(scheme=program.scheme, target=program.target, engine="clingo")
         with tempfile.TemporaryDirectory() as folder:
-            compiler = Compiler(Stages(Source(f"{seed}.mlir", program.text), Heir(Path(folder), 60), job, options))
+            compiler = Compiler(Stages(Source(f"{seed}.mlir", program.text), Heir(Path(folder), limit), job, options))
             try:
                 trials[seed] = prepare(compiler, Conditions(seed=seed), _SECONDS_FOR_HEIR if with_heir else None)
             except HeirlogError as fault:
@@ -112,7 +112,8 @@ def main() -> int:
     with ProcessPoolExecutor(arguments.jobs) as pool:
         for batch in pool.map(partial(sweep, with_heir=not arguments.no_heir), batches):
             findings += batch
-            print(f"{len(findings)} of {len(seeds)}", end="\r", file=sys.stderr)
+            faults = [f"{each.seed} {each.outcomes[0][0]}" for each in batch if each.outcomes[0][0] != "right"]
+            print(f"{len(findings)} of {len(seeds)}", *faults, sep="; ", file=sys.stderr)
     print_totals(findings)
     return int(any(finding.outcomes[0][0] not in ("right", "does not compile") for finding in findings))
 

@@ -60,7 +60,8 @@ class Compiler:
 
     def compile(self) -> Lowered:
         stages, start = self.stages, time.perf_counter()
-        front, self._rest = stages.heir.pipeline(stages.job.flags()).cut(_MANAGEMENT, after=True)
+        flags = workarounds.avoid_integer_kernels(stages.job.flags(), stages.job.scheme)
+        front, self._rest = stages.heir.pipeline(flags).cut(_MANAGEMENT, after=True)
         if not self._rest.passes:
             raise HeirlogError("HEIR's pipeline for these options has no secret-insert-mgmt pass to step in after")
         packing, self._managing = front.cut(_MANAGEMENT)
@@ -140,7 +141,14 @@ class Compiler:
             lowered = Lowered(str(result.module))
             stages.heir.save("optimised.mlir", lowered.text)
         else:
-            lowered = lower(stages, self._rest, result.module, own_levels)
+            try:
+                lowered = lower(stages, self._rest, result.module, own_levels)
+            except StageFailure as failure:
+                if failure.stalled or not own_levels or not failure.stage.endswith(stages.job.scheme):
+                    raise
+                lowest = min((mgmt.level for mgmt in context.analysis.facts.declared.values()), default=0)
+                rest = workarounds.avoid_folds_that_lose_annotations(self._rest, lowest)
+                lowered = lower(stages, rest, result.module, own_levels)
         self._report = result.report
         return replace(lowered, warnings=result.warnings + lowered.warnings, summary=result.summary + lowered.summary)
 
@@ -180,7 +188,9 @@ class Compiler:
             before = costs.tally(context.analysis, context.executions)
         except HeirlogError:
             return {}
-        estimate = data["estimate"] and report.estimate("input", before.microseconds, data["estimate"]["after_us"])
+        # These times leave out bootstraps, so they say nothing where the two sides differ in those.
+        alike = data["estimate"] and before.counts["bootstraps"] == data["after"]["bootstraps"]
+        estimate = report.estimate("input", before.microseconds, data["estimate"]["after_us"]) if alike else None
         return {"before": report.counts(before), "estimate": estimate}
 
     def summary(self, data: dict[str, Any]) -> list[str]:

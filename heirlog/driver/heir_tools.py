@@ -42,7 +42,7 @@ class StageFailure(HeirlogError):
 
     def __init__(self, stage: str, cause: str, stalled: bool = False) -> None:
         super().__init__(f"stage '{stage}' failed: {cause}")
-        self.cause, self.stalled = cause, stalled
+        self.stage, self.cause, self.stalled = stage, cause, stalled
 
 
 @dataclass(frozen=True)

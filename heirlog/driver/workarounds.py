@@ -47,6 +47,20 @@ def avoid_packed_loop_bounds(module: Module) -> Module:
     return module
 
 
+def avoid_folds_that_lose_annotations(passes: Pipeline, base_level: int) -> Pipeline:
+    """Once scales are assigned HEIR folds ops, such as `a + -b`, and annotates no new one.
+
+    Its scale analysis also crashes on a branch that it can tell is never taken. So it is made to fold first.
+    """
+    return Pipeline(("canonicalize", "cse", f"annotate-mgmt{{base-level={base_level}}}", *passes.passes))
+
+
+def avoid_integer_kernels(flags: list[str], scheme: str) -> list[str]:
+    """HEIR makes a matrix product a kernel under every scheme, but can lower that under CKKS alone."""
+    override = [] if scheme == "ckks" else ["--apply-config-override=config=hasKernelLinearTransform=0"]
+    return [flags[0], *override, *flags[1:]]
+
+
 def avoid_unsafe_buffer_reuse(passes: Pipeline) -> Pipeline:
     """HEIR writes results over any dead ciphertext, whose third polynomial or scale then spoils them."""
     safe = passes.without("lattigo-alloc-to-inplace")

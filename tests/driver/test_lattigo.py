@@ -80,6 +80,12 @@ WORKED_ROUND = {
     "a rotation wraps round": (function("tensor<4xi16>", ROTATE), "bgv", [[1, 2, 3, 4]], [[4, 1, 2, 3]]),
     "so does one of i64": (function("tensor<4xi64>", ROTATE), "bfv", [[1, 2, 3, 4]], [[4, 1, 2, 3]]),
     "negation": (function("f32", "%r = arith.negf %a : T"), "ckks", [0.5], [[-0.5]]),
+    "a negated term": (
+        function("f32", "%n = arith.negf %a : T\n%p = arith.mulf %n, %b : T\n%r = arith.addf %p, %n : T", TWO),
+        "ckks",
+        [2, 3],
+        [[-8]],
+    ),
     "a small factor": (
         function("f32", "%k = arith.constant 4.0e-7 : T\n%r = arith.mulf %a, %k : T"),
         "ckks",
