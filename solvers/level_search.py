@@ -8,22 +8,41 @@ from typing import Any
 import numpy as np
 
 from heirlog.solvers.elimination import Table, minimise
+from heirlog.solvers.fewest_bootstraps import fewest_bootstraps
 from heirlog.solvers.interruptible import interruptibly
 from heirlog.solvers.levels import Ciphertext, Costs, LevelPlan, LevelProblem, Use, depths
 
 _MOST_CELLS_IN_TABLES = 100_000_000
 _MOST_CIPHERTEXTS_FOR_CP_SAT = 3000
 _GAP_WORTH_CP_SAT = 0.02
+_MOST_TO_COUNT_FOR, _EFFORT_FOR_COUNTING = 5000, 3.0
 
 
 def solve(problem: LevelProblem, time_limit: float) -> LevelPlan:
     """The problem must have a plan. Past the time limit, the best one found is given with its bound."""
     deadline = time.monotonic() + time_limit
     plan = by_elimination(problem, deadline)
+    if plan.gap > _GAP_WORTH_CP_SAT and problem.bootstrap < inf and len(problem.ciphertexts) <= _MOST_TO_COUNT_FOR:
+        plan = _with_fewest_bootstraps(problem, plan, max(deadline - time.monotonic(), 0))
     left = deadline - time.monotonic()
     if plan.gap > _GAP_WORTH_CP_SAT and left > 0 and len(problem.ciphertexts) <= _MOST_CIPHERTEXTS_FOR_CP_SAT:
         return by_cp_sat(problem, left, plan, _GAP_WORTH_CP_SAT)
     return plan
+
+
+def _with_fewest_bootstraps(problem: LevelProblem, plan: LevelPlan, time_limit: float) -> LevelPlan:
+    """Bootstraps are most of the cost, so their least number gives both a good plan and a good bound."""
+    ranges = _ranges(problem)
+    levels, fewest = fewest_bootstraps(problem, ranges, time_limit, _EFFORT_FOR_COUNTING)
+    bound = max(plan.bound, fewest * problem.bootstrap + _least_op_costs(problem, ranges))
+    if levels and (other := _lowered(problem, ranges, levels)).cost < plan.cost:
+        plan = other
+    return plan._replace(bound=bound, solver="CP-SAT")
+
+
+def _least_op_costs(problem: LevelProblem, ranges: list[range]) -> float:
+    rows = zip(problem.ciphertexts, ranges, strict=True)
+    return sum(each.runs * min(each.costs[levels.start : levels.stop]) for each, levels in rows)
 
 
 def _ranges(problem: LevelProblem) -> list[range]:
@@ -60,7 +79,12 @@ def greedy(problem: LevelProblem, ranges: list[range]) -> LevelPlan:
             highest = min(highest, problem.refreshed - max((use.levels for use in uses), default=0))
         levels.append(levels[earlier[index]] if index in earlier else max(highest, allowed.start))
         holds.append(levels[-1])
-    tied = {*earlier, *earlier.values()}
+    return _lowered(problem, ranges, levels)
+
+
+def _lowered(problem: LevelProblem, ranges: list[range], levels: list[int]) -> LevelPlan:
+    """With the same bootstraps, each op as low as its readers allow."""
+    tied = {index for tie in problem.ties for index in tie}
     for index in reversed(range(len(levels))):
         needs = [levels[use.target] + use.levels for use in problem.readers[index]]
         if index not in tied:
@@ -73,9 +97,7 @@ def by_elimination(problem: LevelProblem, deadline: float = inf) -> LevelPlan:
     """Optimal if the graph is narrow. Otherwise the better of a guess and the greedy plan, with a bound."""
     ranges = _ranges(problem)
     if sum(len(ranges[use.source]) * len(ranges[use.target]) for use in problem.uses) > _MOST_CELLS_IN_TABLES:
-        rows = zip(problem.ciphertexts, ranges, strict=True)
-        bound = sum(each.runs * min(each.costs[levels.start : levels.stop]) for each, levels in rows)
-        return greedy(problem, ranges)._replace(bound=bound, solver="greedy")
+        return greedy(problem, ranges)._replace(bound=_least_op_costs(problem, ranges), solver="greedy")
     sizes, tables = _tables(problem, ranges)
     found = minimise(sizes, tables, deadline)
     plan = problem.plan([levels[value] for levels, value in zip(ranges, found.values, strict=False)])

@@ -1,10 +1,12 @@
 import random
+from dataclasses import replace
 from itertools import product
 from math import inf
 
 import pytest
 
 from heirlog.solvers import elimination, level_search
+from heirlog.solvers.fewest_bootstraps import fewest_bootstraps
 from heirlog.solvers.levels import Ciphertext, LevelProblem, Use, depths
 from heirlog.solvers.loop_shapes import Carried, LoopGraph, Shape, best_shape, reshaped
 
@@ -83,6 +85,14 @@ def test_cp_sat_takes_over_where_elimination_leaves_a_gap(monkeypatch):
     monkeypatch.setattr(elimination, "_MOST_CELLS_IF_WIDE", 16)
     plan = level_search.solve(problem, 60)
     assert plan.solver == "CP-SAT" and plan.bound <= least <= plan.cost and plan.gap <= 0.02
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_counting_bootstraps_alone_finds_as_few_as_the_whole_model(seed):
+    problem = replace(circuit(seed, 30, 3, reach=6), bootstrap=1e6)
+    least = problem.bootstraps(level_search.by_elimination(problem))
+    levels, bound = fewest_bootstraps(problem, level_search._ranges(problem), 60, 60)
+    assert problem.bootstraps(problem.plan(levels)) == bound == least
 
 
 def test_depths_see_a_cycle_only_if_it_uses_a_level():
