@@ -14,6 +14,7 @@ Table = tuple[tuple[int, ...], NDArray[np.float64]]
 
 _MOST_CELLS, _MOST_CELLS_IF_WIDE, _CELLS_IN_ALL = 2_000_000, 2_000, 1_500_000_000
 _MOST_VARIABLES = 32  # the axes that NumPy allows
+_SHARE_WORTH_GUESSING = 0.02
 
 
 class Minimum(NamedTuple):
@@ -25,7 +26,7 @@ class Minimum(NamedTuple):
 
 
 def is_very_wide(count: int, edges: Iterable[tuple[int, int]]) -> bool:
-    """Whether some variable would have so many neighbours that `minimise` could only guess. It needs no tables."""
+    """Whether many variables would have so many neighbours that `minimise` could only guess. It needs no tables."""
     neighbours: list[set[int]] = [set() for _ in range(count)]
     for first, second in edges:
         if first != second:
@@ -42,7 +43,7 @@ def is_very_wide(count: int, edges: Iterable[tuple[int, int]]) -> bool:
                 waiting += near
         if not any(neighbours):
             return False
-    return True
+    return sum(map(bool, neighbours)) > _SHARE_WORTH_GUESSING * count
 
 
 def minimise(sizes: Sequence[int], tables: Sequence[Table], deadline: float) -> Minimum:

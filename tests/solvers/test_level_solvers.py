@@ -88,8 +88,10 @@ def test_cp_sat_takes_over_where_elimination_leaves_a_gap(monkeypatch):
 
 
 def test_a_clique_is_very_wide_and_a_long_band_is_not():
-    assert elimination.is_very_wide(40, [(first, second) for first in range(40) for second in range(first)])
-    assert not elimination.is_very_wide(400, [(at, at - back) for at in range(5, 400) for back in range(6)])
+    clique = [(first, second) for first in range(40) for second in range(first)]
+    band = [(at, at - back) for at in range(5, 4000) for back in range(6)]
+    assert elimination.is_very_wide(40, clique)
+    assert not elimination.is_very_wide(4000, band) and not elimination.is_very_wide(4000, clique + band)
 
 
 def test_a_large_and_very_wide_graph_gets_the_greedy_plan_and_a_true_bound(monkeypatch):
