@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ortools.graph.python.max_flow import SimpleMaxFlow
 
-from heirlog.solvers.placement import OWED_MODREDUCE, RELINEARIZE, Plan, Problem, Use, realise
+from heirlog.solvers.placement import OWED_MODREDUCE, RELINEARIZE, Operand, Plan, Problem, realise
 
 TRUE, FALSE = 0, 1
 _HARD = -1
@@ -64,7 +64,7 @@ def solve_cut(problem: Problem) -> Plan:
     return plan
 
 
-def _may_carry_degree(problem: Problem, use: Use) -> bool:
+def _may_carry_degree(problem: Problem, use: Operand) -> bool:
     """Whether a use can take degree 2: its site is a sum, and no modreduce need come before it."""
     site = problem.sites[use.site]
     return (
@@ -99,7 +99,7 @@ def _cut(problem: Problem, carries: Sequence[bool], linear: Sequence[bool]) -> t
     # For each step of each value, by block: the choices that must all be true for the step to be skipped there.
     skips: dict[tuple[int, int], dict[int, set[int]]] = {}
 
-    def skip_if(use: Use, step: int, choice: int) -> None:
+    def skip_if(use: Operand, step: int, choice: int) -> None:
         skips.setdefault((use.value, step), {}).setdefault(use.block, set()).add(choice)
 
     for use, carried in zip(problem.uses, carries, strict=True):

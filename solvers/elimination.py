@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Table = tuple[tuple[int, ...], NDArray[np.float64]]
+CostTable = tuple[tuple[int, ...], NDArray[np.float64]]
 """Variables in rising order, and a cost for each choice of their values, with one axis for each."""
 
 _MOST_CELLS, _MOST_CELLS_IF_WIDE, _CELLS_IN_ALL = 2_000_000, 2_000, 1_500_000_000
@@ -46,7 +46,7 @@ def is_very_wide(count: int, edges: Iterable[tuple[int, int]]) -> bool:
     return sum(map(bool, neighbours)) > _SHARE_WORTH_GUESSING * count
 
 
-def minimise(sizes: Sequence[int], tables: Sequence[Table], deadline: float) -> Minimum:
+def minimise(sizes: Sequence[int], tables: Sequence[CostTable], deadline: float) -> Minimum:
     """Variables go in the order of their fewest neighbours.
 
     Where a variable's tables together would be too large, they are minimised in several groups, as if each had its own

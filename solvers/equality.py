@@ -15,7 +15,7 @@ REAL = 0
 Number = int | Fraction
 
 
-class Term(NamedTuple):
+class Expression(NamedTuple):
     """`bits` is the width of a bit-vector, or REAL. A condition has one bit, and `args` are numbers of earlier terms.
 
     The operator is `constant`, `input` or one of OPERATORS. Any other names a function of which nothing is known.
@@ -111,13 +111,13 @@ class Prover:
 
     def __init__(self) -> None:
         self._context = z3.Context()
-        self._terms: dict[int, Term] = {}
+        self._terms: dict[int, Expression] = {}
         self._vectors, self._integers = _Encoding(), _Encoding()
 
     def __contains__(self, number: int) -> bool:
         return number in self._terms
 
-    def define(self, number: int, term: Term) -> None:
+    def define(self, number: int, term: Expression) -> None:
         self._terms[number] = term
 
     def satisfy(self, conditions: Sequence[tuple[int, bool]], effort: int, seconds: float) -> Answer:
@@ -167,7 +167,7 @@ class Prover:
             term.operator.removeprefix("floor").startswith(("div", "rem", "ceildiv")) for term in terms
         )
 
-    def _integer(self, number: int, term: Term) -> Any | None:
+    def _integer(self, number: int, term: Expression) -> Any | None:
         args = [self._integers.expressions[arg] for arg in term.args]
         if not term.bits or any(arg is None for arg in args):
             return None
@@ -180,7 +180,7 @@ class Prover:
             return variable
         return wrapping.encode(term.operator, args, term.bits, self._terms[term.args[0]].bits)
 
-    def _vector(self, number: int, term: Term) -> Any:
+    def _vector(self, number: int, term: Expression) -> Any:
         sort = z3.BitVecSort(term.bits, self._context) if term.bits else z3.RealSort(self._context)
         args = [self._vectors.expressions[arg] for arg in term.args]
         if term.operator == "constant":

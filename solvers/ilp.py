@@ -6,7 +6,7 @@ from typing import Any
 from ortools.sat.python import cp_model
 
 from heirlog.solvers.interruptible import interruptibly
-from heirlog.solvers.placement import OWED_MODREDUCE, RELINEARIZE, Plan, Problem, Use, realise
+from heirlog.solvers.placement import OWED_MODREDUCE, RELINEARIZE, Operand, Plan, Problem, realise
 
 
 def solve_ilp(problem: Problem, time_limit: float) -> Plan | None:
@@ -63,7 +63,7 @@ class _Program:
     def flag(self) -> Any:
         return self.model.new_bool_var("")
 
-    def arrival(self, use: Use, relinearized: Any) -> list[Any]:
+    def arrival(self, use: Operand, relinearized: Any) -> list[Any]:
         """The degree with which a use's value arrives."""
         source = self.above[self.problem.values[use.value].site]
         arrival = [self.flag() for _ in source]
@@ -77,7 +77,7 @@ class _Program:
         self.require(use, RELINEARIZE, [~relinearized])
         return arrival
 
-    def modreduces(self, use: Use, arrives_quadratic: Any) -> None:
+    def modreduces(self, use: Operand, arrives_quadratic: Any) -> None:
         source = self.problem.values[use.value].site
         if not (use.drops or self.problem.sites[source].deferrable or self.problem.sites[use.site].deferrable):
             return
@@ -90,7 +90,7 @@ class _Program:
             self.require(use, step, excuses)
             self.model.add_bool_or([*excuses, ~arrives_quadratic])
 
-    def require(self, use: Use, step: int, excuses: list[Any]) -> None:
+    def require(self, use: Operand, step: int, excuses: list[Any]) -> None:
         """Unless an excuse holds, some block between the value's definition and this use makes the step."""
         site, home, step_costs = self.problem.values[use.value]
         blocks = self.problem.path(home, use.block)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from heirlog.solvers.elimination import Table, is_very_wide, minimise
+from heirlog.solvers.elimination import CostTable, is_very_wide, minimise
 from heirlog.solvers.fewest_bootstraps import fewest_bootstraps
 from heirlog.solvers.interruptible import interruptibly
 from heirlog.solvers.levels import Ciphertext, Costs, LevelPlan, LevelProblem, Use, depths
@@ -117,7 +117,7 @@ def _is_out_of_reach(problem: LevelProblem, ranges: list[range]) -> bool:
     return len(sizes) > _MOST_CIPHERTEXTS_IF_VERY_WIDE and is_very_wide(len(sizes), edges)
 
 
-def _tables(problem: LevelProblem, ranges: list[range]) -> tuple[list[int], list[Table]]:
+def _tables(problem: LevelProblem, ranges: list[range]) -> tuple[list[int], list[CostTable]]:
     """A variable for the level of each ciphertext, and after them one for the hold of each that has several readers."""
 
     def weighed(runs: float, costs: Any) -> Any:
@@ -143,7 +143,7 @@ def _tables(problem: LevelProblem, ranges: list[range]) -> tuple[list[int], list
         first, second = holding(runs, drop, made, held), reading(runs, drop, free, held, needed)
         return np.array([(row[:, None] + second).min(0) for row in first])
 
-    sizes, tables = [len(levels) for levels in ranges], list[Table]()
+    sizes, tables = [len(levels) for levels in ranges], list[CostTable]()
 
     def link(first: int, second: int, costs: Any) -> None:
         if first == second:

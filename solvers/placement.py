@@ -27,7 +27,7 @@ class Site(NamedTuple):
     deferred_cost: int = 0
 
 
-class Ciphertext(NamedTuple):
+class Definition(NamedTuple):
     """A value that `site` defines in `block`. `step_costs` are for one execution of each step."""
 
     site: int
@@ -35,7 +35,7 @@ class Ciphertext(NamedTuple):
     step_costs: Sequence[int]
 
 
-class Use(NamedTuple):
+class Operand(NamedTuple):
     """`site` takes `value` in `block`, after `drops` modreduces. If `exact`, it must arrive with the site's degree."""
 
     value: int
@@ -55,8 +55,8 @@ class Problem:
     parents: list[int] = field(default_factory=lambda: [0])
     weights: list[int] = field(default_factory=lambda: [1])
     sites: list[Site] = field(default_factory=list)
-    values: list[Ciphertext] = field(default_factory=list)
-    uses: list[Use] = field(default_factory=list)
+    values: list[Definition] = field(default_factory=list)
+    uses: list[Operand] = field(default_factory=list)
     max_degree: int = 2
     per_degree: bool = False
 

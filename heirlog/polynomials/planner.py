@@ -10,7 +10,7 @@ from heirlog.polynomials.arithmetic import Arithmetic, Floats, Integers, Reals, 
 from heirlog.polynomials.bases import Expansion, expansions, trimmed
 from heirlog.polynomials.circuit import Circuit
 from heirlog.polynomials.methods import Family, Powers, chain, least_depth, rescaling_tree, tree
-from heirlog.polynomials.pricing import Machine, price
+from heirlog.polynomials.pricing import Platform, price
 from heirlog.polynomials.series import Domain, Series
 
 Method = Literal["depth", "ps", "horner"]
@@ -48,8 +48,8 @@ def sample_points(domain: Domain, count: int) -> Floats:
 class Planner:
     """Lowers the polynomials of one element type into one circuit, so that they can share its nodes."""
 
-    def __init__(self, arithmetic: Arithmetic, method: Method, machine: Machine) -> None:
-        self.circuit, self.method, self.machine = Circuit(arithmetic), method, machine
+    def __init__(self, arithmetic: Arithmetic, method: Method, platform: Platform) -> None:
+        self.circuit, self.method, self.platform = Circuit(arithmetic), method, platform
         self._powers: dict[Family, set[tuple[int, int]]] = {}
         self._lowerings: dict[tuple[Series, frozenset[int]], Lowering] = {}
 
@@ -129,13 +129,13 @@ class Planner:
 
         least = min(map(measure, pool))
         shortlist = sorted((each for each in pool if measure(each) == least), key=lambda each: each.products)
-        priced = [(price(self.circuit, each.nodes, self.machine), each) for each in shortlist[:_SHORTLIST]]
+        priced = [(price(self.circuit, each.nodes, self.platform), each) for each in shortlist[:_SHORTLIST]]
         # Products add noise, which has no price, so an extra one must at least spare a relinearization.
         fewest = min((each.products, cost.relinearizations) for cost, each in priced)
         priced = [
             (cost, each) for cost, each in priced if each.products == fewest[0] or cost.relinearizations < fewest[1]
         ]
-        counted = self.machine.objective == "count"
+        counted = self.platform.objective == "count"
         cost, best = min(priced, key=lambda pair: (pair[0].relinearizations if counted else 0, pair[0].microseconds))
         return best, cost.relinearizations
 

@@ -7,11 +7,11 @@ from heirlog.analysis.costs import ASSUMED_LEVEL
 from heirlog.analysis.state import State, conversions, exact_operands, gives, needs, rescaled, scale_kind
 from heirlog.polynomials.circuit import Circuit, X
 from heirlog.solvers.cut import solve_cut
-from heirlog.solvers.placement import RELINEARIZE, Ciphertext, Problem, Site, Use
+from heirlog.solvers.placement import RELINEARIZE, Definition, Operand, Problem, Site
 from heirlog.targets import Target
 
 
-class Machine(NamedTuple):
+class Platform(NamedTuple):
     """Where a circuit is to run, and what is to be least."""
 
     target: Target
@@ -31,11 +31,11 @@ class _Operand(NamedTuple):
     drops: int = 0
 
 
-def price(circuit: Circuit, nodes: Sequence[int], machine: Machine) -> Price:
+def price(circuit: Circuit, nodes: Sequence[int], platform: Platform) -> Price:
     """The cost of computing `nodes`, of which the last is the result. All others are at hand, with degree 1."""
     if not nodes:
         return Price(0, 0)
-    builder = _Builder(circuit, machine, circuit.depths[nodes[-1]])
+    builder = _Builder(circuit, platform, circuit.depths[nodes[-1]])
     for node in nodes:
         builder.compute(node)
     builder.add_site("return", 0, [builder.matched(nodes[-1], rescaled(builder.state(nodes[-1])))])
@@ -46,9 +46,9 @@ def price(circuit: Circuit, nodes: Sequence[int], machine: Machine) -> Price:
 class _Builder:
     """Poses a circuit as a placement problem, with levels matched as `manage` will match them."""
 
-    def __init__(self, circuit: Circuit, machine: Machine, top: int) -> None:
-        self.circuit, self.target, self.scheme = circuit, machine.target, machine.scheme
-        self.timed = machine.objective == "time"
+    def __init__(self, circuit: Circuit, platform: Platform, top: int) -> None:
+        self.circuit, self.target, self.scheme = circuit, platform.target, platform.scheme
+        self.timed = platform.objective == "time"
         self.problem = Problem()
         self.fixed_cost = 0
         self.states = {X: State(ASSUMED_LEVEL if scale_kind(self.scheme) == "constant" else top)}
@@ -95,7 +95,7 @@ class _Builder:
             problem.sites.append(Site("product" if role == "mul" else "fixed"))
         for index, (value, drops) in enumerate(operands):
             exact = index in exact_operands(role, target)
-            problem.uses.append(Use(value, site, 0, drops, exact and problem.sites[site].rule == "sum"))
+            problem.uses.append(Operand(value, site, 0, drops, exact and problem.sites[site].rule == "sum"))
         relinearization = target.cost("relinearize", level if self.timed else ASSUMED_LEVEL)
-        problem.values.append(Ciphertext(site, 0, (max(relinearization, 1), 0, target.cost("modreduce", level))))
+        problem.values.append(Definition(site, 0, (max(relinearization, 1), 0, target.cost("modreduce", level))))
         return _Operand(site)

@@ -11,7 +11,7 @@ from heirlog.polynomials.arithmetic import Unfit, arithmetic_of
 from heirlog.polynomials.bases import trimmed
 from heirlog.polynomials.circuit import Constant, X
 from heirlog.polynomials.planner import Planner
-from heirlog.polynomials.pricing import Machine
+from heirlog.polynomials.pricing import Platform
 from heirlog.polynomials.series import Series
 from heirlog.targets import load_target
 
@@ -21,7 +21,7 @@ UNIT = (-1.0, 1.0)
 
 
 def lower(series, method="depth", type="f64", target="heir", scheme=None):
-    planner = Planner(arithmetic_of(type), method, Machine(load_target(target, scheme), scheme, "time"))
+    planner = Planner(arithmetic_of(type), method, Platform(load_target(target, scheme), scheme, "time"))
     return planner.circuit, planner.lower(series, frozenset([X]))
 
 

@@ -10,7 +10,7 @@ from heirlog.ir.integers import wrap
 from heirlog.ir.syntax.reader import parse
 from heirlog.run import interpreter
 from heirlog.solvers import equality, wrapping
-from heirlog.solvers.equality import REAL, Prover, Term
+from heirlog.solvers.equality import REAL, Expression, Prover
 from heirlog.validate.equivalence import integers
 from heirlog.validate.equivalence.controls import LoopBounds, Mirror
 from heirlog.validate.equivalence.terms import Terms
@@ -64,22 +64,28 @@ def solve(terms, truth=True, effort=10**6):
 
 def test_integers_wrap_and_reals_do_not():
     def overflows(bits):
-        one = Term("constant", bits, value=1)
-        return solve([Term("input", bits), one, Term("add", bits, (0, 1)), Term("slt", 1, (2, 0))])
+        one = Expression("constant", bits, value=1)
+        return solve([Expression("input", bits), one, Expression("add", bits, (0, 1)), Expression("slt", 1, (2, 0))])
 
     assert overflows(8) == ("satisfiable", {0: 127})
     assert overflows(REAL) == ("unsatisfiable", {})
 
 
 def test_a_real_witness_is_exact():
-    numbers = [Term("constant", REAL, value=value) for value in (3, Fraction(1, 2))]
-    answer = solve([Term("input", REAL), *numbers, Term("mul", REAL, (0, 1)), Term("eq", 1, (3, 2))])
+    numbers = [Expression("constant", REAL, value=value) for value in (3, Fraction(1, 2))]
+    answer = solve([Expression("input", REAL), *numbers, Expression("mul", REAL, (0, 1)), Expression("eq", 1, (3, 2))])
     assert answer.inputs == {0: Fraction(1, 6)}
 
 
 def test_too_little_effort_is_unknown():
-    number = Term("constant", 64, value=1_000_000_007 * 998_244_353)
-    terms = [Term("input", 64), Term("input", 64), number, Term("mul", 64, (0, 1)), Term("eq", 1, (3, 2))]
+    number = Expression("constant", 64, value=1_000_000_007 * 998_244_353)
+    terms = [
+        Expression("input", 64),
+        Expression("input", 64),
+        number,
+        Expression("mul", 64, (0, 1)),
+        Expression("eq", 1, (3, 2)),
+    ]
     assert solve(terms, effort=10).status == "unknown"
 
 

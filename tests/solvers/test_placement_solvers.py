@@ -11,7 +11,7 @@ from heirlog.passes.context import Context
 from heirlog.passes.place import placement as place
 from heirlog.solvers.cut import solve_cut
 from heirlog.solvers.ilp import solve_ilp
-from heirlog.solvers.placement import Ciphertext, Problem, Site, Use
+from heirlog.solvers.placement import Definition, Operand, Problem, Site
 
 MOST_CHOICES = 10
 
@@ -127,9 +127,9 @@ def test_solvers_agree_on_sinking_and_the_rewritten_program_costs_what_they_say(
 def test_a_cut_that_is_only_a_bound_is_not_called_optimal():
     """The cut would call the sum quadratic though its operand is relinearized, to let the loop carry degree 2."""
     sites = [Site("fixed"), Site("product"), Site("sum", quadratic_cost=50), Site("sum"), Site("product"), Site("sum")]
-    values = [Ciphertext(site, int(site == 4), [10]) for site in range(6)]
-    uses = [Use(0, 1, 0), Use(0, 1, 0), Use(1, 2, 0), Use(2, 3, 0), Use(0, 4, 1), Use(0, 4, 1)]
-    uses += [Use(3, 5, 0, exact=True), Use(4, 5, 1, exact=True), Use(5, 0, 0)]
+    values = [Definition(site, int(site == 4), [10]) for site in range(6)]
+    uses = [Operand(0, 1, 0), Operand(0, 1, 0), Operand(1, 2, 0), Operand(2, 3, 0), Operand(0, 4, 1), Operand(0, 4, 1)]
+    uses += [Operand(3, 5, 0, exact=True), Operand(4, 5, 1, exact=True), Operand(5, 0, 0)]
     problem = Problem([0, 0], [1, 9], sites, values, uses)
     cut, exact = solve_cut(problem), solve_ilp(problem, 60)
     assert not cut.optimal and cut.cost == 100

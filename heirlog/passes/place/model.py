@@ -5,7 +5,7 @@ from heirlog.analysis.state import exact_operands
 from heirlog.ir import annotations, symbols
 from heirlog.ir.core import Block, Op, Value
 from heirlog.passes.context import Context
-from heirlog.solvers.placement import Ciphertext, Problem, Site, Use
+from heirlog.solvers.placement import Definition, Operand, Problem, Site
 
 RELATIONS = (
     *executions.RELATIONS,
@@ -160,7 +160,7 @@ class Model:
             site = self._new_site(Site("fixed", self._given[value]))
         self.origins[value] = len(self.values), 0
         self.values.append(value)
-        self.problem.values.append(Ciphertext(site, block, ()))
+        self.problem.values.append(Definition(site, block, ()))
 
     def _add_uses(self, op: Op, site: int, block: int, exact: tuple[int, ...]) -> None:
         for index, value in enumerate(op.operands):
@@ -171,5 +171,5 @@ class Model:
         number, drops = self.origins[op.operands[index]]
         if drops:
             self.most_drops[number] = max(drops, self.most_drops.get(number, 0))
-        self.problem.uses.append(Use(number, site, block, drops, exact))
+        self.problem.uses.append(Operand(number, site, block, drops, exact))
         self.operands.append((op, index))

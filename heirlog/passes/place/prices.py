@@ -6,7 +6,7 @@ from math import lcm
 
 from heirlog.analysis.costs import ASSUMED_LEVEL, Work, level_of
 from heirlog.passes.place.model import Model
-from heirlog.solvers.placement import OWED_MODREDUCE, RELINEARIZE, Ciphertext, Plan, Site
+from heirlog.solvers.placement import OWED_MODREDUCE, RELINEARIZE, Definition, Plan, Site
 
 _MAX_COST_BITS = 53
 
@@ -39,7 +39,7 @@ def set_prices(model: Model) -> bool:
 
     for number, (site, block, _) in enumerate(problem.values):
         level, drops = model.levels.get(model.values[number], ASSUMED_LEVEL), model.most_drops.get(number, 0)
-        problem.values[number] = Ciphertext(site, block, step_costs(level, problem.sites[site].deferrable, drops))
+        problem.values[number] = Definition(site, block, step_costs(level, problem.sites[site].deferrable, drops))
     for op, number in model.op_sites.items() if timed else ():
         rule, degree, deferrable, _, _ = problem.sites[number]
         if deferrable or rule == "sum":

@@ -12,7 +12,7 @@ from heirlog.polynomials.arithmetic import Reals, Unfit, arithmetic_of
 from heirlog.polynomials.bases import lost_at_scale
 from heirlog.polynomials.circuit import Circuit, Constant, X
 from heirlog.polynomials.planner import Lowering, Planner
-from heirlog.polynomials.pricing import Machine
+from heirlog.polynomials.pricing import Platform
 from heirlog.polynomials.records import Record
 from heirlog.polynomials.series import Series, read_series
 
@@ -22,13 +22,13 @@ class Planners:
 
     def __init__(self, context: Context) -> None:
         self.method = context.options.poly_method
-        self.machine = Machine(context.analysis.target, context.analysis.scheme, context.options.objective)
+        self.platform = Platform(context.analysis.target, context.analysis.scheme, context.options.objective)
         self._planners: dict[str, Planner] = {}
 
     def __getitem__(self, type: str) -> Planner:
         arithmetic = arithmetic_of(type)
         if arithmetic.name not in self._planners:
-            self._planners[arithmetic.name] = Planner(arithmetic, self.method, self.machine)
+            self._planners[arithmetic.name] = Planner(arithmetic, self.method, self.platform)
         return self._planners[arithmetic.name]
 
 
@@ -159,7 +159,7 @@ class _Log:
         if lowering.imprecise:
             message = f"in {arithmetic.name}, rounding changes this polynomial by up to {lowering.error:.3g}"
             context.warn(op, message, "use a wider type, or a Chebyshev series")
-        if secret and planner.machine.scheme == "ckks" and (tiny := lost_at_scale(series)):
+        if secret and planner.platform.scheme == "ckks" and (tiny := lost_at_scale(series)):
             message = f"the coefficient {tiny:.3g} matters on this domain, but CKKS will encode few of its bits"
             context.warn(op, message, "use a Chebyshev series on the domain")
 

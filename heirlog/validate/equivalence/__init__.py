@@ -16,7 +16,7 @@ from heirlog.validate.equivalence.budget import Budget, GaveUp, OutOfTime
 from heirlog.validate.equivalence.controls import Control
 from heirlog.validate.equivalence.execution import SymbolicExecution
 from heirlog.validate.equivalence.interfaces import Interfaces
-from heirlog.validate.equivalence.programs import Key, Side
+from heirlog.validate.equivalence.programs import Comparand, Key
 from heirlog.validate.equivalence.proofs import (
     INDEX_BITS,
     MAX_STEPS,
@@ -37,7 +37,7 @@ def check_against(module: Module, original: Module, options: Options) -> Verdict
     """Compare each function that the two modules share: its signature, its results and its side effects."""
     budget = Budget(options.time_limit)
     kinds = Analysis(parse("module {}", ""), options).mapping("op_semantics")
-    new, old = Side(module, kinds), Side(original, kinds)
+    new, old = Comparand(module, kinds), Comparand(original, kinds)
     interfaces = Interfaces(new, old, options)
     shared = [key for key in old.functions if key in new.functions]
     findings = [*interfaces.missing(), *filter(None, map(interfaces.difference, shared))]
@@ -57,7 +57,7 @@ def check_against(module: Module, original: Module, options: Options) -> Verdict
     return Verdict("holds", _describe(proofs, name))
 
 
-def _compare_functions(new: Side, old: Side, keys: list[Key], budget: Budget) -> list[Proved | Diagnostic]:
+def _compare_functions(new: Comparand, old: Comparand, keys: list[Key], budget: Budget) -> list[Proved | Diagnostic]:
     """Every function by structure first, so that a hard one leaves no easy one undecided."""
     helpers: Helpers = {}
     shared = frozenset(keys)
@@ -126,7 +126,7 @@ def _attempt(method: Callable[[Pair], Proved | Doubt], pair: Pair) -> Proved | D
         return Doubt("it nests too deeply to follow", pair.function)
 
 
-def _compare_others(new: Side, old: Side, budget: Budget) -> list[Diagnostic]:
+def _compare_others(new: Comparand, old: Comparand, budget: Budget) -> list[Diagnostic]:
     """Ops outside functions, such as globals, must be the same."""
     if not new.others and not old.others:
         return []

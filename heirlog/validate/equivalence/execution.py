@@ -10,7 +10,7 @@ from heirlog.ir.core import Block, Op, Value
 from heirlog.validate.equivalence import operations
 from heirlog.validate.equivalence.budget import Budget, GaveUp
 from heirlog.validate.equivalence.controls import Control, LoopBounds
-from heirlog.validate.equivalence.programs import TRANSPARENT, Key, Side
+from heirlog.validate.equivalence.programs import TRANSPARENT, Comparand, Key
 from heirlog.validate.equivalence.terms import STATE, Node
 
 Handler = Callable[[Op, list[int]], Sequence[int]]
@@ -41,7 +41,7 @@ class SymbolicExecution:
     A loop that is not unrolled becomes one term that holds its body. A branch that is not settled becomes selections.
     """
 
-    def __init__(self, program: Side, shared: Collection[Key], control: Control, budget: Budget) -> None:
+    def __init__(self, program: Comparand, shared: Collection[Key], control: Control, budget: Budget) -> None:
         self._program, self._shared, self._control, self._budget = program, shared, control, budget
         self._terms = control.terms
         self._values: dict[Value, int] = {}

@@ -9,13 +9,13 @@ from heirlog.ir.core import Op, Value
 from heirlog.ir.symbols import is_private, secret_arguments
 from heirlog.support.errors import Diagnostic
 from heirlog.support.options import Options
-from heirlog.validate.equivalence.programs import Key, Side
+from heirlog.validate.equivalence.programs import Comparand, Key
 
 
 class Interfaces:
     """A secret may be written `!secret.secret<T>` on one side, and `T` that the rules find secret on the other."""
 
-    def __init__(self, program: Side, original: Side, options: Options) -> None:
+    def __init__(self, program: Comparand, original: Comparand, options: Options) -> None:
         self._program, self._original, self._options = program, original, options
 
     @cached_property

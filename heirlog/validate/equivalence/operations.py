@@ -12,7 +12,7 @@ from heirlog.ir.integers import operation_of
 from heirlog.ir.syntax.forms import INTEGER_PREDICATES
 from heirlog.polynomials.series import read_series
 from heirlog.validate.equivalence import integers
-from heirlog.validate.equivalence.programs import Side
+from heirlog.validate.equivalence.programs import Comparand
 from heirlog.validate.equivalence.terms import Node, Terms, is_dynamic, unsized
 
 Builder = Callable[..., int]
@@ -21,7 +21,7 @@ _AFFINE = {"+": "add", "-": "sub", "*": "mul", "floordiv": "floordivsi", "ceildi
 _INDEXED = {"tensor.extract": 1, "tensor.insert": 2, "tensor.extract_slice": 1, "tensor.insert_slice": 2}
 
 
-def builder(terms: Terms, program: Side, op: Op) -> Builder:
+def builder(terms: Terms, program: Comparand, op: Op) -> Builder:
     """The function from the terms of the operands of `op` to that of its result."""
     type = types.plain_of(op.results[0].type)
     short = op.name.removeprefix("arith.")
@@ -59,7 +59,7 @@ def builder(terms: Terms, program: Side, op: Op) -> Builder:
     return unencoded
 
 
-def _constant(terms: Terms, program: Side, op: Op, type: str) -> int:
+def _constant(terms: Terms, program: Comparand, op: Op, type: str) -> int:
     number = program.number(op)
     if isinstance(number, float):
         return terms.intern(Node("infinite", type, (), str(number)))
@@ -128,7 +128,7 @@ def can_fail(op: Op) -> bool:
     return op.name.removeprefix("arith.") in integers.DIVISIONS or len(op.operands) > _INDEXED.get(op.name, 1 << 30)
 
 
-def hazard(terms: Terms, program: Side, op: Op, args: Sequence[int]) -> int | None:
+def hazard(terms: Terms, program: Comparand, op: Op, args: Sequence[int]) -> int | None:
     """A term that settles whether a division or an indexed access fails; None where it cannot fail."""
     numbers = terms.numbers
     if op.name not in _INDEXED:

@@ -22,7 +22,7 @@ _ERASED = (annotations.KEY, "__argattrs", "__resattrs")
 _RESOURCE = re.compile(rf"dense_resource<\s*({STRING}|[^\s>]+)\s*>")
 
 
-class Side:
+class Comparand:
     """`kinds` is the relation `op_semantics`. A function's key is its name after those of its enclosing modules."""
 
     def __init__(self, module: Module, kinds: Mapping[str, str]) -> None:

@@ -11,7 +11,7 @@ from heirlog.validate.equivalence.budget import Budget
 from heirlog.validate.equivalence.controls import Control, Mirror
 from heirlog.validate.equivalence.execution import Behaviour, Hazard, SymbolicExecution
 from heirlog.validate.equivalence.lowerings import Lowerings
-from heirlog.validate.equivalence.programs import Key, Side
+from heirlog.validate.equivalence.programs import Comparand, Key
 from heirlog.validate.equivalence.terms import Number, Terms
 
 MAX_STEPS = 3_000_000
@@ -56,8 +56,8 @@ class Pair:
     """
 
     key: Key
-    program: Side
-    original: Side
+    program: Comparand
+    original: Comparand
     shared: Collection[Key]
     budget: Budget
     helpers: Helpers
@@ -67,7 +67,7 @@ class Pair:
     def function(self) -> Op:
         return self.program.functions[self.key]
 
-    def execute(self, program: Side, control: Control) -> Behaviour:
+    def execute(self, program: Comparand, control: Control) -> Behaviour:
         return SymbolicExecution(program, self.shared, control, self.budget).run(program.functions[self.key])
 
     def compare(

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from heirlog.ir import attributes, types
 from heirlog.ir.syntax.forms import FLOAT_PREDICATES
-from heirlog.solvers.equality import OPERATORS, REAL, Answer, Prover, Term
+from heirlog.solvers.equality import OPERATORS, REAL, Answer, Expression, Prover
 from heirlog.validate.equivalence.algebra import Algebra
 from heirlog.validate.equivalence.budget import Budget
 from heirlog.validate.equivalence.terms import Node, Number, is_dynamic
@@ -101,13 +101,13 @@ class Queries:
         return answer
 
     def _define(self, roots: Sequence[int]) -> None:
-        described: dict[int, Term] = {}
+        described: dict[int, Expression] = {}
         pending = list(roots)
         for term in pending:
             if term not in described and term not in self._prover:
                 described[term] = self._describe(term)
                 if len(described) > _MAX_TERMS:
-                    described[term] = Term("input", described[term].bits)
+                    described[term] = Expression("input", described[term].bits)
                 pending += described[term].args
         self._budget.spend(len(described))
         for term in sorted(described):
@@ -121,14 +121,14 @@ class Queries:
         bits = REAL if types.is_float(type) else types.integer_bits(type) or None
         return bits if (bits or 0) <= _MAX_BITS else None
 
-    def _describe(self, term: int) -> Term:
+    def _describe(self, term: int) -> Expression:
         node, bits = self.terms.nodes[term], self._bits(term)
         if bits is not None and term in self.terms.numbers:
-            return Term("constant", bits, value=self.terms.numbers[term])
+            return Expression("constant", bits, value=self.terms.numbers[term])
         if bits is None or any(
             self._bits(arg) is None or self.terms.nodes[arg].name == "infinite" for arg in node.args
         ):
-            return Term("input", bits or REAL)
+            return Expression("input", bits or REAL)
         operator = node.name if node.name in OPERATORS else None
         if node.name == "arith.cmpf":
             predicate = FLOAT_PREDICATES[attributes.integer(dict(node.detail)["predicate"]) or 0]
@@ -137,4 +137,4 @@ class Queries:
             operator = operator or (_INTEGER_OPS if bits else _FLOAT_OPS).get(node.name)
         if operator is None and node.name.startswith(("arith.", "math.", "math_ext.")):
             operator = repr((node.name, node.detail, [self.terms.nodes[arg].type for arg in (term, *node.args)]))
-        return Term(operator, bits, node.args) if operator else Term("input", bits)
+        return Expression(operator, bits, node.args) if operator else Expression("input", bits)

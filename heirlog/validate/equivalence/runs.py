@@ -13,7 +13,7 @@ from heirlog.run.interpreter.arguments import complete_arguments
 from heirlog.run.interpreter.machine import Machine
 from heirlog.run.interpreter.values import exported, settled
 from heirlog.support.errors import Diagnostic, HeirlogError
-from heirlog.validate.equivalence.programs import Side
+from heirlog.validate.equivalence.programs import Comparand
 from heirlog.validate.equivalence.proofs import Pair
 
 MAX_STEPS = 100_000_000
@@ -29,7 +29,7 @@ class Returned(NamedTuple):
 class _MemoizingMachine(Machine):
     """Runs a helper that is the same in both programs once for each input: laying out weights takes seconds."""
 
-    def __init__(self, pair: Pair, program: Side, steps: int) -> None:
+    def __init__(self, pair: Pair, program: Comparand, steps: int) -> None:
         super().__init__(program.module, steps)
         self._pair, self._program = pair, program
 
@@ -53,7 +53,9 @@ class _MemoizingMachine(Machine):
         return [held(data, value.type) for data, value in zip(results, call.results, strict=True)]
 
 
-def run(pair: Pair, program: Side, arguments: Sequence[Any], steps: int = MAX_STEPS) -> Returned | Diagnostic | None:
+def run(
+    pair: Pair, program: Comparand, arguments: Sequence[Any], steps: int = MAX_STEPS
+) -> Returned | Diagnostic | None:
     """What the function returns, or how it fails; None if the interpreter cannot run it."""
     function = program.functions[pair.key]
     # A step takes under half a microsecond, and the clock is read only as a loop starts.
@@ -67,7 +69,7 @@ def run(pair: Pair, program: Side, arguments: Sequence[Any], steps: int = MAX_ST
     return Returned([exported(data, value.type) for data, value in returned], taken)
 
 
-def widened(program: Side) -> Side:
+def widened(program: Comparand) -> Comparand:
     """A copy that computes in f64, from the same constants."""
     module = program.module.clone()
     for block in [region for op in module.walk() for region in op.regions]:
@@ -80,4 +82,4 @@ def widened(program: Side) -> Side:
         for value in [*block.args, *(value for op in block.ops for value in op.results)]:
             value.type = _NARROW.sub("f64", value.type)
         block.set_ops(ops)
-    return Side(module, program.kinds)
+    return Comparand(module, program.kinds)
