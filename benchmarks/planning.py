@@ -18,8 +18,8 @@ FLAGS = "--passes levels --scheme ckks --level-budget 10"
 
 
 def narrow(ops: int) -> str:
-    """A layer of the perceptron has 20 ops on ciphertexts."""
-    return deep.perceptron(ops // 20)
+    """A layer of the perceptron has 19 ops, and shares its constants."""
+    return deep.perceptron(ops // 19)
 
 
 def wide(ops: int) -> str:
