@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 
 from heirlog.analysis.relations import Analysis
-from heirlog.ir import types
+from heirlog.ir import attributes, types
 from heirlog.ir.core import Block, Op, Value
 from heirlog.ir.evaluator import EVALUATED, KnownNumbers, Number, trip_count
 
 RELATIONS = ("secret", "trip_count", "region_kind", "called_body", "guards_loop")
+ASSUMED_TRIPS = "heirlog.assumed_trips"
+"""The attribute of a loop that runs only a part of another's trips, and so has its own assumption."""
 Count = int | Fraction
 _STEP_BUDGET = 200_000
 
@@ -129,7 +131,8 @@ class _ExecutionCounter:
         if trips is None and counter is not None:
             trips = trip_count(counter)
         if trips is None:
-            trips, self.found.assumed_loops[op] = self.assumed_trips, None
+            given = attributes.integer(op.attrs.get(ASSUMED_TRIPS, ""))
+            trips, self.found.assumed_loops[op] = given if given and given > 0 else self.assumed_trips, None
         self.block(body, (), runs * trips)
         return ()
 

@@ -45,6 +45,10 @@ class Compiler:
     def __init__(self, stages: Stages) -> None:
         if stages.job.backend == "lattigo" and stages.options.target == "heir":
             stages = replace(stages, options=replace(stages.options, target="heir-lattigo"))
+        if (budget := stages.options.level_budget) is not None:  # HEIR alone gets the same.
+            given = stages.job.heir_options
+            texts = (*((given,) if isinstance(given, str) else given), f"greedy-level-budget={budget}")
+            stages = replace(stages, job=replace(stages.job, heir_options=texts))
         self.stages, self.target = stages, target_for(stages.job.scheme, stages.options)
         self.fitted: Module | None = None
         self._warnings: list[Diagnostic] = []
@@ -119,11 +123,11 @@ class Compiler:
 
     def _budget(self) -> int | None:
         """HEIR's default is for bootstraps. The other schemes have a budget only if the user gives one."""
-        job, given = self.stages.job, self.stages.options.level_budget
-        if given is not None or (job.scheme != "ckks" and "greedy-level-budget" not in " ".join(job.flags())):
-            return given
+        job = self.stages.job
+        if job.scheme != "ckks" and "greedy-level-budget" not in " ".join(job.flags()):
+            return None
         heirs = re.search(r"level-budget=(\d+)", self._managing.flag)
-        return int(heirs[1]) if heirs else None
+        return int(heirs[1]) if heirs else self.stages.options.level_budget
 
     def _optimise(self, context: Context, budget: int | None) -> Result:
         """The result's summary has only the lines of the passes, since `summary` writes the counts anew."""

@@ -1,6 +1,6 @@
 """From a managed program to backend code: the rest of HEIR's pipeline, and for Lattigo a check of what it made."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -9,21 +9,21 @@ from typing import Any
 from heirlog.analysis.relations import Analysis
 from heirlog.driver import workarounds
 from heirlog.driver.heir_tools import Pipeline, StageFailure
+from heirlog.driver.lattigo import translation
 from heirlog.driver.lattigo.buffers import reuse_buffers
 from heirlog.driver.lattigo.ciphertexts import NoiseExhausted
-from heirlog.driver.lattigo.emitted import Emitted, configuration, go_name
+from heirlog.driver.lattigo.emitted import Emitted, configuration
 from heirlog.driver.lattigo.trace import Trace, Unfollowable, trace
 from heirlog.driver.scales import assign_scales
 from heirlog.driver.stages import Stages
 from heirlog.ir import attributes
-from heirlog.ir.core import Module
+from heirlog.ir.core import Module, Op
 from heirlog.support import files
 from heirlog.support.errors import Diagnostic, Position
 from heirlog.targets.parameters import SchemeParameters
 
 _PARAMETERS = "bgv.schemeParam"
 _RING_SIZE_FOR_BOOTSTRAPS = 65536
-_INSECURE = "the Go bootstraps with HEIR's settings, which fall short of 128-bit security"
 
 
 @dataclass
@@ -96,30 +96,42 @@ def _lower(stages: Stages, rest: Pipeline, backend_flag: str, managed: Path) -> 
         return Lowered(stages.translate(backend))
     with stages.own("check the Lattigo calls"):
         module = stages.read(backend)
-        _require_go_names(module)
         workarounds.restore_negation(module)
-        workarounds.avoid_unwrapped_rotations(module)
+        translation.before_translation(module)
         reuse_buffers(Analysis(module, stages.options))
         lowered = follow(stages, Emitted(module, ""))
     if lowered.trace and lowered.trace.fault:
         op, fault = lowered.trace.fault
         kind = _TooNoisy if isinstance(fault, NoiseExhausted) else StageFailure
-        cause = Diagnostic(
-            f"the {op.name.removesuffix('_new')} made from this op would fail: {fault}", module.position(op)
-        )
+        cause = Diagnostic(f"a {op.name.removesuffix('_new')} made from this would fail: {fault}", module.position(op))
         raise kind("check the Lattigo calls", f"the Go would be wrong, so none was written\n{cause}")
-    bootstrap = next((op for op in module.walk() if op.name == "lattigo.ckks.bootstrap"), None)
-    if bootstrap and lowered.trace and lowered.trace.ring_size < _RING_SIZE_FOR_BOOTSTRAPS:
-        lowered.warnings.append(
-            Diagnostic(
-                _INSECURE,
-                module.position(bootstrap),
-                "warning",
-                help="a larger --level-budget may spare the bootstraps",
-            )
-        )
-    code = workarounds.avoid_rounded_splats(module, stages.translate(stages.save("in-place.mlir", module)))
+    lowered.warnings += _cautions(module, lowered)
+    code = translation.after_translation(module, stages.translate(stages.save("in-place.mlir", module)))
     return replace(lowered, text=code, emitted=Emitted(module, code))
+
+
+def _cautions(module: Module, lowered: Lowered) -> Iterator[Diagnostic]:
+    """What a user must know of Go that passed its check."""
+    if not (lowered.emitted and lowered.trace):
+        return
+
+    def warning(op: Op, message: str, help: str) -> Diagnostic:
+        return Diagnostic(message, module.position(op), "warning", help=help)
+
+    bootstrap = next((op for op in module.walk() if op.name == "lattigo.ckks.bootstrap"), None)
+    if bootstrap and lowered.trace.ring_size < _RING_SIZE_FOR_BOOTSTRAPS:
+        message = "the Go bootstraps with HEIR's settings, which fall short of 128-bit security"
+        yield warning(bootstrap, message, "a larger --level-budget may spare the bootstraps")
+    if lowered.trace.drift:
+        op, drift = lowered.trace.drift
+        message = f"the scales of a sum's terms have drifted apart, so that one is off by {drift:.2%}"
+        yield warning(op, message, "raise scaling-mod-bits in --heir-options")
+    functions = {attributes.symbol_name(op): op for op in module.functions()}
+    entry = lowered.emitted.entry_name
+    for name in dict.fromkeys(name.partition("__encrypt__")[0] for name in functions if "__encrypt__" in name):
+        if name != entry and name in functions:
+            message = f"the keys are for @{entry} alone: the Go of @{name} is not checked or counted, and may lack keys"
+            yield warning(functions[name], message, f"compile it with --backend-options entry-function={name}")
 
 
 def lower_alone(stages: Stages) -> Lowered:
@@ -135,17 +147,8 @@ def follow(stages: Stages, emitted: Emitted, arguments: Sequence[Any] = ()) -> L
     try:
         if not configuration(emitted.module):
             raise Unfollowable("it has no entry function with secret arguments")
-        return Lowered(
-            emitted.code, emitted, trace(emitted, stages.job.scheme, stages.options.assumed_trips, arguments)
-        )
+        found = trace(emitted, stages.job.scheme, stages.options.assumed_trips, arguments)
+        return Lowered(emitted.code, emitted, found)
     except Unfollowable as cause:
         message = f"the Go was not checked, and the counts are those before lowering: {cause}"
         return Lowered(emitted.code, emitted, warnings=[Diagnostic(message, Position(stages.source.name), "warning")])
-
-
-def _require_go_names(module: Module) -> None:
-    """heir-translate writes a function's name into the Go as it is."""
-    for function in module.functions():
-        if not go_name(function).isidentifier():
-            name = attributes.symbol_name(function).partition("__")[0]
-            raise module.error(function, f"{name!r} cannot name a Go function", "use letters, digits and underscores")

@@ -52,7 +52,6 @@ class Packer:
         except StageFailure as failure:
             if workarounds.UNKNOWN_BOUND not in failure.cause:
                 raise
-            self._unknown_bounds = True
             self._program = stages.run("prepare", [passes.flag, workarounds.UNVERIFIED], source, "prepared.mlir")
         with stages.own("prepare"):
             context = self.prepared = stages.context(self._program)
@@ -60,6 +59,9 @@ class Packer:
             self.fitted = context.module.clone()
             with stages.own("lower polynomials"):
                 self._lower_polynomials(context)
+        workarounds.avoid_branches_on_cleartext(context)
+        loops = (op for op in context.module.walk() if op.name == "affine.for")
+        self._unknown_bounds = any(len(op.operands) > len(op.results) for op in loops)
         self._stand_ins = workarounds.add_stand_in_arguments(context.module)
         if context.revision or self._stand_ins:
             self._program = context.module
@@ -109,7 +111,7 @@ class Packer:
 
     def _unrolled(self, context: Context) -> Context:
         with self._stages.own("unroll"):
-            if not (count := workarounds.avoid_endless_noise_analysis(context)):
+            if not (count := workarounds.avoid_endless_noise_analysis(context, self._stages.job.backend)):
                 return context
             folds = Pipeline(workarounds.FOLDS_AFTER_UNROLLING)
             context = self._stages.context(self._stages.run("unroll", [folds.flag], context.module, "unrolled.mlir"))

@@ -1,6 +1,5 @@
 """The faults of heir-opt and heir-translate that `compile` steps round. docs/heir.md describes each."""
 
-import re
 from collections.abc import Iterator, Mapping
 
 from heirlog.driver.heir_tools import Pipeline, StageFailure
@@ -24,6 +23,15 @@ FOLDS_AFTER_UNROLLING = (
 )
 # While an argument is still an operand of the secret.generic, no affine.for may take it as a bound.
 UNKNOWN_BOUND, UNVERIFIED = "operand cannot be used as a symbol", "--verify-each=false"
+_SAFE_ON_EITHER_SIDE = (
+    "arith.add",
+    "arith.sub",
+    "arith.mul",
+    "arith.neg",
+    "arith.constant",
+    "arith.select",
+    "tensor_ext.rotate",
+)
 _UNSUPPORTED = {
     "scf.while": "HEIR cannot lower an scf.while that carries a ciphertext: write it as a counted loop",
     "func.call": "HEIR cannot lower a call on secrets: inline it, by hand or with --heir-options=--inline",
@@ -33,6 +41,30 @@ _UNSUPPORTED = {
 def avoid_second_placement(passes: Pipeline) -> Pipeline:
     """With unrolled kernels, HEIR places relinearizations again, and undoes ours."""
     return passes.without("optimize-relinearization")
+
+
+def avoid_branches_on_cleartext(context: Context) -> None:
+    """HEIR gives a branch the layout of its condition. So both sides are computed, and a public 0 or 1 picks one."""
+    if "scf.if" not in context.op_names:
+        return
+    secret = context.analysis.members("secret")
+    branches = [op for op in context.analysis.facts.ops if op.name == "scf.if" and not secret.isdisjoint(op.results)]
+    with context.rewrite() as rewriter:
+        for branch in reversed(branches):
+            ops = [op for region in branch.regions for op in region.ops[:-1]]
+            if branch.operands[0] in secret or not all(op.name.startswith(_SAFE_ON_EITHER_SIDE) for op in ops):
+                continue
+            results = []
+            for taken, other in zip(*(region.ops[-1].operands for region in branch.regions), strict=True):
+                type, suffix = taken.type, "f" if types.is_float(taken.type) else "i"
+                one, zero = (constants.constant(number, type, branch.offset) for number in (1, 0))
+                mask = Op("arith.select", [*branch.operands, *one.results, *zero.results], [type])
+                difference = Op(f"arith.sub{suffix}", [taken, other], [type])
+                masked = Op(f"arith.mul{suffix}", [*difference.results, *mask.results], [type])
+                ops += [one, zero, mask, difference, masked, Op(f"arith.add{suffix}", [other, *masked.results], [type])]
+                results += ops[-1].results
+            rewriter.replace(branch, ops, results)
+            rewriter.commit()
 
 
 def avoid_packed_loop_bounds(module: Module) -> Module:
@@ -68,7 +100,7 @@ def avoid_unsafe_buffer_reuse(passes: Pipeline) -> Pipeline:
     return safe.without("convert-bufferization-to-memref")
 
 
-def avoid_endless_noise_analysis(context: Context) -> int:
+def avoid_endless_noise_analysis(context: Context, backend: str) -> int:
     """HEIR's BGV and BFV noise analysis does not end on a loop that accumulates. Gives the loops unrolled."""
     room, total = MAX_UNROLLED_OPS, 0
 
@@ -83,6 +115,11 @@ def avoid_endless_noise_analysis(context: Context) -> int:
     with context.rewrite() as rewriter:
         while count := loops.rewrite_loops(rewriter, _ciphertext_loops(context), unroll):
             total += count
+    for loop in _ciphertext_loops(context) if backend == "lattigo" else ():
+        cause = "HEIR's noise analysis does not end on a loop on ciphertexts, and this one cannot be unrolled"
+        raise context.module.error(
+            loop.op, cause, f"give it constant bounds, and at most {MAX_UNROLLED_OPS} ops in all"
+        )
     return total
 
 
@@ -247,36 +284,16 @@ def _restate_signature(function: Op) -> None:
     annotations.set_slots(function, "arg", annotations.slots(function, "arg"))
 
 
-def avoid_unwrapped_rotations(module: Module) -> None:
-    """HEIR fills only the slots asked for, so a BGV or BFV rotation brings in zeros where it should wrap round.
-
-    Without this attribute its Go repeats the values through the whole ring.
-    """
-    for block in module.containers():
-        if "scheme.ckks" not in block.parent.attrs:
-            block.parent.attrs = attributes.without(block.parent.attrs, "scheme.requested_slot_count")
-
-
-def avoid_rounded_splats(module: Module, code: str) -> str:
-    """heir-translate prints a repeated float with six decimals, so that 1e-7 becomes 0."""
-    exact = {}
-    for op in module.walk():
-        if op.name == "memref.global" and types.is_float(type := module.resolve(op.props["type"])):
-            constant = Op("arith.constant", (), [type], {"value": op.props.get("initial_value", "")})
-            exact[attributes.symbol_name(op)] = constants.uniform_value(module, constant)
-
-    def restore(match: re.Match[str]) -> str:
-        return match[0] if exact.get(match[2]) in (None, float(match[3])) else f"{match[1]}{exact[match[2]]!r}"
-
-    return re.sub(r"(?m)^(var (\w+) = slices\.Repeat\(\[\]float\d+\{)(-?\d+\.\d+)", restore, code)
-
-
 def advice(stages: Stages, failure: StageFailure) -> str:
     """A way round a failure, if the source holds something on which HEIR is known to fail."""
     job = stages.job
     if failure.stalled:
         loop = "" if job.scheme == "ckks" else "give each loop on ciphertexts constant bounds, or "
         return f"{loop}raise --stage-time-limit"
+    if "static rotation indices" in failure.cause:
+        return "each rotation needs a key, so its shift must follow from constants and loops with constant bounds"
+    if "'scf.if' op operand" in failure.cause:
+        return "a branch on a cleartext may hold only sums, products and rotations of secrets: move the rest out of it"
     try:
         analysis = Context(parse(stages.source.text, stages.source.name), stages.options).analysis
         analysis.need("reads_secret", "secret")

@@ -163,7 +163,7 @@ def test_heirs_warnings_reach_the_user_and_no_message_names_a_temporary_file():
     done = compile("func.func @f(%a: f32) -> f32 { return %a : f32 }")
     assert re.search(r"<stdin>[:\d]*: warning: HEIR: No secret found", done.stderr)
     done = compile(SUM + SUM.replace("@dot_plus_sum", "@other"))
-    assert "HEIR: Entry function not found" in done.stderr and "heirlog-" not in done.stderr
+    assert "the keys are for @dot_plus_sum alone: the Go of @other" in done.stderr and "heirlog-" not in done.stderr
     done = compile(SUM.replace("f32", "i16").replace("f %", "i %"))
     assert done.exit_code == 1 and "need --scheme bgv" in done.stderr and "heirlog-" not in done.stderr
 
@@ -172,6 +172,52 @@ def test_heirs_warnings_reach_the_user_and_no_message_names_a_temporary_file():
 def test_a_name_that_is_no_go_identifier_is_refused():
     done = compile(SUM.replace("@dot_plus_sum", '@"f() {}; func g"'))
     assert done.exit_code == 1 and "cannot name a Go function" in done.stderr and not done.stdout
+
+
+POWER = """func.func @f(%a: f32 {secret.secret}, %n: index) -> f32 {
+  %r = affine.for %i = 0 to %n iter_args(%x = %a) -> f32 {
+    %p = arith.mulf %x, %a : f32
+    affine.yield %p : f32
+  }
+  return %r : f32
+}"""
+WIDENING = """func.func @f(%a: i16 {secret.secret}, %k: i8) -> i16 {
+  %w = arith.extui %k : i8 to i16
+  %r = arith.addi %a, %w : i16
+  return %r : i16
+}"""
+
+
+@needs_heir
+def test_what_heir_would_get_wrong_or_never_finish_is_refused_with_its_line():
+    done = compile(WIDENING, scheme="bgv")
+    assert done.exit_code == 1 and "<stdin>:2:8: error: HEIR's Go would read the operands" in done.stderr
+    assert compile(WIDENING.replace("extui", "extsi"), scheme="bgv").exit_code == 0
+    done = compile(POWER.replace("f32", "i16").replace("mulf", "addi"), scheme="bgv")
+    assert done.exit_code == 1 and "<stdin>:2:8: error: HEIR's noise analysis does not end" in done.stderr
+
+
+@needs_heir
+def test_an_unrolled_loop_of_unknown_length_is_counted_for_the_assumed_trips(tmp_path):
+    compile(POWER, "--level-budget", 2, "--report", tmp_path / "report.json")
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert report["after"]["products"] == 16 and report["after"]["bootstraps"] <= report["levels"]["bootstraps"] <= 10
+
+
+@needs_heir
+def test_scales_that_drift_apart_get_a_warning():
+    squares = "".join(f"%x{k + 1} = arith.mulf %x{k}, %x{k} : f32\n" for k in range(6))
+    body = f"{squares}%r = arith.subf %x6, %x0 : f32\nreturn %r : f32"
+    source = f"func.func @f(%x0: f32 {{secret.secret}}) -> f32 {{\n{body}\n}}"
+    assert "one is off by 0.36%" in compile(source, "--heir-options", "scaling-mod-bits=30").stderr
+    assert "warning" not in compile(source).stderr
+
+
+def test_the_sides_of_a_branch_must_be_alike_and_the_noisier_counts():
+    evaluator, x = fresh("bgv")
+    assert evaluator.either(x, evaluator.rotate(x)).noise > x.noise
+    with pytest.raises(Misuse, match="two sides"):
+        evaluator.either(x, evaluator.rescale(x))
 
 
 def test_without_go_running_stops_at_once_with_one_message(tmp_path, monkeypatch):

@@ -75,6 +75,21 @@ SWAP = """%r:2 = affine.for %i = 0 to 3 iter_args(%x = %a, %y = %b) -> (T, T) {
   %sum = arith.addf %x, %y : T
   affine.yield %sum, %x : T, T
 }"""
+BRANCH = """%r = scf.if %c -> T {
+  %sum = arith.addX %a, %b : T
+  scf.yield %sum : T
+} else {
+  %product = arith.mulX %a, %b : T
+  scf.yield %product : T
+}"""
+TRIANGLE = """%r = affine.for %i = 0 to 3 iter_args(%x = %a) -> T {
+  %inner = affine.for %j = 0 to affine_map<(d) -> (d)>(%i) iter_args(%y = %x) -> T {
+    %p = arith.mulf %y, %b : T
+    affine.yield %p : T
+  }
+  affine.yield %inner : T
+}"""
+SCALED = "%k = arith.constant 1.2345675e-7 : T\n%q = arith.mulf %p, %k : T\n%r = arith.mulf %a, %q : T"
 TWO = "%a: T {secret.secret}, %b: T {secret.secret}"
 WORKED_ROUND = {
     "a rotation wraps round": (function("tensor<4xi16>", ROTATE), "bgv", [[1, 2, 3, 4]], [[4, 1, 2, 3]]),
@@ -101,6 +116,28 @@ WORKED_ROUND = {
     ),
     "a loop reads its init": (function("f32", ACCUMULATE.replace("X", "f"), results="%r#0"), "ckks", [0.5], [[2.0]]),
     "an unrolled loop does": (function("i16", ACCUMULATE.replace("X", "i"), results="%r#0"), "bfv", [2], [[26]]),
+    "a loop swaps cleartexts": (
+        function("f32", SWAP + "\n%m = arith.mulf %s, %r#1 : T", "%a: T, %b: T, %s: T {secret.secret}", "%m"),
+        "ckks",
+        [1, 2, 0.5],
+        [[2]],
+    ),
+    "a branch is taken": (function("i16", BRANCH.replace("X", "i"), f"{TWO}, %c: i1"), "bgv", [3, 4, 1], [[7]]),
+    "a branch is not": (function("f32", BRANCH.replace("X", "f"), f"{TWO}, %c: i1"), "ckks", [3, 4, 0], [[12]]),
+    "a triangular nest": (function("f32", TRIANGLE, TWO), "ckks", [1, 2], [[8]]),
+    "long constants": (
+        function("tensor<2xf64>", "%k = arith.constant dense<[100000.04, 200000.04]> : T\n%r = arith.subf %a, %k : T"),
+        "ckks",
+        [[100000.04, 200001.04]],
+        [[0, 1]],
+    ),
+    "a long cleartext factor": (
+        function("f64", SCALED, "%a: T {secret.secret}, %p: T"),
+        "ckks",
+        [2, 1e9],
+        [[246.9135]],
+    ),
+    "a bit": (function("i1", "%r = arith.addi %a, %b : T", TWO, "%r, %a"), "bgv", [1, 1], [[0], [1]]),
     "a loop swaps what it carries": (function("f32", SWAP, TWO, "%r#0, %r#1"), "ckks", [1, 2], [[7], [4]]),
 }
 

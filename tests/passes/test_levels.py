@@ -111,6 +111,14 @@ def test_a_loop_that_fits_the_budget_is_unrolled_and_one_that_starts_public_is_p
     assert run(output, arguments=[0, 2, 1]).results == [2**31] and report["after"]["bootstraps"] <= 10
 
 
+def test_a_triangular_nest_that_fits_the_budget_gets_no_bootstrap():
+    inner = LOOP.replace("BOUND", "affine_map<(d) -> (d)>(%j)").replace("START", "%y").replace("%r", "%q")
+    nest = f"%r = affine.for %j = 0 to 3 iter_args(%y = %a) -> T {{\n{inner}\naffine.yield %q : T\n}}"
+    output, report = planned(function(nest), 10)
+    assert (report["levels"]["top"], report["after"]["bootstraps"]) == (3, 0)
+    assert run(output, arguments=[1, 2]).results == [8]
+
+
 def test_branches_and_calls_take_bootstraps():
     twice = "func.func private @twice(%a: f32) -> f32 {\n" + function(powers(2)).split("\n", 1)[1] + "\n"
     body = """%p = func.call @twice(%a) : (T) -> T

@@ -65,11 +65,24 @@ class Evaluator:
             first, second = self._matching_factors(int(left.scale), int(right.scale))
             noise = first * (left.noise + 1) + second * (right.noise + 1) - 1
             return Element(level, degree, left.scale * first % self.t, noise)
-        # The term of smaller scale is multiplied by the whole part of the ratio.
         low, high = sorted(map(Decimal, (left.scale, right.scale)))
-        if 1 - int(high / low) * low / high > _SCALE_TOLERANCE:
+        if self.drift(left, right) > _SCALE_TOLERANCE:
             raise Misuse(f"its operands have scales 2^{math.log2(low):.4f} and 2^{math.log2(high):.4f}")
         return Element(level, degree, high)
+
+    def drift(self, left: Element, right: Element) -> float:
+        """The relative error in a term of a CKKS sum, whose smaller scale is multiplied by the ratio's whole part."""
+        low, high = sorted(map(Decimal, (left.scale, right.scale)))
+        return 0 if self.bounds else float(1 - int(high / low) * low / high)
+
+    def either(self, first: Element, second: Element) -> Element:
+        """What a branch gives. Later ops are checked once, so both sides must be alike."""
+        alike = first.scale == second.scale or (
+            not self.bounds and abs(1 - Decimal(first.scale) / second.scale) < _SCALE_TOLERANCE
+        )
+        if (first.level, first.degree) != (second.level, second.degree) or not alike:
+            raise Misuse("its two sides give ciphertexts of different level, degree or scale")
+        return replace(first, noise=max(first.noise, second.noise))
 
     def sub(self, left: Element, right: Element) -> Element:
         if self.bounds and left.degree < right.degree and left.scale == right.scale:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from heirlog.run.interpreter.tensors import window
 from heirlog.targets import Target, kernels
 
 _STEP_LIMIT = 3_000_000
+_DRIFT_WORTH_TELLING = 2**-11
 _METHODS = {"rotate_columns": "rotate", "apply_linear_transform": "transform"}
 _ROLES = {"rescale": "modreduce", "transform": "kernel", "chebyshev": "kernel"}
 _ARITY = dict.fromkeys(("negate", "relinearize", "rotate", "rescale", "drop_level"), 1)
@@ -40,7 +42,8 @@ class Trace:
     """`work` counts the evaluation's ops by role, level and degree, and `fault` is the first misuse of Lattigo.
 
     `noise_budget` is the least that the model leaves in a BGV or BFV result, in bits. `assumed` says that some
-    loop or branch was not decided.
+    loop or branch was not decided, `assumed_trips` that a loop was, and
+    `drift` is the first CKKS sum whose unequal scales cost much precision.
     """
 
     ring_size: int
@@ -48,6 +51,8 @@ class Trace:
     fault: tuple[Op, Misuse] | None = None
     noise_budget: float | None = None
     assumed: bool = False
+    assumed_trips: bool = False
+    drift: tuple[Op, float] | None = None
 
     @property
     def counts(self) -> dict[str, Count]:
@@ -64,6 +69,15 @@ class Trace:
 
 def trace(emitted: Emitted, scheme: str, assumed_trips: int, arguments: Sequence[Any] = ()) -> Trace:
     """Scalar `arguments` steer it. An unknown loop runs `assumed_trips` times, and an unknown branch counts half."""
+    found = _trace(emitted, scheme, assumed_trips, arguments)
+    if found.assumed_trips and not arguments:
+        # Several loops may share one bound, as an unrolled loop does with that of the trips left over.
+        with suppress(IndexError, Unfollowable):
+            found.work = _trace(emitted, scheme, assumed_trips, [assumed_trips] * emitted.protocol.arguments).work
+    return found
+
+
+def _trace(emitted: Emitted, scheme: str, assumed_trips: int, arguments: Sequence[Any]) -> Trace:
     tracer, protocol = _Tracer(emitted, scheme, assumed_trips), emitted.protocol
     values: dict[int, Any] = {
         index: np.asarray(data).item() for index, data in enumerate(arguments) if np.isscalar(data)
@@ -146,7 +160,8 @@ class _Tracer:
             return self.block(body)
         if op.name == "scf.for":
             counter, carried = self.known.counter(op), self.read(op.operands[3:])
-            self.found.assumed |= counter is None
+            if counter is None:
+                self.found.assumed = self.found.assumed_trips = True
             for index in [None] * self.assumed_trips if counter is None else counter:
                 self.bind(op.regions[0].args, [index, *carried])
                 carried = self.block(op.regions[0])
@@ -155,15 +170,35 @@ class _Tracer:
             raise Unfollowable(f"it has a {op.name}")
         if (test := self.known.test(op)) is not None:
             return self.block(op.regions[not test])
+        return self.both_sides(op)
+
+    def both_sides(self, branch: Op) -> Sequence[Any]:
+        """Run each side from the same memory, and leave in it and in the results what either may give."""
         weight, outer, self.found.assumed = self.weight, self.undo, True
         self.weight, self.undo = Fraction(weight, 2), []
-        self.block(op.regions[1])
+        others = [data.copy() if isinstance(data, np.ndarray) else data for data in self.block(branch.regions[1])]
+        written = [(cells, cells.copy()) for cells, _ in self.undo]
         for cells, content in reversed(self.undo):
             cells[...] = content
         self.undo = outer
-        results = self.block(op.regions[0])
+        results = self.block(branch.regions[0])
         self.weight = weight
-        return results
+
+        def either(first: Any, second: Any) -> Any:
+            if isinstance(first, np.ndarray):
+                return np.asarray(np.frompyfunc(either, 2, 1)(first, second), object)
+            if not (isinstance(first, Element) and isinstance(second, Element)):
+                elements = [data for data in (first, second) if isinstance(data, Element)]
+                return elements[0] if elements else first if first == second else None
+            try:
+                return first if first is second else self.evaluator.either(first, second)
+            except Misuse as fault:
+                self.fail(branch, fault)
+                return first
+
+        for cells, content in written:
+            self.write(cells, either(cells, content))
+        return list(map(either, results, others))
 
     def memory(self, op: Op) -> Sequence[Any]:
         """An index that is not known stands for the first element."""
@@ -248,6 +283,8 @@ class _Tracer:
             steps = {"mul_plain" if method == "mul" else "add_plain": 1}
         if method in ("add", "sub") and inputs[0].scale != inputs[1].scale:
             steps["adjust_scale"] = 1
+            if (drift := self.evaluator.drift(*inputs)) > _DRIFT_WORTH_TELLING:
+                self.found.drift = self.found.drift or (op, drift)
         for role, times in steps.items() if self.weight else ():
             self.found.work[role, max(level, 0), degree] += times * self.weight
         return self.checked(op, method, *inputs)

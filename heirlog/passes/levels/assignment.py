@@ -161,6 +161,9 @@ class _Assignment:
                 self.unrolled += reshaping.unroll_whole(context, views, _BOOTSTRAP)
                 self.split_calls()
             return
+        while views := reshaping.bounding_inner_loops(reshaping.consuming_loops(context)):
+            self.unrolled += reshaping.unroll_whole(context, views, "give the inner loops constant bounds")
+            self.split_calls()
         if peel.applies(context):
             peel.run(context)
             self.split_calls()
@@ -179,8 +182,8 @@ class _Assignment:
 
     def require_room(self, graph: LevelGraph, budget: int) -> None:
         """With bootstraps, the budget need only hold each single op."""
-        op = max(graph.taken, key=graph.taken.__getitem__)
-        if (least := graph.taken[op]) > budget:
+        op = max(graph.taken, key=graph.taken.__getitem__, default=None)
+        if op and (least := graph.taken[op]) > budget:
             cause = f"this {op.name} uses {least} level{'s' if least > 1 else ''}, and the budget is {budget}"
             raise self.context.module.error(op, cause, f"the least level budget that works is {least}")
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from heirlog.analysis.executions import ASSUMED_TRIPS
 from heirlog.ir.core import Op
 from heirlog.ir.evaluator import trip_count
 from heirlog.ir.rewriter import Replacement
@@ -12,6 +13,8 @@ from heirlog.passes.loops import first_trips, unroll
 from heirlog.passes.loops import forms as loops
 from heirlog.solvers.loop_shapes import Carried, LoopGraph, Shape, best_shape
 from heirlog.support.limits import MAX_DEPTH, MAX_UNROLLED_OPS
+
+_MOST_TRIPS_TO_SHOW_BOUNDS = 32
 
 
 def consuming_loops(context: Context) -> list[loops.Loop]:
@@ -41,6 +44,14 @@ def unroll_whole(context: Context, views: list[loops.Loop], help: str) -> int:
     raise context.module.error(views[0].op, cause, help)
 
 
+def bounding_inner_loops(views: list[loops.Loop]) -> list[loops.Loop]:
+    """The short loops whose trips set the bounds of others. Unrolled, they show how deep the program really is."""
+    unknown = [loop.op for loop in views if loop.counted and loop.counts is None]
+    bounds = {bound.block.parent for op in unknown for bound in op.operands[: len(op.operands) - len(op.results)]}
+    short = (loop for loop in views if loop.counts and trip_count(loop.counts) <= _MOST_TRIPS_TO_SHOW_BOUNDS)
+    return [loop for loop in short if loop.op in bounds]
+
+
 def reshape(context: Context, loop: loops.Loop, top: int, refreshed: int, deadline: float) -> dict[str, Any] | None:
     """Peel and unroll one loop as far as saves bootstraps. Gives what was done, for the report."""
     graph = LevelGraph(context)
@@ -49,7 +60,9 @@ def reshape(context: Context, loop: loops.Loop, top: int, refreshed: int, deadli
         return None
     shape = best_shape(graph.problem(top, refreshed), described, deadline)
     whole = described.counted and shape.peeled == described.trips
-    if shape != Shape() and not first_trips.rewrite_trips(context, [loop], lambda view: _shaped(view, shape)):
+    if shape != Shape() and not first_trips.rewrite_trips(
+        context, [loop], lambda view: _shaped(view, shape, described.trips)
+    ):
         return None
     line = context.module.position(loop.op).line
     return {"line": line, "rolled": not whole, "peeled": shape.peeled, "unroll_factor": shape.factor}
@@ -68,9 +81,14 @@ def _loop_graph(context: Context, graph: LevelGraph, loop: loops.Loop) -> LoopGr
     return LoopGraph(graph.spans[loop.op], carried, trips, loop.counts is not None) if trips else None
 
 
-def _shaped(loop: loops.Loop, shape: Shape) -> Replacement | None:
+def _shaped(loop: loops.Loop, shape: Shape, trips: int) -> Replacement | None:
     if loop.counts is None:
-        return None if unroll.obstacle(loop, shape.factor) else unroll.unroll_computed(loop, shape.factor)
+        if unroll.obstacle(loop, shape.factor):
+            return None
+        split = unroll.unroll_computed(loop, shape.factor)
+        for part, share in zip((op for op in split.ops if op.regions), divmod(trips, shape.factor), strict=True):
+            part.attrs = {**part.attrs, ASSUMED_TRIPS: f"{max(share, 1)} : i64"}
+        return split
     emit, rest = loop.emitter(), loop.counts[shape.peeled :]
     values = loops.copy_trips(emit, loop, loop.counts[: shape.peeled], loop.inits)
     if not rest:
