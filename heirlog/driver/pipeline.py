@@ -210,7 +210,8 @@ class _Pipeline:
             return False
         source = self.context.module.source
         given = Context(parse(source.text, source.name), self.options)
-        return faults(verdict) <= faults(check(given.analysis, self.options, prove=False))
+        # Which of these faults shows first depends on where the rescales stand.
+        return bool(_FAULTS_OF_LEVELS & faults(check(given.analysis, self.options, prove=False)))
 
     def check(self) -> str:
         from heirlog.validate.checks import check

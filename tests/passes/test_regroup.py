@@ -106,15 +106,15 @@ def test_a_loop_of_products_needs_one_relinearization(name, scheme):
 
 
 @pytest.mark.parametrize("scheme", ["bgv", "ckks"])
-def test_shallow_products_are_summed_before_their_level_is_matched(scheme):
+def test_shallow_products_are_computed_at_the_level_of_their_sum(scheme):
     products = "%ab = mul %a, %b\n%abc = mul %ab, %c\n%cd = mul %c, %d\n%ad = mul %a, %d\n"
     module = function(products + "%s = sub %abc, %cd\n%r = sub %s, %ad")
-    assert executed(module, optimised(module, "manage", "place", scheme=scheme))["mgmt.relinearize"] == 4
-    assert executed(module, optimised(module, scheme=scheme))["mgmt.relinearize"] == 3
+    assert executed(module, optimised(module, "manage", "place", scheme=scheme))["mgmt.relinearize"] == 2
+    assert executed(module, optimised(module, scheme=scheme))["mgmt.relinearize"] == 2
 
     module = function(products + loop(PRODUCT, "%abc"))
     output = optimised(module, "manage", "regroup", "place", scheme=scheme)
-    assert executed(module, output)["mgmt.relinearize"] == 3
+    assert executed(module, output)["mgmt.relinearize"] == 2
 
 
 def test_rescaled_terms_are_gathered_for_one_modreduce():
