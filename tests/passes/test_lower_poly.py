@@ -96,7 +96,6 @@ def test_an_off_centre_domain(method):
         (31, "seal", "ckks", 10),
         (63, "seal", "ckks", 15),
         (127, "seal", "ckks", 20),
-        (31, "heir", "ckks", 11),
         (31, "seal", "bgv", 12),
     ],
 )
@@ -107,6 +106,11 @@ def test_the_report_gives_what_the_placed_program_has(degree, target, scheme, re
     assert record["products"] == report["after"]["products"] > relinearizations
     assert record["depth"] == degree.bit_length()
     assert scheme is None or report["manage"]["levels"] == record["depth"]
+
+
+def test_planned_levels_can_save_a_relinearization_that_the_circuit_needs_on_its_own():
+    report = optimise(program(dense(31)), Options(target="heir", scheme="ckks")).report
+    assert (report["polynomials"][0]["relinearizations"], report["after"]["relinearizations"]) == (11, 10)
 
 
 @pytest.mark.parametrize(("coefficients", "expected"), [([], 0), ([0.0, 0.0], 0), ([2.5], 2.5), ([0.0, 1.0], 0.25)])

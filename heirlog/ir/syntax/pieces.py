@@ -137,7 +137,12 @@ class Flags(Piece):
 
     def write(self, out: Output, draft: Draft) -> str:
         flags = draft.props.pop(self.properties[0], None)
-        return "" if flags is None else " " + (out.module.resolve(flags).removeprefix("#arith.") or self.keyword)
+        if flags is None:
+            return ""
+        flags = out.module.resolve(flags)
+        if flags and not flags.startswith(f"#arith.{self.keyword}<"):
+            raise Unwritable
+        return " " + (flags.removeprefix("#arith.") or self.keyword)
 
 
 class Predicate(Piece):
