@@ -6,7 +6,7 @@ from heirlog.analysis.relations import Analysis
 from heirlog.ir.syntax.reader import parse
 from heirlog.passes import registry
 from heirlog.passes.context import Context
-from heirlog.run.interpreter import run
+from heirlog.running.interpreter import run
 from heirlog.support.options import Options
 from heirlog.validate.checks import check
 

@@ -61,9 +61,9 @@ def heir_opt(text, *flags):
     return done.stdout
 
 
-def compiler_for(text, scheme, folder, heir_options="", backend="lattigo", emit="code", **options):
+def compiler_for(text, scheme, folder, heir_options="", backend="lattigo", emit="code", parameters="auto", **options):
     folder.mkdir(exist_ok=True)
-    job = Job(scheme=scheme, backend=backend, emit=emit, heir_options=heir_options)
+    job = Job(scheme=scheme, backend=backend, emit=emit, heir_options=heir_options, parameters=parameters)
     chosen = Options(scheme=scheme, engine="clingo", **options)
     return Compiler(Stages(Source("in.mlir", text), Heir(folder, 300), job, chosen))
 

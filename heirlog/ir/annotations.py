@@ -41,6 +41,17 @@ def read(dictionary: Attributes) -> Mgmt | None:
     return _parse(dictionary[KEY]) if KEY in dictionary else None
 
 
+def set_every_level(op: Op, level: int) -> None:
+    """In all annotations that `op` holds: its own, and those of its arguments and results."""
+
+    def relevelled(dictionary: Attributes) -> Attributes:
+        keys = [key for key in (KEY, "__argattrs", "__resattrs", "arg_attrs", "res_attrs") if key in dictionary]
+        changed = {key: re.sub(r"(?<=#mgmt\.mgmt<level = )\d+", str(level), dictionary[key]) for key in keys}
+        return {**dictionary, **changed} if keys else dictionary
+
+    op.attrs, op.props = relevelled(op.attrs), relevelled(op.props)
+
+
 def other_attributes(op: Op) -> Attributes:
     """The attributes of `op` that describe none of its operands or results."""
     return attributes.without(op.attrs, KEY, "__argattrs", "__resattrs")

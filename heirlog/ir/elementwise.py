@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from heirlog.ir import attributes, integers, types
+from heirlog.ir import attributes, integers, rounding, types
 from heirlog.ir.arrays import Function, dtype, held, width, wrapper
 from heirlog.ir.core import Op
 from heirlog.ir.faults import Fault
@@ -50,6 +50,8 @@ def elementwise(op: Op) -> Function | None:
         return lambda left, right: wrap(function(left, right))
     if operation := integers.operation_of(op):
         return _on_integers(operation, len(op.operands), type)
+    if name in rounding.EXACT and (mode := attributes.integer(op.props.get("roundingmode", "0"))):
+        return lambda *operands: held(rounding.directed(name, mode, dtype(type), operands), type)
     if name in _EXACT_FLOAT:
         return _EXACT_FLOAT[name]
     if name in _FLOAT:
@@ -57,7 +59,7 @@ def elementwise(op: Op) -> Function | None:
     match name:
         case "cmpf":
             predicate = FLOAT_PREDICATES[attributes.integer(op.props["predicate"]) or 0]
-            return lambda left, right: held(_compare_floats(predicate, left, right), type)
+            return lambda left, right: held(compare_floats(predicate, left, right), type)
         case "select":
             return np.where if types.is_shaped(source) else lambda condition, yes, no: yes if condition else no
         case "fptosi" | "fptoui":
@@ -88,7 +90,7 @@ def _on_integers(operation: Function, count: int, type: str) -> Function:
     return (lambda number: element(operation(number))) if types.is_float(type) else operation
 
 
-def _compare_floats(predicate: str, left: Any, right: Any) -> Any:
+def compare_floats(predicate: str, left: Any, right: Any) -> Any:
     unordered = np.isnan(left) | np.isnan(right)
     if predicate in ("false", "true"):
         return np.full(np.shape(left), predicate == "true")

@@ -41,12 +41,13 @@ def literal(module: Module, text: str, type: str) -> Any:
 
 
 def _unpack(data: bytes, type: str) -> Array:
-    """Little-endian elements, each padded to whole bytes. Older MLIR packs `i1` eight to the byte."""
+    """Little-endian elements, padded to whole bytes. Older MLIR packs `i1` eight to a byte; one byte is a splat."""
     if types.is_float(type):
         return np.frombuffer(data, np.dtype(dtype(type)).newbyteorder("<"))
     size, count = (width(type) + 7) // 8, math.prod(sized(type))
-    if width(type) == 1 and len(data) != count and data not in (b"\0", b"\xff"):
-        return np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")[:count]
+    if width(type) == 1:
+        stored = np.frombuffer(data, np.uint8)
+        return stored != 0 if len(data) in (1, count) else np.unpackbits(stored, bitorder="little")[:count]
     if size in (1, 2, 4, 8):
         return np.frombuffer(data, f"<i{size}")
     return np.array([int.from_bytes(data[at : at + size], "little") for at in range(0, len(data), size)], object)

@@ -1,17 +1,26 @@
 """The choices that a user can make. Each field is the command-line option of the same name."""
 
+import os
+import reprlib
 from dataclasses import dataclass, fields
+from numbers import Integral, Real
 from pathlib import Path
-from typing import Literal, get_args, get_origin
+from types import UnionType
+from typing import Any, Literal, get_args, get_origin
 
 from heirlog.support.errors import HeirlogError
 
 SCHEMES = ("bgv", "bfv", "ckks")
+_ACCEPTED: dict[type, Any] = {bool: bool, int: Integral, float: Real, str: str, Path: (str, os.PathLike)}
+_NOUNS = {bool: "boolean", int: "integer", float: "number", str: "string", Path: "path"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """`passes` is None for the default pipeline, and `mixed_degree` is None for the target's own rule."""
+    """`passes` is None for the default pipeline, and `mixed_degree` is None for the target's own rule.
+
+    A tuple may be given as a list, and a path as a string.
+    """
 
     passes: tuple[str, ...] | None = None
     engine: Literal["auto", "souffle", "clingo"] = "auto"
@@ -36,6 +45,8 @@ class Options:
     precision_allowance: float = 0.0
 
     level_budget: int | None = None
+    input_range: tuple[float, float] | None = None
+    max_rotation_keys: int | None = None
 
     unroll_factor: int | None = None
     distribute_through: tuple[str, ...] | None = None
@@ -46,7 +57,37 @@ class Options:
     max_error: float | None = None
 
     def __post_init__(self) -> None:
-        choices = {field.name: get_args(field.type) for field in fields(self) if get_origin(field.type) is Literal}
-        for name, allowed in {**choices, "scheme": (*SCHEMES, None)}.items():
-            if getattr(self, name) not in allowed:
-                raise HeirlogError(f"{name} must be one of {', '.join(map(str, allowed))}")
+        if isinstance(self.target, os.PathLike):
+            object.__setattr__(self, "target", os.fsdecode(self.target))
+        for field in fields(self):
+            given, kind = getattr(self, field.name), Literal[*SCHEMES, None] if field.name == "scheme" else field.type
+            try:
+                object.__setattr__(self, field.name, _converted(given, kind))
+            except (TypeError, ValueError, OverflowError):
+                raise HeirlogError(f"{field.name} must be {_described(kind)}, not {reprlib.repr(given)}") from None
+
+
+def _converted(value: Any, kind: Any) -> Any:
+    """`value` as the type `kind`, where that is only another spelling of it."""
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin is UnionType:
+        return None if value is None else _converted(value, parts[0])
+    if origin is tuple and isinstance(value, list | tuple):
+        kinds = parts[:1] * len(value) if parts[-1] is ... else parts
+        return tuple(_converted(item, part) for item, part in zip(value, kinds, strict=True))
+    if origin is Literal and isinstance(value, str | None) and value in parts:
+        return value
+    if not isinstance(value, _ACCEPTED.get(kind, ())) or (isinstance(value, bool) and kind is not bool):
+        raise TypeError
+    return kind(value)
+
+
+def _described(kind: Any) -> str:
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin is UnionType:
+        return f"{_described(parts[0])} or None"
+    if origin is Literal:
+        return f"one of {', '.join(map(str, parts))}"
+    if origin is tuple:
+        return f"a list of {'' if parts[-1] is ... else f'{len(parts)} '}{_NOUNS[parts[0]]}s"
+    return f"{'an' if kind is int else 'a'} {_NOUNS[kind]}"

@@ -10,7 +10,7 @@ from support import CASES, cli
 
 from heirlog import HeirlogError, Options, check, derive, optimise, parse
 from heirlog.ir.evaluator import KnownNumbers
-from heirlog.run.interpreter import run
+from heirlog.running.interpreter import run
 
 BYTES = (-128, -127, -7, -1, 0, 1, 2, 7, 100, 127)
 ORDERS = ("lt", "le", "gt", "ge")
@@ -154,7 +154,7 @@ def test_computed_bounds_are_constant_bounds(engine):
 def test_the_checker_adds_up_a_loop_bound():
     parameters = ("--ring-size", 4096, "--prime-bits", 40, "--plaintext-modulus", 65537)
     done = cli("check", CASES / "verdict_loop_bound_is_constant_sum.mlir", *parameters)
-    assert done.exit_code == 0 and "12.0 bits" in done.output and "assumed" not in done.output
+    assert done.exit_code == 0 and "12.0 bits" in done.output and "trips" not in done.output
 
 
 def test_an_unsigned_loop_past_the_top_bit_is_managed(tmp_path):

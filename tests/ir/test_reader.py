@@ -44,14 +44,13 @@ SAVED_AS = {
 }
 
 
-@pytest.mark.parametrize("way", SAVED_AS)
-def test_how_a_file_was_saved_makes_no_difference(way, tmp_path):
-    for path in SAMPLES:
-        saved = tmp_path / path.name
-        saved.write_bytes(SAVED_AS[way](path.read_text()).encode())
-        passes = ["--engine", "clingo", "--passes", "place" if path.stem.startswith("relin") else "none"]
-        output = cli("opt", saved, *passes).stdout.replace(' loc("a//b.py":1:2)', "")
-        assert output == cli("opt", path, *passes).stdout != ""
+@pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.stem)
+def test_how_a_file_was_saved_makes_no_difference(path, tmp_path):
+    passes = ["--engine", "clingo", "--passes", "place" if path.stem.startswith("relin") else "none"]
+    clean, saved = cli("opt", path, *passes).stdout, tmp_path / path.name
+    for way, changed in SAVED_AS.items():
+        saved.write_bytes(changed(path.read_text()).encode())
+        assert cli("opt", saved, *passes).stdout.replace(' loc("a//b.py":1:2)', "") == clean != "", way
 
 
 def test_aliases_locations_names_and_resources_survive():

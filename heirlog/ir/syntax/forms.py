@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from heirlog.ir import linalg, types
+from heirlog.ir import attributes, linalg, types
 from heirlog.ir.core import Op, Value
 from heirlog.ir.syntax import regions, structured
 from heirlog.ir.syntax.pieces import (
@@ -12,7 +12,9 @@ from heirlog.ir.syntax.pieces import (
     Draft,
     Flags,
     Form,
+    ImpliedResult,
     MixedLists,
+    MoreOperands,
     Number,
     Operands,
     OperandType,
@@ -26,7 +28,7 @@ from heirlog.ir.syntax.pieces import (
     Signature,
     Unwritable,
 )
-from heirlog.ir.syntax.scanner import Scanner
+from heirlog.ir.syntax.scanner import INTEGER, Scanner
 from heirlog.ir.syntax.scopes import Input, Output
 
 INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
@@ -48,6 +50,7 @@ ATTRS, FIRST, SECOND, RESULT = Dictionary(), OperandType(0), OperandType(1), Res
 FASTMATH, OVERFLOW = Flags("fastmath", "fastmath"), Flags("overflow", "overflowFlags")
 SLICE = MixedLists("static_offsets", "static_sizes", "static_strides")
 ALL = slice(None)
+ALIKE, LIKE_FIRST = ImpliedResult(), ImpliedResult(operands_alike=1)
 
 
 def constant_type(text: Input, value: str, offset: int) -> str:
@@ -72,17 +75,41 @@ class _ConstantValue(Piece):
 
 
 class _Allocation(Piece):
+    """`(%n, %m)`: the dynamic sizes, when the op's other groups of operands are empty."""
+
     properties = ("operandSegmentSizes",)
     operands = None
 
+    def __init__(self, other_groups: int) -> None:
+        self.other_groups = other_groups
+
+    def _segments(self, op: Op) -> str:
+        return attributes.format_integers([len(op.operands), *[0] * self.other_groups], "i32")
+
     def read(self, text: Input, draft: Draft) -> None:
         draft.op.operands = text.enclosed("()", text.operand)
-        draft.props["operandSegmentSizes"] = f"array<i32: {len(draft.op.operands)}, 0>"
+        draft.props["operandSegmentSizes"] = self._segments(draft.op)
 
     def write(self, out: Output, draft: Draft) -> str:
-        if not draft.props.get("operandSegmentSizes", "").endswith(" 0>"):
+        if draft.props.get("operandSegmentSizes") != self._segments(draft.op):
             raise Unwritable
         return f"({out.values(draft.op.operands)})"
+
+
+class _Site(Piece):
+    """`site 3<T>`: which value of a preprocessing storage is meant, and its type."""
+
+    properties = needs = ("site_id", "element_type")
+
+    def read(self, text: Input, draft: Draft) -> None:
+        text.expect("site")
+        draft.props["site_id"] = text.token(INTEGER, "a site's number") + " : i32"
+        draft.props["element_type"] = text.brackets("<")[1:-1].strip()
+
+    def write(self, out: Output, draft: Draft) -> str:
+        if (site := attributes.integer(draft.props["site_id"])) is None:
+            raise Unwritable
+        return f" site {site}<{draft.props['element_type']}>"
 
 
 class _Rounding(Piece):
@@ -146,6 +173,8 @@ _add("arith", "extui uitofp index_castui", Form(ONE, Flags("nneg", "nonNeg", Tru
 _add("arith", "extf", Form(ONE, FASTMATH, ATTRS, ":", FIRST, "to", RESULT))
 _add("arith", "truncf", Form(ONE, _Rounding(), FASTMATH, ATTRS, ":", FIRST, "to", RESULT))
 _add("arith", "trunci", Form(ONE, OVERFLOW, ATTRS, ":", FIRST, "to", RESULT))
+_add("arith", "addui_extended", Form(TWO, ATTRS, ":", FIRST, ALIKE, ",", ResultType(1)))
+_add("arith", "mulsi_extended mului_extended", Form(TWO, ATTRS, ":", FIRST, ALIKE, ImpliedResult(1)))
 
 _elementwise("math", "absf acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1", 1, FASTMATH)
 _elementwise("math", "floor log log10 log1p log2 round roundeven rsqrt sin sinh sqrt tan tanh trunc", 1, FASTMATH)
@@ -166,7 +195,8 @@ _add("affine", "apply min max", Form(AffineOperands("map"), ATTRS, result=lambda
 _add("affine", "load", Form(ONE, AffineSubscripts(), ATTRS, ":", FIRST, result=_element))
 _add("affine", "store", Form(TWO, AffineSubscripts(), ATTRS, ":", SECOND))
 
-_add("memref", "alloc alloca", Form(_Allocation(), ATTRS, ":", RESULT))
+_add("memref", "alloc alloca", Form(_Allocation(1), ATTRS, ":", RESULT))
+_add("bufferization", "alloc_tensor", Form(_Allocation(2), ATTRS, ":", RESULT))
 _add("memref", "dealloc", Form(ONE, ATTRS, ":", FIRST))
 _add("memref", "copy", Form(TWO, ATTRS, ":", FIRST, "to", SECOND))
 _add("memref", "load", Form(ONE, INDICES, ATTRS, ":", FIRST, result=_element))
@@ -193,6 +223,7 @@ _add("tensor", "yield", Form(ONE, ATTRS, OperandTypes()))
 
 FORMS.update(dict.fromkeys(linalg.NAMED, Form(structured.Named(2))))
 _add("linalg", "matmul batch_matmul", Form(structured.Named(2, states_maps=True)))
+_add("linalg", "quantized_matmul quantized_batch_matmul", Form(structured.Named(4, body=structured.quantized_body)))
 _add("linalg", "fill copy", Form(structured.Named(1)))
 _add("linalg", "transpose", Form(structured.Listed("permutation")))
 _add("linalg", "broadcast reduce", Form(structured.Listed("dimensions")))
@@ -202,15 +233,77 @@ _add("linalg", "index", Form(Number("dim", bare=True), ATTRS, ":", RESULT))
 _add("linalg", "yield", Form(REST, ATTRS, OperandTypes()))
 
 _add("secret", "generic", Form(regions.SecretGeneric()))
+_add("secret", "separator", Form(ATTRS, REST, OperandTypes()))
 _add("secret", "cast", Form(ONE, ATTRS, ":", FIRST, "to", RESULT))
 _add("secret", "conceal reveal", Form(ONE, ATTRS, ":", FIRST, "->", RESULT))
 _elementwise("mgmt", "init relinearize modreduce bootstrap level_reduce_min", 1)
-_elementwise("mgmt", "level_reduce", 1, Properties("levelToDrop"))
-_elementwise("mgmt", "adjust_scale", 1, Properties("id"))
+_elementwise("mgmt", "level_reduce", 1, Properties(levelToDrop="i64"))
+_elementwise("mgmt", "adjust_scale", 1, Properties(id="i64"))
 _add("polynomial", "eval", Form(Property("polynomial"), ",", ONE, ATTRS, ":", FIRST, result=_like(0)))
-_add("debug", "validate", Form(ONE, Properties("name", "metadata"), ATTRS, ":", FIRST))
-_add("kernel", "eval_chebyshev", Form(ONE, Properties("coefficients"), ATTRS, ":", FIRST, "->", RESULT))
-_DIAGONALS = Properties(arrays=("diagonal_indices", "source_row_indices"))
-_add("kernel", "linear_transform", Form(TWO, _DIAGONALS, ATTRS, OperandTypes(), "->", RESULT))
+_add("debug", "validate", Form(ONE, Properties(name="", metadata=""), ATTRS, ":", FIRST))
 
-ARITHMETIC = frozenset(name for name in FORMS if name.startswith(("arith.", "math.", "math_ext.")))
+
+def _unary(dialect: str, names: str, **implied: str) -> None:
+    _add(dialect, names, Form(ONE, Properties(**implied), ATTRS, ":", FIRST, "->", RESULT))
+
+
+def _type_keeping(dialect: str, names: str, **implied: str) -> None:
+    _add(dialect, names, Form(ONE, Properties(**implied), ATTRS, ":", FIRST, ALIKE))
+
+
+def _functional(dialect: str, names: str, **implied: str) -> None:
+    _add(dialect, names, Form(REST, Properties(**implied), ATTRS, ":", Signature()))
+
+
+_type_keeping("tensor_ext", "assign_layout", layout="", domainSchedule="array<i64>")
+_type_keeping("tensor_ext", "convert_layout", from_layout="", to_layout="", domainSchedule="array<i64>", atomic="")
+_type_keeping("tensor_ext", "remap", permutation="")
+_functional("tensor_ext", "unpack", layout="")
+_functional("tensor_ext", "rotate_and_reduce", period="index", steps="index", reduceOp="")
+
+_unary("kernel", "eval_chebyshev", coefficients="")
+_ROWS = {"diagonal_indices": "array<i64>", "source_row_indices": "array<i64>"}
+_DIAGONALS, _PREPARED = Properties(**_ROWS, bsgs_ratio="f64"), "!kernel.prepared_linear_transform"
+_add("kernel", "linear_transform", Form(TWO, _DIAGONALS, ATTRS, OperandTypes(), "->", RESULT))
+_PREPARING = (ONE, Properties(**_ROWS), ATTRS, ":", FIRST)
+_add("kernel", "prepare_linear_transform", Form(*_PREPARING, "->", ResultType(0, _PREPARED)))
+_APPLYING = (TWO, Properties(diagonal_indices="array<i64>", diagonal_width="i64"), ATTRS, ":", FIRST)
+_add("kernel", "apply_linear_transform", Form(*_APPLYING, ",", OperandType(1, _PREPARED), "->", RESULT))
+
+_STORAGE = "!preprocessing.storage"
+_add("preprocessing", "empty", Form(ATTRS, ":", ResultType(0, _STORAGE)))
+_add("preprocessing", "store", Form(TWO, INDICES, _Site(), ATTRS, ":", FIRST, ",", OperandType(1, _STORAGE)))
+_add("preprocessing", "load", Form(ONE, INDICES, _Site(), ATTRS, ":", OperandType(0, _STORAGE), ",", RESULT))
+
+_RING, _BASES = "#polynomial.ring", {"from_basis": "array<i32>", "to_basis": "array<i32>"}
+_ROTATION = Form(ONE, MoreOperands(typed=True), Properties(static_shift=""), ATTRS, ":", FIRST, LIKE_FIRST)
+for _dialect in ("ckks", "bgv"):
+    _functional(_dialect, "add sub mul add_plain sub_plain mul_plain")
+    _type_keeping(_dialect, "negate")
+    _unary(_dialect, "level_reduce", levelToDrop="i64")
+_add("ckks", "rotate", _ROTATION)
+_functional("ckks", "relinearize", **_BASES)
+_unary("ckks", "rescale", to_ring=_RING)
+_unary("ckks", "bootstrap", targetLevel="i64")
+_add("bgv", "rotate_cols rotate_rows", _ROTATION)
+_unary("bgv", "relinearize", **_BASES)
+_unary("bgv", "modulus_switch", to_ring=_RING)
+_functional("lwe", "radd rsub rmul radd_plain rsub_plain rmul_plain mul_scalar rlwe_encrypt rlwe_decrypt")
+_type_keeping("lwe", "rnegate")
+_unary("lwe", "rlwe_encode", encoding="", ring=_RING, level="i64", scale="i64")
+_unary("lwe", "rlwe_decode", encoding="", ring=_RING)
+_unary("lwe", "trivial_encrypt")
+_add("lwe", "encode", Form(ONE, Properties(plaintext_bits="index"), ATTRS, ":", FIRST, "to", RESULT))
+_add("lwe", "add", Form(TWO, ATTRS, ":", FIRST, ALIKE))
+
+_TWO_STATE = Flags("bin", "twoState", bare=True)
+_add("comb", "add mul and or xor nand nor xnor", Form(_TWO_STATE, ONE, MoreOperands(), ATTRS, ":", FIRST, ALIKE))
+_add("comb", "inv", Form(_TWO_STATE, ONE, ATTRS, ":", FIRST, ALIKE))
+_add("comb", "truth_table", Form(REST, "->", Property("lookupTable"), ATTRS, ImpliedResult(type="i1")))
+_functional("comb", "lut", coefficients="array<i8>", lookupTable="array<i8>")
+_add("cggi", "and or xor nand nor xnor", Form(TWO, ATTRS, ":", FIRST, ALIKE))
+_type_keeping("cggi", "not")
+
+ARITHMETIC = frozenset(
+    name for name, form in FORMS.items() if name.startswith(("arith.", "math.", "math_ext.")) and form.results == 1
+)

@@ -11,6 +11,7 @@ from heirlog.ir.syntax.scanner import INTEGER, QUOTED, SYMBOL, VALUE, WORD
 from heirlog.ir.syntax.scopes import Input, Output
 
 DYNAMIC = -(2**63)
+_NUMBER = re.compile(r"-?\d[\w.+-]*")
 
 
 class Unwritable(Exception):
@@ -82,6 +83,30 @@ class Operands(Piece):
         return names and " " + names
 
 
+class MoreOperands(Piece):
+    """`, %b, %c` for any operands that are left. If `typed`, there is at most one, with its type: `, %b : index`."""
+
+    operands = None
+
+    def __init__(self, typed: bool = False) -> None:
+        self.typed = typed
+
+    def read(self, text: Input, draft: Draft) -> None:
+        if not text.accept(","):
+            return
+        more = [text.operand()] if self.typed else text.separated(text.operand)
+        draft.op.operands += more
+        if self.typed:
+            text.expect(":")
+            text.match_types(more, [text.type()], draft.op)
+
+    def write(self, out: Output, draft: Draft) -> str:
+        more = draft.take(len(draft.operands))
+        if self.typed and len(more) > 1:
+            raise Unwritable
+        return f", {out.values(more)}" + (f" : {out.types(more)}" if self.typed else "") if more else ""
+
+
 class Dictionary(Piece):
     def read(self, text: Input, draft: Draft) -> None:
         draft.op.attrs = text.dictionary()
@@ -109,20 +134,44 @@ class Property(Piece):
 
 
 class Properties(Piece):
-    """Properties in angle brackets, of which `arrays` are integer arrays written as lists."""
+    """Properties in angle brackets, each with the part of its type that is left out there.
 
-    def __init__(self, *names: str, arrays: tuple[str, ...] = ()) -> None:
-        self.properties, self.arrays = names + arrays, arrays
+    That is a number's type, such as `i64`; `array<i32>` for an array, which is written as a list; the name of an
+    attribute, such as `#polynomial.ring`; or nothing.
+    """
+
+    def __init__(self, **implied: str) -> None:
+        self.properties, self.implied = tuple(implied), implied
 
     def read(self, text: Input, draft: Draft) -> None:
         for name, value in text.dictionary("<").items():
-            draft.props[name] = attributes.format_integers(attributes.integers(value)) if name in self.arrays else value
+            implied = self.implied.get(name, "")
+            if implied.startswith("array"):
+                value = attributes.format_integers(attributes.integers(text.module.resolve(value)), implied[6:-1])
+            elif implied.startswith("#"):
+                value = implied + value if value.startswith("<") else value
+            elif implied and _NUMBER.fullmatch(value):
+                value += f" : {implied}"
+            draft.props[name] = value
 
     def write(self, out: Output, draft: Draft) -> str:
-        written = {name: draft.props.pop(name) for name in self.properties if name in draft.props}
-        for name, value in written.items():
-            written[name] = str(attributes.integers(value)) if name in self.arrays else value.removesuffix(" : i64")
+        written = {name: self._short(out, name, draft.props[name]) for name in self.properties if name in draft.props}
         return " " + attributes.format_dictionary(written, "<>") if written else ""
+
+    def _short(self, out: Output, name: str, value: str) -> str:
+        implied = self.implied[name]
+        if not implied or implied.startswith("#"):
+            return value
+        value = out.module.resolve(value)
+        if implied.startswith("array"):
+            try:
+                return str(attributes.integers(value))
+            except attributes.Malformed:
+                raise Unwritable from None
+        number, _, type = value.partition(":")
+        if not _NUMBER.fullmatch(number.strip()) or type.strip() not in ("", implied):
+            raise Unwritable
+        return number.strip()
 
 
 class Flags(Piece):
@@ -267,11 +316,13 @@ class AffineSubscripts(Piece):
 
 
 class OperandType(Piece):
-    def __init__(self, index: int) -> None:
-        self.index = index
+    """The type of operand `index`, whose `name` may be left out before its `<`."""
+
+    def __init__(self, index: int, name: str = "") -> None:
+        self.index, self.name = index, name
 
     def read(self, text: Input, draft: Draft) -> None:
-        text.match_types([draft.op.operands[self.index]], [text.type()], draft.op)
+        text.match_types([draft.op.operands[self.index]], [text.type(self.name)], draft.op)
 
     def write(self, out: Output, draft: Draft) -> str:
         return " " + out.type(draft.op.operands[self.index].type)
@@ -294,13 +345,38 @@ class OperandTypes(Piece):
 
 
 class ResultType(Piece):
+    """The type of result `index`, whose `name` may be left out before its `<`."""
+
     results = 1
 
+    def __init__(self, index: int = 0, name: str = "") -> None:
+        self.index, self.name = index, name
+
     def read(self, text: Input, draft: Draft) -> None:
-        draft.op.results.append(Value(text.type(), draft.op))
+        draft.op.results.append(Value(text.type(self.name), draft.op))
 
     def write(self, out: Output, draft: Draft) -> str:
-        return " " + out.types(draft.op.results)
+        return " " + out.type(draft.op.results[self.index].type)
+
+
+class ImpliedResult(Piece):
+    """Result `index` has the `type` given, or else that of every operand up to `operands_alike`."""
+
+    results = 1
+
+    def __init__(self, index: int = 0, type: str = "", operands_alike: int | None = None) -> None:
+        self.index, self.type, self.alike = index, type, slice(operands_alike)
+
+    def read(self, text: Input, draft: Draft) -> None:
+        op = draft.op
+        op.results.append(Value(self.type or op.operands[0].type, op))
+        text.match_types(op.operands[self.alike], [op.results[-1].type] * len(op.operands[self.alike]), op)
+
+    def write(self, out: Output, draft: Draft) -> str:
+        type = self.type or draft.op.operands[0].type
+        if any(value.type != type for value in (draft.op.results[self.index], *draft.op.operands[self.alike])):
+            raise Unwritable
+        return ""
 
 
 class Signature(Piece):
@@ -336,7 +412,7 @@ class Form:
         self.least_operands = sum(piece.operands or 0 for piece in self.pieces)
         self.variadic = any(piece.operands is None for piece in self.pieces)
         counts = [piece.results for piece in self.pieces]
-        self.results = None if None in counts else int(result is not None or any(counts))
+        self.results = None if None in counts else sum(filter(None, counts), int(result is not None))
         self.regions = sum(piece.regions for piece in self.pieces)
 
     def read(self, text: Input, op: Op) -> None:

@@ -11,7 +11,7 @@ from heirlog.ir.syntax.printer import print_module
 from heirlog.ir.syntax.scanner import INTEGER, NAME, QUOTED, WORD, Scanner
 from heirlog.ir.syntax.scopes import Argument, Input
 from heirlog.ir.syntax.verifier import verify
-from heirlog.support.errors import HeirlogError
+from heirlog.support.errors import HeirlogError, printable
 from heirlog.support.limits import MAX_NESTING, MAX_OPS
 
 _COMMENT = re.compile(rf"({STRING})|//[^\n]*")
@@ -34,7 +34,7 @@ def parse(text: str, name: str = "<string>") -> Module:
         text = _COMMENT.sub(r"\1", text)
     if "\t" in text:
         text = _TAB.sub(lambda match: match[1] or " ", text)
-    module = Module(Source(name, text), print_module)
+    module = Module(Source(printable(name), text), print_module)
     _Reader(module, text).file()
     verify(module)
     return module

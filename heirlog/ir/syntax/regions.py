@@ -107,6 +107,8 @@ class FunctionDefinition(_Nested):
 
     def write(self, out: Output, draft: Draft) -> str:
         props, body = draft.props, draft.op.regions[0]
+        if props.get("sym_visibility", '"public"') not in ('"public"', '"private"', '"nested"'):
+            raise Unwritable
         arguments, results = types.signature(props["function_type"])
         slots = [out.attributes(slot) for slot in _unpack(props.get("arg_attrs"), len(arguments))]
         result_slots = [out.attributes(slot) for slot in _unpack(props.get("res_attrs"), len(results))]
@@ -214,7 +216,7 @@ class AffineFor(_Nested):
 
     def read(self, text: Input, draft: Draft) -> None:
         op = draft.op
-        counter = text.new_name()
+        counter = Argument(text.new_name(), "index", text.location())
         segments: list[int] = []
         for keyword, combiner, name in (("=", "max", "lowerBoundMap"), ("to", "min", "upperBoundMap")):
             text.expect(keyword)
@@ -230,7 +232,7 @@ class AffineFor(_Nested):
         draft.props["step"] = f"{text.token(INTEGER, 'a step') if text.accept('step') else 1} : index"
         carried = _read_carried(text, op)
         draft.props["operandSegmentSizes"] = attributes.format_integers([*segments, len(carried)], "i32")
-        text.region(op, [Argument(counter, "index"), *carried], "affine.yield")
+        text.region(op, [counter, *carried], "affine.yield")
         op.attrs = text.dictionary()
 
     def write(self, out: Output, draft: Draft) -> str:
@@ -245,8 +247,8 @@ class AffineFor(_Nested):
                 return out.values(operands)
             return write_affine(out, draft.props[name], operands)
 
-        op, step = draft.op, attributes.integer(draft.props["step"])
-        head = f" {out.name(op.regions[0].args[0])} = {bound('lowerBoundMap', 'max')} to "
+        op, step, counter = draft.op, attributes.integer(draft.props["step"]), draft.op.regions[0].args[0]
+        head = f" {out.name(counter)}{counter.loc and ' '}{counter.loc} = {bound('lowerBoundMap', 'max')} to "
         head += bound("upperBoundMap", "min") + ("" if step == 1 else f" step {step}") + _write_carried(out, op)
         return f"{head} {out.region(op.regions[0], terminator=False)}{out.attributes(op.attrs)}"
 

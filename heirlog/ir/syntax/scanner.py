@@ -111,14 +111,14 @@ class Scanner:
         if self.depth > MAX_NESTING:
             raise self.error(f"nesting is deeper than the limit of {MAX_NESTING}")
 
-    def type(self) -> str:
-        if self.peek() == "(":
+    def type(self, name: str = "") -> str:
+        """A type. Where an op takes only types of one `name`, MLIR may print just their angle brackets."""
+        if (first := self.peek()) == "(":
             return types.function_type(*self.signature())
         start = self.offset
-        self.token(_TYPE, "a type")
+        spelling = name if name and first == "<" else self.token(_TYPE, "a type")
         if self.text.startswith("<", self.offset):
-            self.brackets("<")
-        spelling = self.text[start : self.offset]
+            spelling += self.brackets("<")
         if spelling not in self.known_types:
             self.known_types[spelling] = self._canonical(spelling, start)
         return self.known_types[spelling]

@@ -1,7 +1,7 @@
 """The custom forms of linalg's ops, and of the tensor ops whose region gives each element."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from heirlog.ir import attributes, linalg, types
 from heirlog.ir.affine import parse_affine
@@ -53,10 +53,29 @@ def _outline(body: Block) -> list[object]:
     return [*ops, *(value.type for value in places)]
 
 
-def _require_implied_body(op: Op) -> None:
+def quantized_body(op: Op) -> None:
+    """The region that a quantized product leaves out: each factor less its zero point, in the output's type."""
+    body = op.add_region([types.element(value.type) for value in op.operands])
+    left, right, left_zero, right_zero, total = body.args
+    if not all(re.fullmatch(r"i\d+", value.type) for value in body.args) or total.type == "i1":
+        raise attributes.Malformed(f"{op.name} on these types is read in generic form only")
+
+    def emit(name: str, *operands: Value) -> Value:
+        return body.append(Op(f"arith.{name}", operands, [total.type], offset=op.offset)).results[0]
+
+    def cast(value: Value) -> Value:
+        if value.type == total.type:
+            return value
+        return emit("extsi" if int(value.type[1:]) < int(total.type[1:]) else "trunci", value)
+
+    factors = [emit("subi", cast(factor), cast(zero)) for factor, zero in ((left, left_zero), (right, right_zero))]
+    body.append(Op("linalg.yield", [emit("addi", total, emit("muli", *factors))], offset=op.offset))
+
+
+def _require_implied_body(op: Op, add_body: Callable[[Op], None] = linalg.add_implied_body) -> None:
     implied = Op(op.name, op.operands, props=op.props)
     try:
-        linalg.add_implied_body(implied)
+        add_body(implied)
     except attributes.Malformed:
         raise Unwritable from None
     if _outline(implied.regions[0]) != _outline(op.regions[0]):
@@ -72,8 +91,10 @@ class _Structured(Piece):
 class Named(_Structured):
     """`{strides = ...} ins(...) outs(...) -> T`. With `states_maps`, the op may have indexing maps of its own."""
 
-    def __init__(self, inputs: int, states_maps: bool = False) -> None:
-        self.inputs, self.operands = inputs, inputs + 1
+    def __init__(
+        self, inputs: int, states_maps: bool = False, body: Callable[[Op], None] = linalg.add_implied_body
+    ) -> None:
+        self.inputs, self.operands, self.add_body = inputs, inputs + 1, body
         self.properties = ("operandSegmentSizes", "cast", "dilations", "strides")
         if states_maps:
             self.properties += ("indexing_maps",)
@@ -92,11 +113,11 @@ class Named(_Structured):
         if "indexing_maps" in self.properties:
             draft.props.setdefault("indexing_maps", linalg.implied_maps(text.module, op))
         op.props = draft.props
-        linalg.add_implied_body(op)
+        self.add_body(op)
 
     def write(self, out: Output, draft: Draft) -> str:
         op, head = draft.op, ""
-        _require_implied_body(op)
+        _require_implied_body(op, self.add_body)
         if "indexing_maps" in op.props:
             implied = map(parse_affine, attributes.split(linalg.implied_maps(out.module, op)))
             stated = linalg.indexing_maps(out.module, op)

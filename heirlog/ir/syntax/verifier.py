@@ -125,7 +125,8 @@ def _verify_properties(module: Module, op: Op) -> None:
     fixed = FORMS[op.name].least_operands
     if "map" in op.props:
         _same("indices", op.operands[fixed:], ["index"] * _affine_inputs(module, op, "map"))
-    elif lists := [attributes.integers(text) for name, text in op.props.items() if name.startswith("static_")]:
+    elif op.name.startswith("tensor.") and (static := [name for name in op.props if name.startswith("static_")]):
+        lists = [attributes.integers(op.props[name]) for name in static]
         _same("indices", op.operands[fixed:], ["index"] * sum(entries.count(DYNAMIC) for entries in lists))
     elif "predicate" in op.props:
         names = INTEGER_PREDICATES if op.name == "arith.cmpi" else FLOAT_PREDICATES
@@ -145,7 +146,7 @@ def _verify_properties(module: Module, op: Op) -> None:
             if attributes.integer(op.props["dim"]) not in range(loops):
                 raise Malformed("it must name a loop of the linalg op that holds it")
     elif op.name == "kernel.linear_transform":
-        for name in FORMS[op.name].properties & op.props.keys():
+        for name in op.props.keys() & {"diagonal_indices", "source_row_indices"}:
             attributes.integers(op.props[name])
     elif op.name == "mgmt.level_reduce" and attributes.integer(op.props.get("levelToDrop", "1")) not in range(1 << 16):
         raise Malformed("levelToDrop must be a small number that is not negative")
