@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from functools import lru_cache
+from itertools import chain, count
 from operator import itemgetter
 
 from heirlog.datalog.program import (
@@ -17,7 +18,7 @@ from heirlog.datalog.program import (
     Row,
     Term,
     Variable,
-    is_wildcard,
+    is_wild,
     variables,
 )
 from heirlog.solvers.grounding import Grounder, Table
@@ -76,7 +77,7 @@ def _without_dead_clauses(program: Program, facts: Mapping[str, Sequence[Row]], 
         if not variables(shadow(clause.head).terms) <= variables(term for atom in body for term in atom.terms):
             return program  # an equation binds a symbol, which the shadow cannot follow
         pieces.append(translate_clause(clause._replace(head=shadow(clause.head), body=body)))
-        pieces.append(f"#show fires({number}) : {', '.join(map(_literal, body)) or '#true'}.\n")
+        pieces.append(f"#show fires({number}) : {', '.join(_Conjunction(count()).translate(body)) or '#true'}.\n")
     pruned = replace(program, clauses={}, unread={})
     fired = set(read_atoms(Grounder(["#show.\n" + "".join(pieces)]).model_text()).get("fires", ()))
     for number, clause in enumerate(clauses):
@@ -116,38 +117,54 @@ def _format_rows(shape: str, types: Sequence[str], rows: Collection[Row]) -> str
     return (shape.format(",".join(["%s"] * width)) * len(rows)) % tuple(cells)
 
 
+@lru_cache(maxsize=8192)
 def translate_clause(clause: Clause) -> str:
-    body = "; ".join(map(_literal, clause.body))
-    return f"{_literal(clause.head)}{body and ' :- '}{body}.\n"
+    head, *body = _Conjunction(count()).translate([clause.head, *clause.body])
+    return f"{head}{' :- ' if body else ''}{'; '.join(body)}.\n"
 
 
-def _literal(literal: Literal) -> str:
-    if isinstance(literal, Atom):
-        terms = ",".join("_" if literal.negated and _is_wild(term) else _term(term) for term in literal.terms)
-        return f"{'not ' if literal.negated else ''}{predicate(literal.relation)}({terms})"
-    if not isinstance(literal, Aggregate):
-        return f" {literal.operator} ".join(map(_term, literal.terms))
-    # Soufflé counts and sums over every binding, where clingo would merge equal terms.
-    atoms = [inner for inner in literal.body if isinstance(inner, Atom) and not inner.negated]
-    bindings = sorted(variables(term for atom in atoms for term in atom.terms))
-    extreme = literal.function in ("min", "max")
-    terms = ",".join(map(_term, [literal.term, *map(Variable, () if extreme else bindings)]))
-    result = _term(literal.result)
-    text = f"{result} = #{literal.function} {{ {terms} : {', '.join(map(_literal, literal.body))} }}"
-    # Soufflé gives no row for the minimum or maximum of nothing.
-    return f"{text}; {result} > #inf; {result} < #sup" if extreme else text
+class _Conjunction:
+    """The literals of a clause or of an aggregate, and after them those that define its `min` and `max` terms."""
 
+    def __init__(self, numbers: Iterator[int]) -> None:
+        self.numbers = numbers
+        self.definitions: list[str] = []
 
-def _is_wild(term: Term) -> bool:
-    return isinstance(term, Variable) and is_wildcard(term.name)
+    def translate(self, literals: Iterable[Literal]) -> list[str]:
+        return [*map(self.literal, literals), *self.definitions]
 
+    def literal(self, literal: Literal) -> str:
+        if isinstance(literal, Atom):
+            terms = ",".join("_" if literal.negated and is_wild(term) else self.term(term) for term in literal.terms)
+            return f"{'not ' if literal.negated else ''}{predicate(literal.relation)}({terms})"
+        if not isinstance(literal, Aggregate):
+            return f" {literal.operator} ".join(map(self.term, literal.terms))
+        # Soufflé counts and sums over every binding, where clingo would merge equal terms.
+        bindings = sorted(variables(term for atom in literal.positive_atoms() for term in atom.terms))
+        extreme, inner = literal.function in ("min", "max"), _Conjunction(self.numbers)
+        terms = ",".join(map(inner.term, [literal.term, *map(Variable, () if extreme else bindings)]))
+        result = self.term(literal.result)
+        text = f"{result} = #{literal.function} {{ {terms} : {', '.join(inner.translate(literal.body))} }}"
+        # Soufflé gives no row for the minimum or maximum of nothing.
+        return f"{text}; {result} > #inf; {result} < #sup" if extreme else text
 
-def _term(term: Term) -> str:
-    if isinstance(term, Variable):
-        return "W" + term.name[2:] if is_wildcard(term.name) else "V" + term.name
-    if not isinstance(term, Call):
-        return quote(term) if isinstance(term, str) else str(term)
-    left, right = map(_term, term.arguments)
-    if term.function in ("min", "max"):
-        return f"(({left} + {right} {'-' if term.function == 'min' else '+'} |{left} - {right}|) / 2)"
-    return f"({left} {term.function.replace('%', chr(92))} {right})"
+    def term(self, term: Term) -> str:
+        if isinstance(term, Variable):
+            return "W" + term.name[2:] if is_wild(term) else "V" + term.name
+        if not isinstance(term, Call):
+            return quote(term) if isinstance(term, str) else str(term)
+        left, right = map(self.term, term.arguments)
+        if term.function in ("min", "max"):
+            return self.extreme("<=" if term.function == "min" else ">=", left, right)
+        return f"({left} {term.function.replace('%', chr(92))} {right})"
+
+    def extreme(self, beats: str, left: str, right: str) -> str:
+        """clingo has no such term, and a formula in `|left - right|` overflows. So pick each side, and compare.
+
+        The range starts at 0 in terms of both sides, so that the grounder tries it only once they are known.
+        """
+        number = next(self.numbers)
+        a, b, pick, best = (f"{stem}{number}" for stem in "ABPM")
+        self.definitions += [f"{a} = {left}", f"{b} = {right}", f"{pick} = ({a} & {b} & 0)..1"]
+        self.definitions += [f"{best} = {a} * {pick} + {b} * (1 - {pick})", *(f"{best} {beats} {x}" for x in (a, b))]
+        return best

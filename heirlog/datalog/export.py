@@ -11,6 +11,7 @@ from typing import NamedTuple
 from heirlog.datalog.clingo_engine import format_facts
 from heirlog.datalog.parser import RULES, shipped_program
 from heirlog.datalog.program import Program, Row
+from heirlog.datalog.souffle_engine import QUOTED, write_quoted
 from heirlog.support import files
 from heirlog.support.errors import HeirlogError, Position
 
@@ -51,11 +52,19 @@ def _shipped_rules() -> str:
     return re.sub(r"\w+(?=\()", lambda word: f"heirlog_{word[0]}" if word[0] in internal else word[0], text)
 
 
+def _loading_quoted(rules: str, names: Iterable[str]) -> str:
+    for name in names:
+        rules = re.sub(rf"(?m)^\.input {name}$", rf'\g<0>(filename="{name}.quoted", {QUOTED})', rules)
+    return rules
+
+
 def write_souffle(folder: Path, tables: Mapping[str, ExportedRelation], source: str) -> None:
     derived = [name for name in shipped_program().public if name not in shipped_program().inputs]
     texts = {f"{name}.facts": tab_separated(table.rows) for name, table in tables.items()}
-    texts["schema.dl"] = files.read_text(RULES / "schema.dl")
-    texts["heirlog.dl"] = _shipped_rules()
+    # Soufflé does not undo escapes, so it loads a relation that has any from a second file, in quotes.
+    quoted = [name for name in tables if "\\" in texts[f"{name}.facts"]]
+    texts["schema.dl"] = _loading_quoted(files.read_text(RULES / "schema.dl"), quoted)
+    texts["heirlog.dl"] = _loading_quoted(_shipped_rules(), quoted)
     texts["derive.dl"] = '.include "heirlog.dl"\n\n' + "".join(f".output {name}\n" for name in derived)
     texts["manifest.json"] = _manifest(tables, source)
     if folder.exists() and not folder.is_dir():
@@ -65,10 +74,14 @@ def write_souffle(folder: Path, tables: Mapping[str, ExportedRelation], source: 
     with ExitStack() as pending:
         for name, text in texts.items():
             pending.enter_context(files.replacing(folder / name)).write_bytes(text.encode())
-    # Derived rows of an earlier export would describe another program.
-    for name in derived if earlier_export else ():
+        for name in quoted:
+            write_quoted(pending.enter_context(files.replacing(folder / f"{name}.quoted")), tables[name].rows)
+    # What is left of an earlier export would describe another program.
+    for name in dict.fromkeys([*tables, *derived]) if earlier_export else ():
         if name not in tables:
             (folder / f"{name}.facts").unlink(missing_ok=True)
+        if name not in quoted:
+            (folder / f"{name}.quoted").unlink(missing_ok=True)
 
 
 def write_clingo(path: Path, tables: Mapping[str, ExportedRelation], source: str) -> None:

@@ -8,6 +8,7 @@ from heirlog.datalog.program import Row
 from heirlog.ir import annotations, attributes, constants, symbols, types
 from heirlog.ir.core import NO_ATTRIBUTES, Module, Op, Value
 from heirlog.ir.evaluator import KnownNumbers, Number, trip_count
+from heirlog.targets import kernels
 
 ANNOTATION_RELATIONS = ("declared_level", "declared_degree", "shared_annotation", "attribute")
 """Those whose rows change if only `mgmt` annotations do."""
@@ -110,6 +111,9 @@ class Facts:
             for name, value in self._integer_properties(op).items() if op.props or op.regions else ():
                 if isinstance(value, int) and abs(value) < _INTEGER_LIMIT:
                     yield number, _symbol(name), value
+            if op.name == "kernel.linear_transform" and "diagonal_indices" in op.props:
+                shifts = set[int]().union(*kernels.transform_rotations(*kernels.transform_shape(op)))
+                yield from ((number, "heirlog.shift", shift) for shift in shifts if shift < _INTEGER_LIMIT)
 
     def _integer_properties(self, op: Op) -> dict[str, Number]:
         if op.name == "arith.constant":

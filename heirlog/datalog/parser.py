@@ -8,6 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
+from heirlog.datalog.aggregates import check_aggregates
 from heirlog.datalog.program import (
     Aggregate,
     Atom,
@@ -165,6 +166,7 @@ class _Parser:
                 self.expect("once")
             elif not self.accept(".once"):
                 clause = self.clause(self.index)
+                check_aggregates(clause)
                 self.program.clauses.setdefault(clause.head.relation, []).append(clause)
 
     def subtype(self, position: Position) -> None:

@@ -44,6 +44,9 @@ class Aggregate(NamedTuple):
     term: Term
     body: tuple[Atom | Comparison, ...]
 
+    def positive_atoms(self) -> list[Atom]:
+        return [literal for literal in self.body if isinstance(literal, Atom) and not literal.negated]
+
 
 Literal = Atom | Comparison | Aggregate
 
@@ -173,9 +176,9 @@ class Program:
                     expect(term, type_of(literal.terms[0]) or type_of(literal.terms[1]) if equality else "number")
 
 
-def is_wildcard(name: str) -> bool:
+def is_wild(term: Term) -> bool:
     """The reader numbers each `_`, as `_#1`."""
-    return "#" in name
+    return isinstance(term, Variable) and "#" in term.name
 
 
 def _shown(names: set[str]) -> str:
@@ -199,7 +202,7 @@ def _bound(body: Iterable[Literal], outer: set[str], clause: Clause) -> set[str]
         if isinstance(literal, Aggregate):
             unbound = variables([literal.term]) - _bound(literal.body, bound, clause)
         elif isinstance(literal, Atom):
-            terms = (term for term in literal.terms if not (isinstance(term, Variable) and is_wildcard(term.name)))
+            terms = (term for term in literal.terms if not is_wild(term))
             unbound = variables(terms) - bound
         else:
             unbound = variables(literal.terms) - bound

@@ -11,7 +11,7 @@ from heirlog.datalog.program import Program, Row
 from heirlog.support.errors import HeirlogError
 
 # Quoted fields, so that a symbol may hold any character.
-_QUOTED = '(rfc4180=true, delimiter=",")'
+QUOTED = 'rfc4180=true, delimiter=","'
 _REMEDY = "use --engine clingo, which needs no other program"
 
 
@@ -22,8 +22,7 @@ def derive(program: Program, facts: Mapping[str, Sequence[Row]], wanted: Sequenc
     with tempfile.TemporaryDirectory(prefix="heirlog-") as name:
         folder = Path(name)
         for relation, rows in facts.items():
-            with (folder / f"{relation}.facts").open("w", encoding="utf-8", newline="") as file:
-                csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(r or ["()"] for r in rows)
+            write_quoted(folder / f"{relation}.facts", rows)
         (folder / "main.dl").write_text(_source(program, facts, wanted), encoding="utf-8")
         command = [executable, "--no-preprocessor", "--no-warn", "main.dl"]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace", check=False)
@@ -33,16 +32,22 @@ def derive(program: Program, facts: Mapping[str, Sequence[Row]], wanted: Sequenc
         return {relation: _read(folder / f"{relation}.csv", program.primitive_types(relation)) for relation in wanted}
 
 
+def write_quoted(path: Path, rows: Sequence[Row]) -> None:
+    """Facts for `.input` with the options in `QUOTED`."""
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(row or ["()"] for row in rows)
+
+
 def _source(program: Program, facts: Mapping[str, Sequence[Row]], wanted: Sequence[str]) -> str:
     lines = []
     for name in program.needed(wanted, facts.keys() - program.inputs.keys()):
         columns = ", ".join(f"c{index}: {type}" for index, type in enumerate(program.primitive_types(name)))
         lines.append(f".decl {name}({columns})")
         if name in facts:
-            lines.append(f".input {name}{_QUOTED}")
+            lines.append(f".input {name}({QUOTED})")
         if name in program.inputs or name not in facts:
             lines += [clause.text for clause in program.clauses_of(name)]
-    return "\n".join([*lines, *(f".output {name}{_QUOTED}" for name in wanted), ""])
+    return "\n".join([*lines, *(f".output {name}({QUOTED})" for name in wanted), ""])
 
 
 def _read(path: Path, types: Sequence[str]) -> list[Row]:

@@ -10,6 +10,7 @@ from support import CASES, ROOT
 from heirlog import HeirlogError, Options, parse
 from heirlog.analysis.relations import Analysis
 from heirlog.datalog import clingo_engine, engines
+from heirlog.datalog.aggregates import check_aggregates
 from heirlog.datalog.parser import load_program
 
 NUMBERS = """
@@ -58,6 +59,46 @@ def test_arithmetic_negation_and_aggregates(load, engine):
     }
 
 
+def test_the_aggregates_next_to_those_refused(load, engine):
+    program = load(
+        NUMBERS
+        + """.decl out(name: symbol, value: number)
+        out("named", n) :- n = sum b : { pair(a, b), pair(c, b) }.
+        out("extreme", n) :- n = max b : { pair(a, _), pair(a, b) }.
+        out("negated", n) :- n = count : { pair(a, _), !pair(a + 1, _) }.
+        out("own variable", n) :- pair(x, -7), n = sum a : { pair(a, _), a = x }.
+        out("chained", n) :- m = max b : pair(_, b), n = count : pair(_, m)."""
+    )
+    rows = dict(engines.derive(engine, program, {}, ["out"])["out"])
+    assert rows == {"named": 13, "extreme": 5, "negated": 1, "own variable": 3, "chained": 2}
+
+
+def test_wildcards_in_a_join_are_refused_at_the_first_line():
+    with pytest.raises(HeirlogError, match=r"rule_aggregate.dl:12:1: error: in a sum that joins"):
+        load_program([CASES / "rule_aggregate.dl"])
+
+
+def test_no_shipped_aggregate_would_be_refused():
+    program = load_program()
+    clauses = [clause for name in program.relations for clause in program.clauses_of(name)]
+    for clause in clauses:
+        check_aggregates(clause)
+    assert any("count :" in clause.text for clause in clauses)
+
+
+def test_min_and_max_at_the_ends_of_the_range(load, engine):
+    ends = [-(2**31), 1 - 2**31, -1, 0, 1, 2**30, 2**31 - 1]
+    program = load(
+        f""".decl end(a: number)
+        end(-2147483647 - 1). {" ".join(f"end({end})." for end in ends[1:])}
+        .decl out(a: number, b: number, least: number, most: number, below: number)
+        out(a, b, min(a, b), max(min(a, b), max(a, b)), n) :-
+            end(a), end(b), n = count : {{ end(c), c < min(a, b) }}."""
+    )
+    rows = [(a, b, min(a, b), max(a, b), ends.index(min(a, b))) for a in ends for b in ends]
+    assert engines.derive(engine, program, {}, ["out"])["out"] == rows
+
+
 def test_symbols_stay_text(load, engine):
     program = load(
         r""".decl copy(name: symbol)
@@ -102,6 +143,16 @@ def test_includes_are_read_once(load, tmp_path):
         ("nothing(1) :- scheme(a), scheme(b), a < b.", "a symbol is used where a number"),
         ("nothing(strlen(a)) :- scheme(a).", "found 'strlen'"),
         ("nothing(4294967296).", "32 bits"),
+        ("nothing(n) :- n = sum b : { pair(a, _), pair(a, b) }.", "merges the rows of pair"),
+        ("nothing(n) :- n = count : { triple(a, a, _) }.", "merges the rows of triple"),
+        ("nothing(n) :- pair(a, b), a = b, n = count : { triple(a, b, _) }.", "merges the rows of triple"),
+        ("nothing(n) :- n = max a : { pair(a, a), !pair(_, a) }.", "cannot run '_' in !pair"),
+        ("nothing(n) :- pair(a, _), n = sum a : { pair(a, _) }.", "a is used outside this sum"),
+        ("nothing(n) :- pair(a, b), n = count : { pair(a, _), a = b }.", "only variables from outside"),
+        ("nothing(n) :- m = count : pair(_, _), n = count : { pair(a, a), a < m }.", "cannot use m"),
+        ("nothing(n) :- m = count : pair(_, _), n = count : { pair(a, _), m = a + 1 }.", "cannot use m"),
+        ("nothing(n) :- n = count : { pair(n, _) }.", "depends on its own result"),
+        ("nothing(n) :- m = count : pair(k, _), n = count : pair(m, _), k = n + 1.", "depends on its own result"),
         (".decl pair(a: number)", "already declared in mine.dl"),
         (".decl operand(a: symbol) .input operand", "not the columns that heirlog exports"),
         (".decl real(a: float)", "found 'float'"),

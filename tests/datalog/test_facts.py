@@ -114,6 +114,20 @@ def test_plain_souffle_runs_the_exported_folder(tmp_path):
 
 
 @needs_souffle
+@pytest.mark.parametrize("included", ["schema.dl", "heirlog.dl"])
+def test_plain_souffle_sees_symbols_without_escapes(tmp_path, included):
+    folder, rules = export("-", tmp_path / "facts"), tmp_path / "mine.dl"
+    rules.write_text(f'.include "{included}"\n.decl name(n: symbol)\nname(N) :- function_name(_, N).\n.output name')
+    subprocess.run(["souffle", "-w", "-F", folder, "-I", folder, "-D", tmp_path, rules], check=True)
+    assert (tmp_path / "name.csv").read_text(encoding="utf-8") == NAME + "\n"
+
+
+def test_only_relations_with_escapes_have_a_quoted_file(tmp_path):
+    assert sorted(path.stem for path in export("-", tmp_path).glob("*.quoted")) == ["attribute", "function_name"]
+    assert not list(export(CASES / "relin_call.mlir", tmp_path).glob("*.quoted"))
+
+
+@needs_souffle
 @needs_corpus
 @pytest.mark.parametrize("name", [row["file"] for row in corpus_index()])
 def test_both_engines_export_the_same_bytes(name, tmp_path):
