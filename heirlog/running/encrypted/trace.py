@@ -14,12 +14,12 @@ from heirlog.ir import annotations, attributes, types
 from heirlog.ir.arrays import Array, Function, width
 from heirlog.ir.core import Op
 from heirlog.ir.faults import Fault
-from heirlog.run.encrypted.circuit import EncryptedCircuit
-from heirlog.run.interpreter.arguments import secret_arguments
-from heirlog.run.interpreter.machine import Machine
-from heirlog.run.interpreter.structured import STRUCTURED
-from heirlog.run.interpreter.tensors import rotated, tensor_op
-from heirlog.run.interpreter.values import settled
+from heirlog.running.encrypted.circuit import EncryptedCircuit
+from heirlog.running.interpreter.arguments import secret_arguments
+from heirlog.running.interpreter.machine import Machine
+from heirlog.running.interpreter.structured import STRUCTURED
+from heirlog.running.interpreter.tensors import rotated, tensor_op
+from heirlog.running.interpreter.values import settled
 
 MAX_SLOTS = 16384
 PUBLIC = -1
@@ -74,8 +74,10 @@ class _Tracer(Machine):
         unmanaged = not self._levels and "relinearize" not in present
         self.circuit = EncryptedCircuit(scheme, unmanaged, lazy and "modreduce" not in present)
         self._widths: dict[int, int] = {}
+        self._running = self.module.body.parent
 
     def trace(self, function: Op, arguments: Sequence[Any]) -> Trace:
+        self._running = function
         given = zip(arguments, function.regions[0].args, secret_arguments(function), strict=True)
         try:
             inputs = [self._encrypt(data, self._levels.get(v, self._top)) if on else data for data, v, on in given]
@@ -113,7 +115,7 @@ class _Tracer(Machine):
             return public(*operands)
         if op.name == "debug.validate":
             return None
-        first, *rest = operands
+        self._running, (first, *rest) = op, operands
         match kind:
             case "add" | "sub" | "mul":
                 return self._combine(kind, self._lift(first), self._lift(rest[0]))
@@ -164,6 +166,9 @@ class _Tracer(Machine):
         numbers = np.asarray(numbers)
         self.circuit.observe(numbers)
         slots, column = self._rows(numbers).shape[1], np.array(gates, np.int64)[:, None]
+        for gate, size in zip(gates, np.abs(self._rows(numbers)).max(1).tolist(), strict=True):
+            if gate != PUBLIC:
+                self.circuit.sizes.setdefault(gate, (size, self._running))
         self._widths.update((gate, slots) for gate in gates if gate not in self._widths)
         steps = np.array([self._widths[gate] > 1 for gate in gates])[:, None] * np.arange(slots)
         return Cipher(np.where(column == PUBLIC, PUBLIC, column * MAX_SLOTS + steps).reshape(numbers.shape), numbers)

@@ -8,9 +8,10 @@ from typing import Any
 from heirlog.analysis.relations import Analysis
 from heirlog.ir.core import Module, Op
 from heirlog.ir.symbols import entry_function
-from heirlog.run.interpreter.arguments import complete_arguments
-from heirlog.run.interpreter.machine import Machine
-from heirlog.run.interpreter.values import exported
+from heirlog.running.interpreter.arguments import complete_arguments
+from heirlog.running.interpreter.machine import Machine
+from heirlog.running.interpreter.packing import function_for
+from heirlog.running.interpreter.values import exported
 from heirlog.support.limits import MAX_STEPS
 from heirlog.support.options import Options
 
@@ -50,9 +51,12 @@ def run(
     options: Options | None = None,
     max_steps: int = MAX_STEPS,
 ) -> Outcome:
-    """Run the named function, or the entry function. Arguments that are None or left out are drawn at random."""
+    """Run the named function, or the entry function. Arguments that are None or left out are drawn at random.
+
+    A packed function that is given an argument of its source's shape runs between its packing helpers.
+    """
     # Counts are derived on demand, by when the caller may have changed its module.
     module = module.clone()
-    entry = entry_function(module, function)
+    entry = function_for(module, entry_function(module, function), arguments or ())
     given = complete_arguments(module, entry, arguments or (), seed)
     return Outcome(Machine(module, max_steps), entry, given, options or Options())

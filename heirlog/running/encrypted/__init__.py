@@ -14,12 +14,13 @@ from heirlog.ir import types
 from heirlog.ir.arrays import Array, held
 from heirlog.ir.core import Module, Op
 from heirlog.ir.symbols import entry_function
-from heirlog.run.encrypted.backend import Backend, Execution, rotations
-from heirlog.run.encrypted.parameters import Chain, TooLarge, choose_chain
-from heirlog.run.encrypted.trace import MAX_SLOTS, PUBLIC, Cipher, Trace, trace
-from heirlog.run.interpreter import Outcome, run
-from heirlog.run.interpreter.arguments import complete_arguments, secret_arguments
-from heirlog.run.interpreter.values import exported
+from heirlog.running.encrypted.backend import Backend, Execution, rotations
+from heirlog.running.encrypted.parameters import Chain, TooLarge, choose_chain, overflow
+from heirlog.running.encrypted.trace import MAX_SLOTS, PUBLIC, Cipher, Trace, trace
+from heirlog.running.interpreter import Outcome, run
+from heirlog.running.interpreter.arguments import complete_arguments, secret_arguments
+from heirlog.running.interpreter.values import exported
+from heirlog.support.errors import Diagnostic
 from heirlog.support.limits import MAX_STEPS
 from heirlog.support.options import Options
 
@@ -41,7 +42,7 @@ class EncryptedOutcome:
     result by its largest element, if that is above 1; a wrong integer makes it infinite.
 
     `noise_budget` is the least that SEAL measures in a result, in bits; CKKS has none. `implicit` counts the ops
-    that SEAL needed and the program does not have.
+    that SEAL needed and the program does not have. `overflow` tells of values too large for their primes.
     """
 
     results: list[Any]
@@ -53,6 +54,7 @@ class EncryptedOutcome:
     packed: bool
     execution: Execution
     implicit: Counter[str]
+    overflow: Diagnostic | None = None
 
 
 def plan(
@@ -106,7 +108,7 @@ def run_encrypted(
     max_steps: int = MAX_STEPS,
     progress: Callable[[str], None] = lambda message: None,
 ) -> EncryptedOutcome:
-    """As `heirlog.run.interpreter.run`. The seed draws the inputs only: keys and noise are new each time."""
+    """As `heirlog.running.interpreter.run`. The seed draws the inputs only: keys and noise are new each time."""
     progress("recording the circuit")
     options = options or Options()
     entry, inputs, (circuit, traced, packed), chain = plan(module, function, arguments or (), seed, options, max_steps)
@@ -130,4 +132,5 @@ def run_encrypted(
     measured = [] if chain.scheme == "ckks" else map(backend.noise_budget, execution.ciphertexts.values())
     implicit = Counter(gate.role for gate in circuit.gates if gate.implicit)
     budget = min(measured, default=None)
-    return EncryptedOutcome(results, cleartext, error, relative, budget, chain, packed, execution, implicit)
+    outgrown = overflow(module, circuit, chain)
+    return EncryptedOutcome(results, cleartext, error, relative, budget, chain, packed, execution, implicit, outgrown)

@@ -8,7 +8,7 @@ from support import CASES, case, cli, corpus, corpus_index, needs_corpus
 from heirlog.analysis.costs import COUNTED
 from heirlog.ir.syntax.forms import ELEMENTWISE
 from heirlog.ir.syntax.reader import parse
-from heirlog.run.interpreter import run
+from heirlog.running.interpreter import run
 from heirlog.support.errors import HeirlogError
 
 
@@ -99,7 +99,8 @@ def test_math_ops_agree_with_the_standard_library():
         ("[[1, -2], [255, 4]]", "tensor<2x2xi8>", [[1, -2], [-1, 4]]),
         ('"0x0100FEFF"', "tensor<2xi16>", [1, -2]),
         ('"0x0000803F"', "tensor<2xf32>", [1, 1]),
-        ('"0x05"', "tensor<3xi1>", [1, 0, 1]),
+        ('"0x05"', "tensor<3xi1>", [1, 1, 1]),
+        ('"0x0501"', "tensor<9xi1>", [1, 0, 1, 0, 0, 0, 0, 0, 1]),
         ("[0xFF800000, 2.5e-01]", "tensor<2xf32>", [-math.inf, 0.25]),
     ],
 )
@@ -227,7 +228,10 @@ def test_a_wrong_argument_is_an_error(arguments, message):
 @needs_corpus
 @pytest.mark.parametrize("name", ["sigmoid", "batchnorm_sigmoid", "matvec_512x512"])
 def test_kernels_agree_with_their_expansions(name):
-    whole, expanded = (run(corpus(f"{name}{suffix}.ckks.mlir")).results[0] for suffix in ("", "_nokernel"))
+    modules = [corpus(f"{name}{suffix}.ckks.mlir") for suffix in ("", "_nokernel")]
+    # A drawn argument repeats as its layout says, which would make some of these results uniform.
+    given = [np.random.default_rng(0).uniform(-1, 1, np.shape(each)).tolist() for each in run(modules[0]).arguments]
+    whole, expanded = (run(module, None, given).results[0] for module in modules)
     np.testing.assert_allclose(whole, expanded, rtol=1e-3, atol=1e-4)
     assert np.ptp(whole) > 0.01
 

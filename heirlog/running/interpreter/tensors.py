@@ -11,7 +11,7 @@ from heirlog.ir.arrays import Array, Function, dtype, sized
 from heirlog.ir.core import Module, Op
 from heirlog.ir.faults import Fault
 from heirlog.ir.syntax.pieces import DYNAMIC
-from heirlog.run.interpreter.values import Version, fits
+from heirlog.running.interpreter.values import Version, fits
 
 
 def tensor_op(module: Module, op: Op) -> Function | None:

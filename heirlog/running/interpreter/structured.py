@@ -14,9 +14,9 @@ from heirlog.ir.core import Block, Module, Op, Value
 from heirlog.ir.elementwise import elementwise
 from heirlog.ir.faults import FAULTS, Fault
 from heirlog.ir.literals import literal
-from heirlog.run.interpreter.blocks import Frame
-from heirlog.run.interpreter.tensors import checked, fitted, mixed_lists
-from heirlog.run.interpreter.values import settled
+from heirlog.running.interpreter.blocks import Frame
+from heirlog.running.interpreter.tensors import checked, fitted, mixed_lists
+from heirlog.running.interpreter.values import settled
 
 STRUCTURED = linalg.STRUCTURED | {"tensor.pad", "tensor.generate"}
 _STEPS_PER_ARRAY_OP = 20
@@ -127,7 +127,7 @@ class _LoopNest:
 
     def run(self, *operands: Any) -> list[Any]:
         arrays = [np.asarray(settled(data), dtype(v.type)) for data, v in zip(operands, self._op.operands, strict=True)]
-        sizes = _loop_sizes(self._maps, arrays)
+        sizes = loop_sizes(self._maps, arrays)
         if self._op.results:
             arrays[self._inputs :] = [array.copy() for array in arrays[self._inputs :]]
         if all(sizes) and not self._sum_products(arrays, sizes):
@@ -143,7 +143,7 @@ class _LoopNest:
         for trip in itertools.product(*(range(sizes[loop]) for loop in serial)):
             for loop, index in zip(serial, trip, strict=True):
                 point[loop] = index
-            places = [_subscripts(affine, array, point) for affine, array in zip(self._maps, arrays, strict=True)]
+            places = [subscripts(affine, array, point) for affine, array in zip(self._maps, arrays, strict=True)]
             results = self._body.apply([array[place] for array, place in zip(arrays, places, strict=True)], point)
             for array, place, result in zip(arrays[self._inputs :], places[self._inputs :], results, strict=True):
                 array[place] = result if place else result.item()
@@ -160,7 +160,7 @@ class _LoopNest:
             return False
         point = np.indices(sizes, sparse=True)
         inputs = [
-            array[_subscripts(affine, array, point)] for affine, array in zip(self._maps, arrays[:-1], strict=False)
+            array[subscripts(affine, array, point)] for affine, array in zip(self._maps, arrays[:-1], strict=False)
         ]
         wide = np.float64 if types.is_float(term.type) else dtype(term.type)
         operands: list[Any] = []
@@ -180,12 +180,14 @@ def _added_term(body: Block) -> Value | None:
     if len(body.ops) < 2 or (addition := body.ops[-2]).name not in ("arith.addf", "arith.addi"):
         return None
     terms = [value for value in addition.operands if value is not output]
+    if any("roundingmode" in op.props for op in body.ops):
+        return None
     if yielded != addition.results or len(terms) != 1 or any(output in op.operands for op in body.ops[:-2]):
         return None
     return terms[0]
 
 
-def _loop_sizes(maps: Sequence[Affine], arrays: Sequence[Array]) -> list[int]:
+def loop_sizes(maps: Sequence[Affine], arrays: Sequence[Array]) -> list[int]:
     sizes: dict[int, int] = {}
     for affine, array in zip(maps, arrays, strict=True):
         for loop, size in zip(affine.plain_dimensions(), array.shape, strict=True):
@@ -194,7 +196,7 @@ def _loop_sizes(maps: Sequence[Affine], arrays: Sequence[Array]) -> list[int]:
     return [sizes[loop] for loop in range(maps[0].dimensions)]
 
 
-def _subscripts(affine: Affine, array: Array, point: Sequence[Any]) -> tuple[Any, ...]:
+def subscripts(affine: Affine, array: Array, point: Sequence[Any]) -> tuple[Any, ...]:
     """The indices of the elements of `array` at these loop indices."""
     indices = tuple(affine.evaluate(point))
     limited(np.broadcast_shapes(*map(np.shape, indices)))

@@ -15,11 +15,11 @@ from heirlog.ir.evaluator import AFFINE, affine_operation, is_taken, loop_bounds
 from heirlog.ir.faults import Fault
 from heirlog.ir.literals import literal
 from heirlog.ir.symbols import callees
-from heirlog.run.interpreter.blocks import Frame, Instruction, Runner, stepped, written_out
-from heirlog.run.interpreter.kernels import kernel
-from heirlog.run.interpreter.structured import STRUCTURED, structured
-from heirlog.run.interpreter.tensors import tensor_op
-from heirlog.run.interpreter.values import settled
+from heirlog.running.interpreter.blocks import Frame, Instruction, Runner, stepped, written_out
+from heirlog.running.interpreter.kernels import kernel
+from heirlog.running.interpreter.structured import STRUCTURED, structured
+from heirlog.running.interpreter.tensors import tensor_op
+from heirlog.running.interpreter.values import settled
 from heirlog.support.errors import HeirlogError
 from heirlog.support.limits import MAX_STEPS
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from heirlog.ir.arrays import Array
-from heirlog.run.encrypted.circuit import EncryptedCircuit, Gate
-from heirlog.run.encrypted.library import seal
-from heirlog.run.encrypted.parameters import Chain
+from heirlog.running.encrypted.circuit import EncryptedCircuit, Gate
+from heirlog.running.encrypted.library import seal
+from heirlog.running.encrypted.parameters import Chain
 from heirlog.support.errors import HeirlogError
 
 MAX_CIPHERTEXT_BYTES = 4 << 30

@@ -8,7 +8,7 @@ from heirlog.ir import attributes, types
 from heirlog.ir.arrays import Array, Function, held
 from heirlog.ir.constants import number
 from heirlog.ir.core import Module, Op
-from heirlog.run.interpreter.tensors import checked, rotated
+from heirlog.running.interpreter.tensors import checked, rotated
 
 
 def kernel(module: Module, op: Op) -> Function | None:
@@ -36,8 +36,13 @@ def _polynomial(module: Module, op: Op) -> Function:
     return lambda x: held(series.evaluate(np.asarray(x, np.float64 if types.is_float(type) else object)), type)
 
 
-def _linear_transform(op: Op, x: Array, diagonals: Array) -> Any:
+def diagonal_rows(op: Op, count: int) -> list[tuple[int, int]]:
+    """Each shift of a `kernel.linear_transform`, with which of the `count` rows of its matrix weighs it."""
     shifts = attributes.integers(op.props["diagonal_indices"])
     chosen = op.props.get("source_row_indices")
     pairs = zip(shifts, attributes.integers(chosen) if chosen else range(len(shifts)), strict=True)
-    return sum((rotated(x, shift) * diagonals[checked(diagonals.shape[:1], (row,))] for shift, row in pairs), 0 * x)
+    return [(shift, checked((count,), (row,))[0]) for shift, row in pairs]
+
+
+def _linear_transform(op: Op, x: Array, diagonals: Array) -> Any:
+    return sum((rotated(x, shift) * diagonals[row] for shift, row in diagonal_rows(op, len(diagonals))), 0 * x)

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from heirlog.ir import attributes, types
+from heirlog.ir import attributes, layouts, types
 from heirlog.ir.arrays import held, sized, width
 from heirlog.ir.core import Module, Op, Value
 from heirlog.ir.faults import Fault
 from heirlog.ir.symbols import secret_arguments
-from heirlog.run.interpreter.values import fits
+from heirlog.running.interpreter.values import fits
 
-__all__ = ["complete_arguments", "secret_arguments"]
+__all__ = ["complete_arguments", "default_shape", "float_domain", "secret_arguments"]
 
 _DYNAMIC_SIZE = 4
 _POSITIVE = ("math.log", "math.log2", "math.log10", "math.sqrt", "math.rsqrt")
@@ -36,32 +36,41 @@ def complete_arguments(module: Module, function: Op, given: Sequence[Any], seed:
             if index < len(given) and given[index] is not None:
                 arguments.append(_convert(given[index], value.type))
             else:
-                arguments.append(_draw(np.random.default_rng([seed, index]), value, secret, uses))
+                drawn = _draw(np.random.default_rng([seed, index]), value, secret, uses)
+                arguments.append(
+                    _laid_out(drawn, layouts.period(module, value)) if all(types.shape(value.type)) else drawn
+                )
         except Fault as fault:
             raise module.error(function, f"argument {index} ({value.name}: {value.type}): {fault}") from None
     return arguments
 
 
-def _default_shape(type: str) -> tuple[int, ...]:
+def _laid_out(drawn: Any, period: int) -> Any:
+    return drawn[..., np.arange(drawn.shape[-1]) % period] if np.ndim(drawn) else drawn
+
+
+def default_shape(type: str) -> tuple[int, ...]:
     return sized(type, [_DYNAMIC_SIZE] * types.shape(type).count(None))
 
 
 def _convert(data: Any, type: str) -> Any:
+    is_float = types.is_float(type)
+    floats = is_float and isinstance(data, np.ndarray) and data.dtype.kind == "f"  # which need no look at each
     try:
-        array = np.array(data.tolist() if isinstance(data, np.ndarray | np.generic) else data, object)
+        plain = data.tolist() if isinstance(data, np.ndarray | np.generic) and not floats else data
+        array = np.array(plain, None if floats else object)
     except ValueError:
         raise Fault("its lists differ in length") from None
     if array.ndim and not fits(array.shape, type):
         raise Fault(f"the value given has shape {list(array.shape)}")
-    is_float = types.is_float(type)
-    for number in array.flat:
+    for number in () if floats else array.flat:
         if not isinstance(number, int | np.integer) and not (is_float and isinstance(number, float | np.floating)):
             raise Fault(f"expected {'a number' if is_float else 'an integer'}, found {number!r:.40}")
         if not is_float and not -(1 << width(type) - 1) <= int(number) < 1 << width(type):
             raise Fault(f"{number} does not fit in {width(type)} bits")
     try:
         with np.errstate(over="raise"):
-            return held(array if array.ndim else np.full(_default_shape(type), array[()], object), type)
+            return held(array if array.ndim else np.full(default_shape(type), array[()], object), type)
     except ArithmeticError:
         raise Fault(f"a number is too large for {types.element(type)}") from None
 
@@ -95,7 +104,7 @@ class _Uses:
 
 
 def _draw(random: np.random.Generator, value: Value, secret: bool, uses: _Uses) -> Any:
-    type, shape = value.type, _default_shape(value.type)
+    type, shape = value.type, default_shape(value.type)
     if types.is_float(type):
         return held(random.uniform(*_float_range(uses.of(value)), shape), type)
     if types.element(type) == "index":
@@ -107,6 +116,17 @@ def _draw(random: np.random.Generator, value: Value, secret: bool, uses: _Uses) 
 
 def _float_range(uses: Iterator[tuple[Op, int]]) -> tuple[float, float]:
     """[-1, 1] where every domain holds it, so that lowering a polynomial leaves the draw alone."""
+    low, high = _domain(uses)
+    return (low, high) if (low > -1 or high < 1) and 0 < high - low < np.inf else (-1.0, 1.0)
+
+
+def float_domain(function: Op, argument: Value) -> tuple[float, float] | None:
+    """The domain of the functions that `argument` is given to unchanged, if they state one."""
+    low, high = _domain(_Uses(function).of(argument))
+    return (low, high) if 0 < high - low < np.inf else None
+
+
+def _domain(uses: Iterator[tuple[Op, int]]) -> tuple[float, float]:
     low, high = -np.inf, np.inf
     for op, _ in uses:
         try:
@@ -114,7 +134,7 @@ def _float_range(uses: Iterator[tuple[Op, int]]) -> tuple[float, float]:
         except (KeyError, ValueError):
             ends = [0.1, 2.0] if op.name in _POSITIVE else [-np.inf, np.inf]
         low, high = max(low, ends[0]), min(high, ends[1])
-    return (low, high) if (low > -1 or high < 1) and 0 < high - low < np.inf else (-1.0, 1.0)
+    return low, high
 
 
 def _index_range(uses: Iterator[tuple[Op, int]]) -> tuple[int, int]:

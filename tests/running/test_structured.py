@@ -9,7 +9,7 @@ from support import heir_opt, needs_heir, needs_seal
 
 from heirlog import HeirlogError, parse
 from heirlog.ir.syntax.printer import print_module
-from heirlog.run.interpreter import run
+from heirlog.running.interpreter import run
 
 
 class Example(NamedTuple):
@@ -370,7 +370,7 @@ def test_bad_input_is_named_with_its_line(name, old, new, cause):
 
 @needs_seal
 def test_seal_refuses_a_body_that_reads_a_ciphertext():
-    from heirlog.run.encrypted import run_encrypted
+    from heirlog.running.encrypted import run_encrypted
 
     with pytest.raises(HeirlogError, match=r"SEAL cannot run tensor\.pad on a ciphertext"):
         run_encrypted(parse(EXAMPLES["pad"].text().replace("%b: f32", "%b: f32 {secret.secret}")))

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from heirlog.ir.arrays import Array
+from heirlog.ir.core import Op
 from heirlog.ir.faults import Fault
 
 MAX_GATES = 200_000
@@ -29,7 +30,8 @@ class Gate(NamedTuple):
 
 
 class EncryptedCircuit:
-    """Gates are named by their numbers. `magnitude` is the largest absolute value in any slot.
+    """Gates are named by their numbers. `magnitude` is the largest absolute value in any slot, and `sizes` has that
+    of each gate that an op of the program gave, with that op.
 
     With `relinearizes` or `modreduces`, the circuit supplies that op before each one that needs it.
     """
@@ -39,6 +41,7 @@ class EncryptedCircuit:
         self.gates: list[Gate] = []
         self.outputs: set[int] = set()
         self.magnitude = 0.0
+        self.sizes: dict[int, tuple[float, Op]] = {}
         self._supplied: dict[tuple[str, int], int] = {}
 
     def observe(self, numbers: Array) -> None:

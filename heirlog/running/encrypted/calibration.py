@@ -8,10 +8,10 @@ from statistics import median
 
 import numpy as np
 
-from heirlog.run.encrypted.backend import Backend, Execution
-from heirlog.run.encrypted.circuit import Gate
-from heirlog.run.encrypted.library import seal
-from heirlog.run.encrypted.parameters import MAX_PRIME_BITS, Chain, batching_prime
+from heirlog.running.encrypted.backend import Backend, Execution
+from heirlog.running.encrypted.circuit import Gate
+from heirlog.running.encrypted.library import seal
+from heirlog.running.encrypted.parameters import MAX_PRIME_BITS, Chain, batching_prime
 from heirlog.support.errors import HeirlogError
 from heirlog.targets import FORMAT, PRICED
 

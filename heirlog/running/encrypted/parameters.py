@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from heirlog.analysis.noise_bounds import Parameters, bounds_for
-from heirlog.run.encrypted.circuit import EncryptedCircuit
-from heirlog.run.encrypted.library import seal
-from heirlog.support.errors import HeirlogError
+from heirlog.ir.core import Module
+from heirlog.running.encrypted.circuit import EncryptedCircuit
+from heirlog.running.encrypted.library import seal
+from heirlog.support.errors import Diagnostic, HeirlogError
 from heirlog.support.options import Options
 
 RING_SIZES = (4096, 8192, 16384, 32768)
@@ -71,6 +72,21 @@ def choose_chain(circuits: Sequence[EncryptedCircuit], options: Options, annotat
     given_any = options.prime_bits or options.ring_size
     help = "change the parameters given" if given_any else "use smaller inputs, or fewer levels between bootstraps"
     raise TooLarge(f"no parameters with 128-bit security hold {needs}", help=help)
+
+
+def overflow(module: Module, circuit: EncryptedCircuit, chain: Chain) -> Diagnostic | None:
+    """A warning at the first CKKS value that is too large for the primes left to it."""
+    for number, (size, op) in circuit.sizes.items() if chain.scheme == "ckks" else ():
+        gate = circuit.gates[number]
+        level = gate.level + chain.shift
+        room = sum(chain.prime_bits[: level + 1]) - gate.power * chain.prime_bits[-1]
+        if size >= 2.0 ** (room - 1):
+            # Primes above level 0 that a pending product fills leave it nothing.
+            primes = "the last prime leaves" if level < gate.power else f"the primes up to level {level} leave"
+            message = f"values reach {size:.6g} here, and outgrow the {room} bits that {primes} above the scale"
+            help = "give --prime-bits a larger first prime or one more, or leave the choice to heirlog"
+            return Diagnostic(message, module.position(op), "warning", "modulus_overflow", help=help)
+    return None
 
 
 def batching_prime(ring_size: int, bits: int) -> int:

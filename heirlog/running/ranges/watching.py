@@ -1,0 +1,125 @@
+"""One cleartext run, with an eye on the limits."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from heirlog.analysis.relations import Analysis
+from heirlog.ir import linalg, types
+from heirlog.ir.arrays import Function
+from heirlog.ir.core import Block, Module, Op, Value
+from heirlog.running.interpreter.machine import Machine
+from heirlog.running.interpreter.values import Version
+from heirlog.running.ranges.limits import Limit
+from heirlog.support.errors import HeirlogError
+
+
+class Sighting(NamedTuple):
+    """The `number` that came nearest to a limit or furthest past it, and whether that is sure to break the limit."""
+
+    excess: float
+    number: float
+    breaks: bool
+
+
+class Watcher:
+    """Runs functions of a module. Secret integers get 64 bits, since a ciphertext's do not wrap at their own width."""
+
+    def __init__(self, analysis: Analysis, limits: Sequence[Limit]) -> None:
+        self._module = analysis.module
+        self._twins: dict[Any, Any] = {}
+        if any(limit.code == "plaintext_overflow" for limit in limits):
+            self._widen(analysis)
+        self._watched: dict[Op, list[tuple[Limit, Value]]] = defaultdict(list)
+        for limit in limits:
+            op, value = _visible(analysis.module, limit.op, limit.value)
+            self._watched[self._twins.get(op, op)].append((limit, self._twins.get(value, value)))
+        self.steps = 0
+
+    def _widen(self, analysis: Analysis) -> None:
+        self._module = analysis.module.clone()
+        for op, twin in zip(analysis.facts.ops, self._module.walk(), strict=True):
+            self._twins[op] = twin
+            self._twins.update(zip(op.results, twin.results, strict=True))
+            for region, copy in zip(op.regions, twin.regions, strict=True):
+                self._twins.update(zip(region.args, copy.args, strict=True))
+        for (value,) in analysis.rows("secret"):
+            if 1 < (types.integer_bits(value.type) or 0) < 64:
+                self._twins[value].type = types.with_element(types.plain_of(value.type), "i64")
+
+    def run(self, function: Op, arguments: Sequence[Any], max_steps: int) -> dict[Limit, Sighting]:
+        """What was seen of each limit, in the order of the run, up to its end or its first error."""
+        machine = _Watching(self._module, max_steps, self._watched)
+        with suppress(HeirlogError):
+            machine.run(self._twins.get(function, function), arguments)
+        self.steps += sum(len(block.ops) * visits for block, visits in machine.visits.items())
+        return machine.seen
+
+
+def _visible(module: Module, op: Op, value: Value) -> tuple[Op, Value]:
+    """A linalg body runs on whole arrays, so its argument is watched as the tensor that it comes from."""
+    nest = op.block.parent
+    if nest.name in linalg.STRUCTURED and value in op.block.args[: linalg.input_count(nest)]:
+        index = op.block.args.index(value)
+        if None not in linalg.indexing_maps(module, nest)[index].plain_dimensions():
+            return nest, nest.operands[index]
+    if op.name == "func.func" or value in op.operands or value in op.results:
+        return op, value
+    # A function that is spelled out in several ops reads its operand in an earlier one.
+    return next((user for user in op.block.ops if value in user.operands), op), value
+
+
+class _Watching(Machine):
+    def __init__(self, module: Module, max_steps: int, watched: dict[Op, list[tuple[Limit, Value]]]) -> None:
+        super().__init__(module, max_steps)
+        self._watched = watched
+        self.seen: dict[Limit, Sighting] = {}
+
+    def run_block(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
+        if block.parent.name != "func.func" or not block.ops:
+            return super().run_block(block, arguments)
+        self._look(block.parent, block.args, arguments)
+        results = super().run_block(block, arguments)
+        self._look(block.ops[-1], block.ops[-1].operands, results)
+        return results
+
+    def prepare(self, op: Op) -> Function:
+        function = super().prepare(op)
+        if op not in self._watched:
+            return function
+
+        def watched(*operands: Any) -> Any:
+            self._look(op, op.operands, operands)
+            result = function(*operands)
+            if op.results:
+                self._look(op, op.results, result if isinstance(result, list) else [result])
+            return result
+
+        return watched
+
+    def _look(self, op: Op, values: Sequence[Value], state: Sequence[Any]) -> None:
+        for limit, value in self._watched.get(op, ()):
+            if value in values:
+                data = state[values.index(value)]
+                slots = np.atleast_1d(np.asarray(data.peek() if isinstance(data, Version) else data, np.float64))
+                if slots.size:
+                    new = _sighting(limit, slots)
+                    old = self.seen.get(limit, new)
+                    self.seen[limit] = max(new, old, key=lambda each: (each.breaks, each.excess))
+
+
+def _sighting(limit: Limit, slots: Any) -> Sighting:
+    low, high = float(slots.min()), float(slots.max())
+    if math.isnan(low):
+        return Sighting(math.inf, math.nan, True)
+    excess = limit.excess(low, high)
+    breaks = excess > 0
+    if breaks and limit.coefficients:
+        # The constant coefficient is the mean of the slots, and the squares of all 2n sum to their mean square.
+        least = np.fmax(np.abs(slots.mean(-1)), np.sqrt(np.square(slots).mean(-1) / (2 * slots.shape[-1])))
+        breaks = bool(least.max() > limit.high)
+    return Sighting(excess, high if limit.excess(high, high) >= limit.excess(low, low) else low, breaks)
