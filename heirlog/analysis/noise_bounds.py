@@ -13,9 +13,12 @@ from itertools import accumulate
 from heirlog.ir.core import Module
 from heirlog.support.errors import HeirlogError, Position
 from heirlog.support.options import Options
+from heirlog.targets.parameters import SchemeParameters
 from heirlog.targets.selection import scheme_of
 
 UNKNOWN = Decimal("Infinity")
+BOOTSTRAP_ERROR = 2.0**-16
+"""What Lattigo's default bootstrap was measured to lose on values between 0 and 1."""
 _ERROR_BOUND = Decimal("19.2")  # six standard deviations of 3.2
 _ONE = Decimal(1)
 SUMS = ("add", "sub")
@@ -26,6 +29,7 @@ _NOISELESS = ("negate", "move", "level_reduce", "level_reduce_min", "init")
 class Parameters:
     """`prime_bits` runs from level 0 up. `encryption` is public, secret, or extended (by a prime that is dropped).
 
+    `special_bits` are those of the key-switching primes; with none, one as large as the largest digit is assumed.
     `cautious` allows for what SEAL adds to HEIR's model of BGV.
     """
 
@@ -34,7 +38,7 @@ class Parameters:
     prime_bits: tuple[float, ...]
     plaintext_modulus: int = 0
     scale_bits: float = 0
-    primes_per_digit: int = 1
+    special_bits: tuple[float, ...] = ()
     encryption: str = "extended"
     cautious: bool = True
 
@@ -69,9 +73,20 @@ def read_parameters(module: Module, options: Options) -> Parameters | None:
     encryption = "extended" if re.search(r"=\s*extended", text) else "public"
     encryption = "secret" if re.search(r"encryptionType\s*=\s*sk", text) else encryption
     scale_bits = sum(numbers("logDefaultScale")) or primes[-1]
-    return Parameters(
-        scheme, ring_size, primes, modulus, scale_bits, len(numbers("P")) or 1, encryption, cautious=False
-    )
+    special = tuple(map(math.log2, numbers("P")))
+    return Parameters(scheme, ring_size, primes, modulus, scale_bits, special, encryption, cautious=False)
+
+
+def lattigo_model(scheme: str, chosen: SchemeParameters) -> Parameters:
+    q, p = (tuple(map(math.log2, primes)) for primes in (chosen.q, chosen.p))
+    return Parameters(scheme, chosen.ring_size, q, chosen.plaintext_modulus, chosen.log_scale, p, cautious=False)
+
+
+def digit_ratios(prime_bits: Sequence[float], special_bits: Sequence[float]) -> list[float]:
+    """A key switch cuts a ciphertext into digits of as many primes as P has, and each adds noise by its ratio to P."""
+    size = len(special_bits)
+    digits = (sum(prime_bits[start : start + size]) for start in range(0, len(prime_bits), size))
+    return [2 ** min(bits - sum(special_bits), 500) for bits in digits]
 
 
 def _log2(number: Decimal) -> float:
@@ -99,7 +114,8 @@ class Bounds:
 
     def fresh(self) -> Decimal:
         public = _ERROR_BOUND * (1 + 2 * self.alpha)
-        extended = public / self.primes[-1] + self.rounding(1)
+        special = self.parameters.special_bits
+        extended = public / (Decimal(2 ** special[0]) if special else self.primes[-1]) + self.rounding(1)
         return {"secret": _ERROR_BOUND, "public": public, "extended": extended}[self.parameters.encryption]
 
     def rounding(self, degree: int) -> Decimal:
@@ -123,8 +139,13 @@ class Bounds:
         return bound + 1
 
     def key_switch(self, level: int, rescaled: bool) -> Decimal:
-        digits = math.ceil((level + 1) / self.parameters.primes_per_digit)
-        return (digits + 1) * self.alpha * _ERROR_BOUND / 2 + self.rounding(1)
+        digits = sum(self.digits(level)) or level + 2
+        return Decimal(digits) * self.alpha * _ERROR_BOUND / 2 + self.rounding(1)
+
+    def digits(self, level: int) -> list[float]:
+        """The ratio of each to P, where P is known."""
+        special = self.parameters.special_bits
+        return digit_ratios(self.parameters.prime_bits[: level + 1], special) if special else []
 
     def modreduce(self, bound: Decimal, level: int, degree: int) -> Decimal:
         return bound / self.primes[level] + self.rounding(degree)
@@ -189,7 +210,9 @@ class CkksBounds(Bounds):
 
     def key_switch(self, level: int, rescaled: bool) -> Decimal:
         # Digits are not centred, and their mean gathers in the slots whose root of unity is nearest 1.
-        error = 4 * self.n * self.n.sqrt() * Decimal(level + 1).sqrt() / self.scale
+        digits = self.digits(level)
+        error = 4 * self.n * self.n.sqrt() * Decimal(math.hypot(*digits) or math.sqrt(level + 1)) / self.scale
+        error += self.rounding(1) if digits else 0
         return error if rescaled else error / self.scale
 
     def modreduce(self, bound: Decimal, level: int, degree: int) -> Decimal:

@@ -1,6 +1,7 @@
 """Targets: what a backend accepts above degree 1, and what its ops cost. docs/targets.md gives the file format."""
 
 import math
+import re
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from heirlog.support.errors import HeirlogError, Position
+from heirlog.support.errors import HeirlogError, Position, printable
 from heirlog.support.files import read_text
 from heirlog.support.options import SCHEMES as SCHEMES
 
@@ -103,30 +104,42 @@ def _built_in(name: str, scheme: str | None) -> Target:
 
 def _load(name: str, scheme: str | None) -> Target:
     settings = _settings(name, scheme)
-    return Target(name=name, **{**settings, "accepts_quadratic": frozenset(settings["accepts_quadratic"])})
+    return Target(printable(name), **{**settings, "accepts_quadratic": frozenset(settings["accepts_quadratic"])})
 
 
 def _settings(name: str, scheme: str | None) -> dict[str, Any]:
     path = Path(__file__).with_name(f"{name}.toml") if name in BUILT_IN else Path(name)
-    position = Position(str(path))
     if not path.exists():
         raise HeirlogError(f"there is no target {name}", help=f"give one of {', '.join(BUILT_IN)}, or a TOML file")
+    text = read_text(path)
+
+    def fault(key: str, message: str, help: str = "") -> HeirlogError:
+        """With the key's line, if only one line sets it."""
+        sets_key = re.compile(rf"\s*{re.escape(key)}\s*=")
+        lines = [number for number, line in enumerate(text.split("\n"), 1) if sets_key.match(line)]
+        return HeirlogError(message, Position(str(path), lines[0] if len(lines) == 1 else 0), help)
+
     try:
-        document = tomllib.loads(read_text(path))
-    except (ValueError, RecursionError) as fault:
-        raise HeirlogError(f"this is not valid TOML: {fault}", position) from None
-    if (version := document.pop("format", FORMAT)) != FORMAT:
-        raise HeirlogError(f"this release reads target format {FORMAT}, not {version}", position)
+        document = tomllib.loads(text)
+    except (ValueError, RecursionError) as cause:
+        raise HeirlogError(f"this is not valid TOML: {cause}", Position(str(path))) from None
+    if type(version := document.pop("format", FORMAT)) is not int:
+        raise fault("format", f"format must be an integer, not {version!r}", f"write format = {FORMAT}")
+    if version != FORMAT:
+        raise fault("format", f"this release reads target format {FORMAT}, not {version}")
     base = document.pop("base", None if name in BUILT_IN else "heir")
     if base not in (None, *BUILT_IN):
-        raise HeirlogError(f"base must be one of {', '.join(BUILT_IN)}", position)
-    sections = {key: document.pop(key) for key in SCHEMES if isinstance(document.get(key), dict)}
+        raise fault("base", f"base must be one of {', '.join(BUILT_IN)}")
+    sections = {key: document.pop(key) for key in SCHEMES if key in document}
+    for key, section in sections.items():
+        if not isinstance(section, dict):
+            raise fault(key, f"{key} must be a table, such as [{key}]")
     for table in (document, *sections.values()):
         for key, value in table.items():
             if key not in _KEYS:
-                raise HeirlogError(f"a target has no key {key}", position, f"the keys are {', '.join(_KEYS)}")
+                raise fault(key, f"a target has no key {key}", f"the keys are {', '.join(_KEYS)}")
             if not _KEYS[key][0](value):
-                raise HeirlogError(f"{key} must be {_KEYS[key][1]}", position)
+                raise fault(key, f"{key} must be {_KEYS[key][1]}")
     settings = _settings(base, scheme) if base else {}
     for table in (document, sections.get("ckks" if scheme == "ckks" else "bgv", {}), sections.get(scheme or "", {})):
         settings = {**settings, **table, **_amended_costs(settings, table)}

@@ -1,24 +1,48 @@
-"""What Lattigo's linear transforms and polynomials do inside, as far as it decides their cost."""
+"""What Lattigo's linear transforms and polynomials do inside, as far as it decides their cost and their keys."""
 
+import math
+import re
 from collections.abc import Collection
 
+from heirlog.ir import attributes, constants, types
+from heirlog.ir.core import Module, Op
 
-def transform_steps(diagonals: Collection[int], slots: int, log_ratio: int) -> dict[str, int]:
-    """The rotations and plaintext products of a transform, by the rows of a target that price them."""
+
+def transform_shape(op: Op) -> tuple[list[int], int, int]:
+    """The diagonals, the slots and the log of the ratio of baby to giant steps of a `kernel.linear_transform`."""
+    ratio = re.match(r"\d{1,9}(\.\d*(e[-+]?\d\d?)?)?", op.props.get("bsgs_ratio", "1"), re.IGNORECASE)
+    log_ratio = int(math.log2(max(float(ratio[0]), 1))) if ratio else 0
+    slots = (1, *types.shape(op.operands[0].type))[-1] or 1
+    return list(attributes.integers(op.props["diagonal_indices"])), slots, log_ratio
+
+
+def transform_rotations(diagonals: Collection[int], slots: int, log_ratio: int) -> tuple[set[int], set[int]]:
+    """The shifts of its baby steps, and of its giant steps."""
+    shifts = {diagonal % slots for diagonal in diagonals}
 
     def rotations(stride: int) -> tuple[set[int], set[int]]:
-        shifts = {diagonal % slots for diagonal in diagonals}
         return {shift % stride for shift in shifts}, {shift - shift % stride for shift in shifts}
 
     # Lattigo doubles the stride until baby steps outnumber giant steps by the ratio. Below 0 it takes no giant step.
     stride = slots if log_ratio < 0 else 1
     for candidate in (1 << bits for bits in range(slots.bit_length() - 1) if log_ratio >= 0):
-        babies, giants = (len(shifts) - 1 for shifts in rotations(candidate))
+        babies, giants = (len(steps) - 1 for steps in rotations(candidate))
         if babies and babies >= giants << log_ratio:
             stride = candidate if babies == giants << log_ratio else candidate // 2
             break
-    baby, giant = (len(shifts - {0}) for shifts in rotations(stride))
+    baby, giant = rotations(stride)
+    return baby - {0}, giant - {0}
+
+
+def transform_steps(diagonals: Collection[int], slots: int, log_ratio: int) -> dict[str, int]:
+    """The rotations and plaintext products of a transform, by the rows of a target that price them."""
+    baby, giant = map(len, transform_rotations(diagonals, slots, log_ratio))
     return {"linear_transform": 1, "baby_step": baby, "giant_step": giant, "diagonal": len(diagonals)}
+
+
+def series_coefficients(module: Module, op: Op) -> list[float]:
+    items = attributes.split(module.resolve(op.props["coefficients"]))
+    return [constants.number(item.partition(":")[0].strip(), "f64") for item in items]
 
 
 def series_products(degree: int) -> int:

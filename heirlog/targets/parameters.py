@@ -1,16 +1,16 @@
-"""A scheme's ring and primes, and their security."""
+"""A scheme's ring and primes."""
 
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import count
 from typing import Any
 
-SECURE_BITS = {10: 27, 11: 54, 12: 109, 13: 218, 14: 438, 15: 881, 16: 1761}
-"""By log N, the largest log QP with 128-bit security under a uniform ternary secret."""
-MAX_PRIME_BITS = 60
-_WITNESSES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37)  # enough for every number below 2^64
+from heirlog.ir.core import Module
+from heirlog.targets.primes import ntt_prime
+from heirlog.targets.security import LARGEST_LOG_N, Ring, bootstrapping_ring
+
+ATTRIBUTES = ("ckks.schemeParam", "bgv.schemeParam")
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,13 @@ class SchemeParameters:
         singles = (sum(numbers(name)) for name in ("plaintextModulus", "logDefaultScale"))
         return cls(sum(numbers("logN")), numbers("Q"), numbers("P"), *singles)
 
+    @classmethod
+    def of(cls, module: Module) -> "SchemeParameters | None":
+        """Those that the module states."""
+        attributes = module.attributes()
+        given = next((cls.read(module.resolve(attributes[key])) for key in ATTRIBUTES if key in attributes), None)
+        return given if given and given.q and all(given.q + given.p) and given.log_n < 64 else None
+
     def written_into(self, attribute: str) -> str:
         """The attribute with this ring and these primes."""
         for name, value in (("logN", self.log_n), ("Q", list(self.q)), ("P", list(self.p))):
@@ -45,16 +52,38 @@ class SchemeParameters:
         return 1 << self.log_n
 
     @property
+    def slots(self) -> int:
+        """An integer plaintext has as many as the ring, if its modulus is 1 modulo twice that."""
+        if not self.plaintext_modulus:
+            return self.ring_size // 2
+        return min(self.ring_size, ((self.plaintext_modulus - 1) & (1 - self.plaintext_modulus)) // 2)
+
+    @property
     def prime_bits(self) -> tuple[int, ...]:
         return tuple(round(math.log2(prime)) for prime in self.q)
 
+    def rings(self, bootstraps: bool = False) -> list[Ring]:
+        """Those in which keys are made, for a program that does or does not bootstrap on Lattigo."""
+        chain = sum(map(math.log2, self.q))
+        own = Ring("evaluation", self.log_n, chain + sum(map(math.log2, self.p)))
+        return [own, bootstrapping_ring(self.log_n, chain, len(self.q))] if bootstraps else [own]
+
     @property
     def is_secure(self) -> bool:
-        return math.log2(math.prod(self.q + self.p)) <= SECURE_BITS.get(self.log_n, 0)
+        return self.rings()[0].is_secure
+
+    @property
+    def key_bytes(self) -> int:
+        """The size of one relinearization or rotation key."""
+        return switching_key_bytes(self.log_n, len(self.q), len(self.p))
+
+    def largest_result(self, level: int = 0) -> float:
+        """The size up to which a result at this level decrypts to itself."""
+        return self.plaintext_modulus // 2 or math.prod(self.q[: min(level, 12) + 1]) / 2 ** (self.log_scale + 1)
 
     def with_primes(self, bits: Sequence[int], special: int) -> "SchemeParameters | None":
         """Primes of these sizes and `special` key-switching ones, in the least secure ring that is no smaller."""
-        for log_n in range(self.log_n, max(SECURE_BITS) + 1):
+        for log_n in range(self.log_n, LARGEST_LOG_N + 1):
             primes: list[int] = []
             for size in (*bits, *[max(bits)] * special):
                 primes.append(ntt_prime(size, log_n, [*primes, self.plaintext_modulus]))
@@ -73,14 +102,6 @@ class SchemeParameters:
         }
 
 
-def ntt_prime(bits: int, log_n: int, taken: Collection[int]) -> int:
-    """The least prime above 2^bits that is 1 modulo 2N, and not taken."""
-    step = 2 << log_n
-    return next(n for n in count(max(1 << bits, step) + 1, step) if n not in taken and _is_prime(n))
-
-
-def _is_prime(odd: int) -> bool:
-    """Miller and Rabin's test, for a number above the witnesses."""
-    twos = ((odd - 1) & (1 - odd)).bit_length() - 1
-    powers = (pow(witness, odd >> twos, odd) for witness in _WITNESSES)
-    return all(power == 1 or any(pow(power, 1 << k, odd) == odd - 1 for k in range(twos)) for power in powers)
+def switching_key_bytes(log_n: int, q: int, p: int) -> int:
+    """Two polynomials of 8-byte words for each digit."""
+    return -(-q // max(p, 1)) * 2 * (q + p) * 8 << log_n

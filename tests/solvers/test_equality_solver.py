@@ -8,7 +8,7 @@ import z3
 
 from heirlog.ir.integers import wrap
 from heirlog.ir.syntax.reader import parse
-from heirlog.run import interpreter
+from heirlog.running import interpreter
 from heirlog.solvers import equality, wrapping
 from heirlog.solvers.equality import REAL, Expression, Prover
 from heirlog.validate.equivalence import integers
@@ -94,6 +94,6 @@ def test_grouping_keeps_every_trip_in_order():
         terms = Terms()
         first, last, by, stride = (terms.constant(number, "i4") for number in (lower, upper, step, step * factor))
         wanted = {LoopBounds(first, terms.constant(end, "i4"), stride, "slt") for end in range(-8, 8)}
-        end = terms.numbers[Mirror(terms, wanted, int.__eq__).grouping(LoopBounds(first, last, by, "slt")).upper]
+        end = terms.numbers[Mirror(terms, wanted, set(), int.__eq__).grouping(LoopBounds(first, last, by, "slt")).upper]
         grouped = [start + k * step for start in range(lower, end, step * factor) for k in range(factor)]
         assert [*grouped, *range(end, upper, step)] == [*range(lower, upper, step)]

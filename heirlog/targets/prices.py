@@ -1,0 +1,70 @@
+"""A target's measured costs, carried over to any ring, chain and number of key-switching primes."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+
+from heirlog.targets import Target
+from heirlog.targets.security import bootstrapping_primes
+
+MEASURED_SPECIAL_PRIMES = 2
+_RELINEARIZATIONS_PER_BOOTSTRAP = 170
+Work = Mapping[tuple[str, int, int], float]
+"""How often a program does what a row prices, by row, level and degree."""
+
+
+# The three parts of a key switch, in number-theoretic transforms, for q primes of Q and p of P. The fractions are
+# fitted to Lattigo 6.1.0 for q up to 16 and p up to 5, where they give each op's time to within a quarter.
+def _digits(q: int, p: int) -> int:
+    return -(-q // p) * (q + p)
+
+
+def _decomposition(q: int, p: int) -> float:
+    return _digits(q, p) + (q * max(q, p) / 7 if p > 1 else 0)
+
+
+def _inner_product(q: int, p: int) -> float:
+    return _digits(q, p) / 6 + (q + p) / 2
+
+
+def _division(q: int, p: int) -> float:
+    return 2 * (q + p) + q * p / 5
+
+
+def _key_switch(q: int, p: int) -> float:
+    return _decomposition(q, p) + _inner_product(q, p) + _division(q, p)
+
+
+SHAPES: dict[str, Callable[[int, int], float]] = {
+    "relinearize": _key_switch,
+    "rotate": _key_switch,
+    "decompose": _decomposition,
+    "hoisted_rotate": lambda q, p: _inner_product(q, p) + _division(q, p),
+    "linear_transform": lambda q, p: _decomposition(q, p) + _division(q, p),
+    "baby_step": _inner_product,
+    "giant_step": lambda q, p: _key_switch(q, p) - _division(q, p) / 2,
+    "diagonal": lambda q, p: (q + p) / 6,
+    "chebyshev": lambda q, p: _key_switch(q, p) + 3 * q,
+    "bootstrap": lambda q, p: _RELINEARIZATIONS_PER_BOOTSTRAP * _key_switch(*bootstrapping_primes(q)) / 5,
+}
+"""How the time of each row that involves P depends on the numbers of primes."""
+
+
+class Prices:
+    """A row that the target has not measured is priced from its rotations."""
+
+    def __init__(self, target: Target, ring_size: int, special: int = MEASURED_SPECIAL_PRIMES) -> None:
+        self._target, self._special = target.at_ring(ring_size), special
+        self.cost = cache(self._cost)
+
+    def _cost(self, row: str, level: int, degree: int = 1) -> float:
+        """Microseconds. A bootstrap's level is that of its result."""
+        if row not in SHAPES:
+            return self._target.cost(row, level, degree)
+        like = row if row in self._target.costs else "rotate"
+        last = len(self._target.costs.get(like, (0,))) - 1
+        measured = last if row == "bootstrap" else min(max(level, 0), last)
+        factor = SHAPES[row](max(level, 0) + 1, self._special) / SHAPES[like](measured + 1, MEASURED_SPECIAL_PRIMES)
+        return self._target.cost(like, measured, degree) * factor
+
+    def total(self, work: Work) -> float:
+        return sum(float(runs) * self.cost(*key) for key, runs in work.items())
