@@ -288,12 +288,18 @@ def test_deleting_any_relinearization_from_the_optimised_corpus_is_caught():
 @needs_corpus
 def test_the_corpus_is_judged_as_its_index_says():
     for row in (row for row in managed_corpus() if ".unrolled" not in row["file"]):
-        outcome = verdict(corpus(row["file"]))
+        # The large networks are slow to bound, and have twins without kernels that are not.
+        outcome = verdict(corpus(row["file"]), prove="mnist" not in row["file"] or "nokernel" in row["file"])
+        if row["file"] == "cross_level.ckks.mlir":  # On inputs of 1 it reaches 676, and its primes hold 512.
+            assert [(each.severity, each.code) for each in outcome.diagnostics] == [("error", "modulus_overflow")]
+            continue
         if row["file"] == MULTIPLIES_AT_LEVEL_0:
             assert [finding.code for finding in outcome.diagnostics] == ["product_level"] * 3
             continue
         assert outcome.status == ("holds" if row["valid_as_given"] == "yes" else "violated"), row["file"]
-        if outcome.diagnostics:
+        if outcome.status == "holds":
+            assert {finding.code for finding in outcome.diagnostics} <= {"outside_domain"}
+        else:
             first = outcome.diagnostics[0]
             assert first.code == "nonlinear_operand"
             assert "arith.muli" in (CORPUS / row["file"]).read_text().splitlines()[first.position.line - 1]
@@ -385,5 +391,7 @@ def test_levels_of_a_function_that_only_calls_itself_are_checked_without_z3():
 
 
 def test_a_file_with_no_secret_says_so():
-    assert "no secret" in verdict("module {}").summary
+    empty = verdict("module {}")
+    assert "no secret" in empty.summary and "sound" not in empty.summary
+    assert [(each.severity, each.code) for each in empty.diagnostics] == [("warning", "no_secret")]
     assert "no secret" not in verdict(function("return %x")).summary

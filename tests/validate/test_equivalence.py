@@ -1,5 +1,7 @@
 """Pairs of small programs: what is proved equal and how, what is refuted, and what stays unknown."""
 
+import re
+
 import pytest
 
 from heirlog.ir.syntax.reader import parse
@@ -104,10 +106,57 @@ def test_equal_programs_name_their_proof(new, old, type, method):
     assert (verdict.status, verdict.summary) == ("holds", f"proved equal to old.mlir: 1 function by {method}")
 
 
-def test_a_loop_of_unknown_length_in_another_form_has_a_bounded_proof():
+BOUNDED = "equal to old.mlir up to 8 trips of each loop whose trip count is unknown"
+
+
+def test_a_loop_of_unknown_length_in_another_form_is_equal_up_to_a_bound_and_not_proved():
     verdict = against(function(COUNTING), function(loop(STEP)))
-    assert verdict.exit_status == 0
-    assert "bounded to 8 trips of each loop whose trip count is unknown" in verdict.summary
+    assert verdict.exit_status == 3 and verdict.summary.startswith(BOUNDED + ", and tested on ")
+
+
+@pytest.mark.parametrize(
+    "clamp",
+    [
+        "%k = arith.constant 100 : index\n%end = arith.minsi %n, %k : index\n",
+        "%end = affine.min affine_map<(d0) -> (d0, 100)>(%n)\n",
+    ],
+)
+def test_trip_counts_around_each_constant_are_tried(clamp):
+    pair = function(clamp + loop(STEP, "%c0 to %end step %c1")), function(loop(STEP))
+    verdict = against(*pair) if "minsi" in clamp else against(*pair[::-1])
+    assert verdict.status == "violated" and re.search("%n = 10[12],", str(verdict))
+
+
+def guarded(body, test="sgt"):
+    return ENTERED.replace("sgt", test) + branch(body.replace("%u", "%w").replace("%r", "%u"), "%e")
+
+
+ROTATED = """%k, %r = scf.while (%j = %c0, %v = %a) : (index, T) -> (index, T) {
+  %next = arith.addi %j, %c1 : index
+  %m = arith.muli %v, %b : T
+  %u = arith.addi %m, %a : T
+  %more = arith.cmpi slt, %next, %n : index
+  scf.condition(%more) %next, %u : index, T
+} do {
+^bb0(%i: index, %s: T):
+  scf.yield %i, %s : index, T
+}"""
+
+
+@pytest.mark.parametrize(
+    ("rest", "old"),
+    [
+        (ROTATED, COUNTING),
+        (FIRST_TRIP + COUNTING.replace("%i = %c0, %s = %a", "%i = %c1, %s = %h"), COUNTING),
+        (FIRST_TRIP + loop(STEP, "%c1 to %n step %c1", init="%h"), loop(STEP)),
+    ],
+    ids=["rotated while", "peeled while", "peeled for"],
+)
+def test_a_guarded_first_trip_is_proved_for_any_number_of_trips(rest, old):
+    old = function(old)
+    assert against(function(guarded(rest)), old).summary.endswith("by exact algebra with loops reshaped")
+    assert against(function(guarded(rest, "sge")), old).status == "violated"
+    assert against(function(guarded(rest.replace("%c1", "%c2", 1))), old).status == "violated"
 
 
 def when(test, number, value="%b"):
@@ -194,8 +243,9 @@ def test_effects_and_unmodeled_ops_must_match(new, old):
 
 def test_effects_are_compared_through_a_reshaped_loop():
     old = function(loop(LOG_A + STEP), more=LOG)
-    assert against(function(COUNTING.replace("  %next", LOG_A + "%next"), more=LOG), old).status == "holds"
-    assert against(function(COUNTING.replace("  %more", LOG_A + "%more"), more=LOG), old).status == "unknown"
+    inside, before = (function(COUNTING.replace(f"  {op}", LOG_A + op), more=LOG) for op in ("%next", "%more"))
+    assert against(inside, old).summary.startswith(BOUNDED)
+    assert against(before, old).summary.startswith("not proved")
 
 
 def test_a_dead_loop_may_be_reshaped_inside_one_that_is_unchanged():
@@ -203,7 +253,7 @@ def test_a_dead_loop_may_be_reshaped_inside_one_that_is_unchanged():
         inner = inner.replace("%r", "%dead").replace("%u", "%w").replace("%i", "%h").replace("%s", "%t0")
         return function(loop(inner + "\n%u = arith.addi %s, %b : T"))
 
-    assert against(nested(COUNTING), nested(loop(STEP))).status == "holds"
+    assert against(nested(COUNTING), nested(loop(STEP))).summary.startswith(BOUNDED)
 
 
 def test_the_operands_of_an_unmodeled_op_are_proved_equal_through_it():

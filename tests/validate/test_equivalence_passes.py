@@ -10,7 +10,7 @@ from support import CASES, case, cli, corpus, needs_corpus
 
 from heirlog.driver.pipeline import optimise
 from heirlog.ir.syntax.reader import parse
-from heirlog.run import interpreter
+from heirlog.running import interpreter
 from heirlog.support.options import Options
 from heirlog.validate.equivalence import check_against
 
@@ -84,6 +84,21 @@ def test_passes_on_random_programs(passes):
     assert changed
 
 
+def test_a_helper_that_is_copied_for_each_level_is_proved():
+    original = case("stress_against_copied_helper")
+    module = optimised(original, scheme="bgv")
+    assert len(module.functions()) == 3 and check_against(module, original, OPTIONS).status == "holds"
+    [op for op in module.walk() if op.name == "arith.muli"][-1].name = "arith.addi"
+    assert check_against(module, original, OPTIONS).status == "violated"
+
+
+def test_a_mask_is_the_same_however_it_is_written():
+    original = case("verdict_i1_hex_splat")
+    assert interpreter.run(original, None, [1, 2]).results[0].tolist() == [1, 1, 1, 1]
+    written = (str(original).replace('"0x01"', mask) for mask in ("true", "[true, true, false, true]"))
+    assert [check_against(parse(text), original, OPTIONS).status for text in written] == ["holds", "violated"]
+
+
 def polynomial(attribute, type, domain=None):
     ends = f"{{domain_lower = {domain[0]} : f64, domain_upper = {domain[1]} : f64}}" if domain else ""
     ring = f"!polynomial.polynomial<ring=<coefficientType={'i32' if 'i' in type else 'f64'}>>"
@@ -152,7 +167,8 @@ def test_the_stated_error_is_the_change_in_a_coefficient_and_a_larger_one_is_ref
 def test_an_approximation_is_not_its_function():
     original = case("approx_relu_odd_degree")
     for passes in ("approximate", "approximate,lower-poly"):
-        assert check_against(optimised(original, passes), original, OPTIONS).status == "violated"
+        verdict = check_against(optimised(original, passes), original, OPTIONS)
+        assert verdict.status == "violated" and "has a polynomial where the original has" in str(verdict)
 
 
 def test_the_command_exits_by_the_verdict(tmp_path):

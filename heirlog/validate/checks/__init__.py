@@ -1,21 +1,23 @@
-"""Whether the degrees, levels, scales, annotations and secret types of a program are sound."""
+"""Whether the degrees, levels, scales, annotations, secret types and value ranges of a program are sound."""
 
 from dataclasses import replace
 
 from heirlog.analysis.relations import Analysis
-from heirlog.support.errors import Diagnostic
+from heirlog.support.errors import Diagnostic, Position
 from heirlog.support.options import Options
 from heirlog.support.verdicts import Verdict
 from heirlog.validate.checks.findings import Findings
 from heirlog.validate.checks.messages import Messages
 from heirlog.validate.checks.noise import Noise
+from heirlog.validate.checks.scheme import check_scheme
+from heirlog.validate.checks.security import check_security
 from heirlog.validate.checks.wording import counted
 
 
 def check(analysis: Analysis, options: Options, *, prove: bool = True) -> Verdict:
     """Test the invariants with clingo.
 
-    With `prove`, Z3 also proves what loops carry to be inductive, and the noise is bounded if parameters are known.
+    With `prove`, Z3 also proves what loops carry to be inductive, and the noise and the values are bounded.
     """
     findings = Findings(analysis, export_equations=prove)
     messages = Messages(findings)
@@ -25,8 +27,15 @@ def check(analysis: Analysis, options: Options, *, prove: bool = True) -> Verdic
     shown = [f"degrees, levels{', scales' if findings.rows('scaled') else ''} and secret types are sound {target}"]
     if findings.rows("schemeless"):
         shown.append("with no scheme named, rescales and products at level 0 were not checked")
-    if findings.rows("secretless"):
-        shown.append("the file has no secret to check")
+    if secretless := bool(findings.rows("secretless")):
+        shown = []
+    if lowered := check_scheme(analysis.module, options):
+        errors += (found for found in lowered.diagnostics if found.severity == "error")
+        doubts += (found for found in lowered.diagnostics if found.severity != "error")
+        shown.append(lowered.summary.partition(": ")[2])
+    elif secretless:
+        shown.append("the file has no secret, so there was nothing to check")
+        remarks += [_no_secret(analysis)] * prove
     if prove and findings.rows("equation"):
         from heirlog.validate.checks.proof import Proof
 
@@ -40,16 +49,35 @@ def check(analysis: Analysis, options: Options, *, prove: bool = True) -> Verdic
             elif carried := len(findings.rows("carries")):
                 shown.append(f"Z3 proved {counted(carried, 'carried ciphertext')} inductive, for every trip count")
     # The noise model believes the degrees and levels, so it has nothing to add where they are wrong.
-    if prove and not errors:
+    if prove and not errors and not secretless:
         noise = Noise(analysis, options)
         errors, remarks = noise.errors, noise.warnings
         shown += noise.least()
+    # Values do not depend on degrees, and a source is yet to be given its relinearizations.
+    if prove and not secretless and all("degree" in each.code or "nonlinear" in each.code for each in errors):
+        from heirlog.validate.checks.ranges import check_ranges
+
+        ranges = check_ranges(analysis, options)
+        errors += (found for found in ranges.diagnostics if found.severity == "error")
+        remarks += (found for found in ranges.diagnostics if found.severity != "error")
+        if ranges.summary or options.input_range:
+            shown.append(ranges.summary or "no domain, modulus or bootstrap limits the values")
+    if prove:
+        told, weak = check_security(analysis, options)
+        shown, remarks = shown + told, remarks + weak
     found = (*errors, *doubts, *remarks)
     if errors:
         return Verdict("violated", f"violated: {counted(len(errors), 'error')} {target}", found)
     if doubts:
         return Verdict("unknown", f"unknown: no error found {target}, but not all was checked", found)
     return Verdict("holds", f"holds: {'; '.join(shown)}", found)
+
+
+def _no_secret(analysis: Analysis) -> Diagnostic:
+    help = "mark an argument with {secret.secret}, or give it a !secret.secret type"
+    return Diagnostic(
+        "nothing is secret here", Position(analysis.module.source.name), "warning", "no_secret", help=help
+    )
 
 
 def _unmodeled(findings: Findings) -> list[Diagnostic]:

@@ -39,10 +39,14 @@ class Algebra(Terms):
                 return twin
             # Otherwise each pair of terms above these two would fail in the same slow way.
             fingerprint = self._random.randrange(_PRIME)
-        term = super()._add(node)
-        self._fingerprints.append(fingerprint)
+        term = self._append(node, fingerprint)
         self._by_fingerprint.setdefault((node.type, fingerprint), term)
         return term
+
+    def _append(self, node: Node, fingerprint: int | None = None) -> int:
+        """A new term, merged with no other."""
+        self._fingerprints.append(self._random.randrange(_PRIME) if fingerprint is None else fingerprint)
+        return super()._add(node)
 
     def equal(self, left: int, right: int) -> bool:
         """Whether two terms of one type are the same polynomial, which may take wrapping round to see."""

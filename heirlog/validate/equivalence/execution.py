@@ -1,19 +1,20 @@
 """Symbolic execution: the terms of what a function returns and does."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
-from itertools import count
+from itertools import chain, count
 from typing import NamedTuple
 
 from heirlog.ir import attributes, types
 from heirlog.ir.core import Block, Op, Value
 from heirlog.validate.equivalence import operations
 from heirlog.validate.equivalence.budget import Budget, GaveUp
-from heirlog.validate.equivalence.controls import Control, LoopBounds
+from heirlog.validate.equivalence.controls import MAX_PEELED, Control, LoopBounds
 from heirlog.validate.equivalence.programs import TRANSPARENT, Comparand, Key
 from heirlog.validate.equivalence.terms import STATE, Node
 
 Handler = Callable[[Op, list[int]], Sequence[int]]
+Way = Callable[[], Sequence[int]]
 _MAX_WHILE_TRIPS = 10_000
 
 
@@ -26,13 +27,15 @@ class Hazard(NamedTuple):
 
 
 class Behaviour(NamedTuple):
-    """`state` is the side effects in order. Of the rolled loops, `loops` has the outermost and `bounds` the counted."""
+    """`state` is the side effects in order. Of the rolled loops, `loops` has the outermost, `bounds` the counted,
+    and `terms` all."""
 
     results: list[int]
     state: int
     hazards: list[Hazard]
     loops: dict[Op, int]
     bounds: set[LoopBounds]
+    terms: set[int]
 
 
 class SymbolicExecution:
@@ -50,6 +53,7 @@ class SymbolicExecution:
         self._hazards: list[Hazard] = []
         self._loops: dict[Op, int] = {}
         self._bounds: set[LoopBounds] = set()
+        self._finished: list[int] = []
         self._guards: frozenset[int] = frozenset()
         self._depth = 0
         self._inlined: list[Op] = []
@@ -70,7 +74,7 @@ class SymbolicExecution:
         body = function.regions[0]
         arguments = [self._terms.argument(_type(v), index) for index, v in enumerate(body.args)]
         results = self._block(body, arguments)
-        return Behaviour(results, self._state, self._hazards, self._loops, self._bounds)
+        return Behaviour(results, self._state, self._hazards, self._loops, self._bounds, set(self._finished))
 
     def effects(self, ops: Sequence[Op]) -> tuple[int, ...]:
         """The terms of ops that stand outside any function."""
@@ -169,10 +173,16 @@ class SymbolicExecution:
         taken = self._control.choose(condition) if splits else self._control.known(condition)
         if taken is not None:
             return self._block(op.regions[not taken], ())
+        return self._either(condition, *(partial(self._block, region, ()) for region in op.regions))
+
+    def _either(self, condition: int, *ways: Way) -> list[int]:
+        """The first of two ways where `condition` holds, and the second elsewhere."""
+        if (taken := self._control.known(condition)) is not None:
+            return list(ways[not taken]())
         start, guards, sides = self._state, self._guards, []
-        for region, guard in zip(op.regions, (condition, self._terms.negate(condition)), strict=True):
+        for way, guard in zip(ways, (condition, self._terms.negate(condition)), strict=True):
             self._state, self._guards = start, guards | {guard}
-            sides.append([*self._block(region, ()), self._state])
+            sides.append([*way(), self._state])
         self._guards = guards
         *results, self._state = [self._terms.select(condition, *pair) for pair in zip(*sides, strict=True)]
         return results
@@ -209,7 +219,31 @@ class SymbolicExecution:
             # The distance is exact without sign, where the next counter could overflow.
             runs = terms.apply("ult", "i1", step, terms.apply("sub", type, upper, counter))
             counter = terms.apply("add", type, counter, step)
-        return self._keep(op, LoopBounds(counter, upper, step, less), runs, carried, [0])
+        return self._rest_of_for(op, LoopBounds(counter, upper, step, less), runs, carried, MAX_PEELED)
+
+    def _rest_of_for(self, op: Op, bounds: LoopBounds, runs: int, carried: list[int], peels: int) -> Sequence[int]:
+        def peeled(second: int) -> Sequence[int]:
+            values = self._block(op.regions[0], [bounds.lower, *carried])
+            more = self._terms.apply(bounds.less, "i1", second, bounds.upper)
+            return self._rest_of_for(op, bounds._replace(lower=second), more, values, peels - 1)
+
+        seconds = self._control.second_counts(bounds) if peels else ()
+        others = (partial(self._either, runs, partial(peeled, second), lambda: carried) for second in seconds)
+        return self._wanted_shape(partial(self._keep, op, bounds, runs, carried, [0]), others)
+
+    def _wanted_shape(self, plain: Way, others: Iterable[Way]) -> Sequence[int]:
+        """Run a loop in the first of these equal ways that ends in a loop that the control wants, or else plainly."""
+        start, first, finished = self._state, len(self._hazards), len(self._finished)
+        fallback = None
+        for way in chain([plain], others):
+            results = way()
+            if self._control.wants(self._finished[-1]) if self._finished[finished:] else way is plain:
+                return results
+            fallback = fallback or (results, self._state, self._hazards[first:], self._finished[finished:])
+            self._state, self._hazards[first:], self._finished[finished:] = start, [], []
+        assert fallback is not None
+        results, self._state, self._hazards[first:], self._finished[finished:] = fallback
+        return results
 
     def _keep(self, op: Op, bounds: LoopBounds, runs: int, carried: list[int], offsets: Sequence[int]) -> list[int]:
         """A counted loop as one term. Its body is a trip of `op` for each of the `offsets` from the counter."""
@@ -249,9 +283,30 @@ class SymbolicExecution:
             if trips > _MAX_WHILE_TRIPS:
                 raise GaveUp(f"an scf.while runs past the limit of {_MAX_WHILE_TRIPS} trips")
             carried = self._block(after, passed)
-        first = len(self._hazards)
-        bodies = [self._roll(region, self._block) for region in op.regions]
-        return self._finish(op, Node("while", "", (*carried, *bodies), self._depth), bodies, first, None)
+        return self._rest_of_while(op, carried, MAX_PEELED)
+
+    def _rest_of_while(self, op: Op, carried: list[int], peels: int) -> Sequence[int]:
+        """As it is, or after its first test: with each later test at the end of a trip, or with one trip peeled."""
+        before, after = op.regions
+
+        def rolled(inits: list[int], *regions: tuple[Block, Callable[[Block, Sequence[int]], list[int]]]) -> list[int]:
+            first = len(self._hazards)
+            bodies = [self._roll(*region) for region in regions]
+            return self._finish(op, Node("while", "", (*inits, *bodies), self._depth), bodies, first, None)
+
+        def rotated(passed: list[int]) -> Sequence[int]:
+            trip = after, lambda block, values: self._block(before, self._block(block, values))
+            return rolled(passed, trip, (after, lambda _, values: list(values)))
+
+        def peeled(passed: list[int]) -> Sequence[int]:
+            return self._rest_of_while(op, self._block(after, passed), peels - 1)
+
+        def after_a_test(rest: Callable[[list[int]], Sequence[int]]) -> list[int]:
+            condition, *passed = self._block(before, carried)
+            return self._either(condition, partial(rest, passed), lambda: passed)
+
+        others = [partial(after_a_test, rest) for rest in ((rotated, peeled) if peels else (rotated,))]
+        return self._wanted_shape(partial(rolled, carried, (before, self._block), (after, self._block)), others)
 
     def _roll(self, block: Block, run: Callable[[Block, Sequence[int]], list[int]]) -> int:
         """The term of a region, for any arguments and after any effects."""
@@ -275,6 +330,7 @@ class SymbolicExecution:
         self._confine(first, term, term if loop.name == "while" else runs)
         if loop.name == "while":
             self._hazards.append(Hazard(op, term, self._guards))
+        self._finished.append(term)
         if not self._depth:
             self._loops[op] = term
         return self._results(op, term)

@@ -33,6 +33,7 @@ class Lowerings(Algebra):
         self.errors: Errors = {}
         self._targets: dict[tuple[Series, int], ExpectedSeries] = {}
         self._curves: dict[int, dict[ExpectedSeries, Curve]] = defaultdict(dict)
+        self._sources: dict[int, tuple[Series, int]] = {}
         self._near: dict[int, _Near] = {}
         self._applied: dict[tuple[str, tuple[int, ...]], int] = {}
 
@@ -52,13 +53,16 @@ class Lowerings(Algebra):
         operand = self._settle(operand)
         if (series, operand) in self._targets:
             return self._targets[series, operand].term
-        term = self._circuit(series, operand)
+        return self._expect(series, operand, self._circuit(series, operand))
+
+    def _expect(self, series: Series, operand: int, term: int) -> int:
         element = types.element(self.nodes[operand].type)
         if element in ROUNDOFF and series.degree <= MAX_DEGREE:
             try:
                 target = self._targets[series, operand] = ExpectedSeries(series, term, element)
             except OverflowError:
                 return term
+            self._sources[term] = series, operand
             self._curves[term][target] = target.curve
             self._curves[operand][target] = target.operand
             self._applied.clear()
@@ -87,8 +91,20 @@ class Lowerings(Algebra):
         if not self._targets or name not in RING:
             return super().apply(name, type, *args)
         if (name, args) not in self._applied:
-            self._applied[name, args] = self._follow(name, type, args)
+            term = self._follow(name, type, args)
+            if name == "mul":
+                self._expect_scaled(term, *args)
+            self._applied[name, args] = term
         return self._applied[name, args]
+
+    def _expect_scaled(self, product: int, *factors: int) -> None:
+        """A polynomial may be lowered together with a constant that multiplies it."""
+        for value, factor in (factors, factors[::-1]):
+            if value in self._sources and self.numbers.get(factor) and product not in self._near:
+                series, operand = self._sources[value]
+                terms = {power: number * self.numbers[factor] for power, number in series.terms}
+                if ((scaled := Series.of(series.basis, terms, series.domain)), operand) not in self._targets:
+                    self._expect(scaled, operand, product)
 
     def _follow(self, name: str, type: str, args: tuple[int, ...]) -> int:
         operands = [self._near.get(arg) or _Near(arg, {}) for arg in args]

@@ -10,12 +10,17 @@ from heirlog.ir.core import Op
 from heirlog.ir.faults import FAULTS
 from heirlog.ir.integers import operation_of
 from heirlog.ir.syntax.forms import INTEGER_PREDICATES
+from heirlog.ir.syntax.pieces import DYNAMIC
 from heirlog.polynomials.series import read_series
 from heirlog.validate.equivalence import integers
 from heirlog.validate.equivalence.programs import Comparand
 from heirlog.validate.equivalence.terms import Node, Terms, is_dynamic, unsized
 
 Builder = Callable[..., int]
+ROTATIONS = frozenset({"tensor_ext.rotate", "kernel.linear_transform"})
+MOVES_ROWS = ROTATIONS | {
+    f"tensor.{name}" for name in ("extract_slice", "insert_slice", "concat", "collapse_shape", "expand_shape", "cast")
+}
 _RING = {f"arith.{name}{suffix}": name for name in ("add", "sub", "mul") for suffix in "if"}
 _AFFINE = {"+": "add", "-": "sub", "*": "mul", "floordiv": "floordivsi", "ceildiv": "ceildivsi"}
 _INDEXED = {"tensor.extract": 1, "tensor.insert": 2, "tensor.extract_slice": 1, "tensor.insert_slice": 2}
@@ -54,7 +59,7 @@ def builder(terms: Terms, program: Comparand, op: Op) -> Builder:
         if operation and all(arg in terms.numbers for arg in args):
             with suppress(*FAULTS):
                 return terms.constant(operation(*[terms.numbers[arg] for arg in args]), type)
-        return terms.intern(Node(op.name, type, args, settings))
+        return terms.operation(program.module, op, Node(op.name, type, args, settings))
 
     return unencoded
 
@@ -64,7 +69,7 @@ def _constant(terms: Terms, program: Comparand, op: Op, type: str) -> int:
     if isinstance(number, float):
         return terms.intern(Node("infinite", type, (), str(number)))
     if number is None:
-        return terms.intern(Node("literal", type, (), program.text(op.props["value"])))
+        return terms.operation(program.module, op, Node("literal", type, (), program.text(op.props["value"])))
     return terms.constant(number, type)
 
 
@@ -128,6 +133,26 @@ def can_fail(op: Op) -> bool:
     return op.name.removeprefix("arith.") in integers.DIVISIONS or len(op.operands) > _INDEXED.get(op.name, 1 << 30)
 
 
+def window(op: Op, operands: Sequence[int | None]) -> list[range] | None:
+    """What a slice op names on each axis, if these numbers for its operands settle it and it lies in the tensor."""
+    first = _INDEXED[op.name]
+    given, shape = iter(operands[first:]), types.shape(op.operands[first - 1].type)
+    lists = [
+        [next(given, None) if number == DYNAMIC else number for number in attributes.integers(op.props[name])]
+        for name in ("static_offsets", "static_sizes", "static_strides")
+    ]
+    if any(len(numbers) != len(shape) for numbers in lists):
+        return None
+    ranges = []
+    for extent, offset, size, stride in zip(shape, *lists, strict=True):
+        if extent is None or offset is None or size is None or stride is None or min(offset + 1, size, stride) < 1:
+            return None
+        ranges.append(range(offset, offset + size * stride, stride))
+        if ranges[-1][-1] >= extent:
+            return None
+    return ranges
+
+
 def hazard(terms: Terms, program: Comparand, op: Op, args: Sequence[int]) -> int | None:
     """A term that settles whether a division or an indexed access fails; None where it cannot fail."""
     numbers = terms.numbers
@@ -138,7 +163,10 @@ def hazard(terms: Terms, program: Comparand, op: Op, args: Sequence[int]) -> int
     first = _INDEXED[op.name]
     tensor, indices = types.plain_of(op.operands[first - 1].type), args[first:]
     sizes = types.shape(tensor)
-    if not op.name.endswith("slice") and len(sizes) == len(indices):
+    if op.name.endswith("slice"):
+        if not is_dynamic(op.operands[0].type) and window(op, [numbers.get(arg) for arg in args]) is not None:
+            return None
+    elif len(sizes) == len(indices):
         pairs = zip(indices, sizes, strict=True)
         if all(0 <= numbers.get(index, -1) < (size or 0) for index, size in pairs):
             return None

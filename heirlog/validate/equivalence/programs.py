@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from fractions import Fraction
 from functools import cached_property
 
@@ -91,6 +91,17 @@ class Comparand:
         if op.name == "func.call":
             return self.has_effects(self.callees[op])
         return not (self.is_pure(op) or op.name in CONTROL or op is op.block.ops[-1])
+
+    def reached(self, function: Op, shared: Collection[Key] = ()) -> list[Op]:
+        """The ops of `function`, and of the functions that it calls and that are not `shared`."""
+        functions, ops = [function], []
+        for caller in functions:
+            for op in caller.regions[0].walk():
+                ops.append(op)
+                callee = self.callees.get(op)
+                if callee and callee not in functions and self.keys.get(callee) not in shared:
+                    functions.append(callee)
+        return ops
 
     def may_loop(self, op: Op) -> bool:
         if op not in self._loops:

@@ -3,19 +3,23 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
-from heirlog.ir.core import Op
+from heirlog.ir import layouts, types
+from heirlog.ir.core import LOOP_OPS, Op
+from heirlog.validate.equivalence.approximations import Approximation
 from heirlog.validate.equivalence.budget import Budget
-from heirlog.validate.equivalence.controls import Control, Mirror
+from heirlog.validate.equivalence.controls import Control, Mirror, Unroller
 from heirlog.validate.equivalence.execution import Behaviour, Hazard, SymbolicExecution
 from heirlog.validate.equivalence.lowerings import Lowerings
+from heirlog.validate.equivalence.operations import MOVES_ROWS, ROTATIONS
 from heirlog.validate.equivalence.programs import Comparand, Key
 from heirlog.validate.equivalence.terms import Number, Terms
 
 MAX_STEPS = 3_000_000
 INDEX_BITS = 48
+ROTATION_ALGEBRA = "rotation algebra"
 _RESHAPING_STEPS = 600_000
 Helpers = dict[Key, list[tuple[list[Any], list[Any]]]]
 
@@ -25,7 +29,7 @@ class Proved(NamedTuple):
 
     `error` is the most that a lowered polynomial differs from its series on its domain, and `relative_error` the
     most that a coefficient differs, relatively, in one with no domain. With `small_indices`, the proof covers only
-    index arguments of at most INDEX_BITS bits.
+    index arguments of at most INDEX_BITS bits, and with `laid_out` only arguments that repeat as their layouts say.
     """
 
     method: str
@@ -33,6 +37,7 @@ class Proved(NamedTuple):
     error: float = 0.0
     relative_error: float = 0.0
     small_indices: bool = False
+    laid_out: bool = False
 
     @classmethod
     def of(cls, method: str, terms: Lowerings, bound: int | None = None) -> "Proved":
@@ -53,6 +58,8 @@ class Pair:
     """Two functions of one name. `rolled` are the loops that both share, which need no unrolling.
 
     `helpers` holds the inputs and results of past runs of each function that is known to be the same in both programs.
+    With `packed`, the original is a source, and the new function has its packing helpers around it. `tests` counts the
+    inputs on which runs have agreed, but for an `approximation`.
     """
 
     key: Key
@@ -62,10 +69,31 @@ class Pair:
     budget: Budget
     helpers: Helpers
     rolled: set[Op] = field(default_factory=set)
+    packed: bool = False
+    input_range: tuple[float, float] | None = None
+    approximation: Approximation | None = None
+    tests: int = 0
 
     @property
     def function(self) -> Op:
         return self.program.functions[self.key]
+
+    def reached(self) -> list[tuple[Comparand, Op]]:
+        """The ops that either execution may meet."""
+        sides = (self.program, self.original)
+        return [(side, op) for side in sides for op in side.reached(side.functions[self.key], self.shared)]
+
+    def calls_differ(self) -> bool:
+        """Whether a helper may have been copied, or inlined at some of its calls only."""
+        now, before = (
+            sorted(
+                side.keys.get(side.callees[op], ())
+                for op in side.reached(side.functions[self.key])
+                if op in side.callees
+            )
+            for side in (self.program, self.original)
+        )
+        return now != before
 
     def execute(self, program: Comparand, control: Control) -> Behaviour:
         return SymbolicExecution(program, self.shared, control, self.budget).run(program.functions[self.key])
@@ -109,19 +137,58 @@ def by_algebra(pair: Pair) -> Proved | Doubt:
     common = set(old.loops.values()) & set(new.loops.values())
     pair.rolled = {loop for loop, term in (old.loops | new.loops).items() if term in common}
     doubt = pair.compare(new, old, terms.equal)
-    if doubt is None or not old.bounds - new.bounds:
+    if doubt is None or not (old.bounds - new.bounds or old.terms - new.terms):
         return doubt or Proved.of("exact algebra", terms)
     pair.budget.allow(_RESHAPING_STEPS)
     from heirlog.validate.equivalence.queries import Queries
 
     queries = Queries(terms, pair.budget)
-    reshaped = pair.execute(pair.original, Mirror(terms, new.bounds, partial(queries.same, {})))
+    reshaped = pair.execute(pair.original, Mirror(terms, new.bounds, new.terms, queries.same))
     return pair.compare(new, reshaped, terms.equal) or Proved.of("exact algebra with loops reshaped", terms)
 
 
 def by_unrolling(pair: Pair) -> Proved | Doubt:
+    if all(op.name not in LOOP_OPS for _, op in pair.reached()):
+        return Doubt("it has no loop to unroll", pair.function)
     pair.budget.allow(MAX_STEPS)
     terms = Lowerings(pair.budget)
     control = Control(terms, pair.rolled)
     old, new = pair.execute(pair.original, control), pair.execute(pair.program, control)
     return pair.compare(new, old, terms.equal) or Proved.of("exact algebra with constant loops unrolled", terms)
+
+
+def by_slots(pair: Pair) -> Proved | Doubt:
+    """With the loops as they are, then with all but the shared ones unrolled, and then with those that move rows."""
+    reached = pair.reached()
+    names = {op.name for _, op in reached}
+    doubt = Doubt("it has no rotation, slice or table", pair.function)
+    if names.isdisjoint(MOVES_ROWS) and all(
+        op.name != "arith.constant" or s.number(op) is not None for s, op in reached
+    ):
+        return doubt
+    from heirlog.validate.equivalence.rows import Rows
+
+    tries: list[set[Op] | None] = [None]
+    if names & LOOP_OPS:
+        unmoving = {loop for loop in pair.rolled if all(op.name not in MOVES_ROWS for op in loop.walk())}
+        tries += [pair.rolled, unmoving] if unmoving != pair.rolled else [unmoving]
+    periods = _periods(pair)
+    for assumed, rolled in product([{}, periods] if periods else [{}], tries):
+        pair.budget.allow(MAX_STEPS)
+        terms = Rows(pair.budget)
+        terms.periods, control = assumed, Unroller(terms, rolled)
+        old, new = pair.execute(pair.original, control), pair.execute(pair.program, control)
+        if (found := pair.compare(new, old, terms.equal)) is None:
+            method = "exact algebra on slots" if names.isdisjoint(ROTATIONS) else ROTATION_ALGEBRA
+            return Proved.of(method, terms)._replace(laid_out=bool(assumed))
+        doubt = found
+    return doubt
+
+
+def _periods(pair: Pair) -> dict[int, int]:
+    """What the original's layouts promise. They bind a client, but no caller in either program."""
+    if any(side.functions[pair.key] in side.callees.values() for side in (pair.program, pair.original)):
+        return {}
+    arguments = pair.original.functions[pair.key].regions[0].args
+    periods = {index: layouts.period(pair.original.module, value) for index, value in enumerate(arguments)}
+    return {index: n for index, n in periods.items() if n < ((1, *types.shape(arguments[index].type))[-1] or 1)}

@@ -1,30 +1,39 @@
 """Looks for inputs on which the two programs give different results, by running them."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from heirlog.ir import types
-from heirlog.run.interpreter.arguments import complete_arguments
+from heirlog.running.interpreter.arguments import complete_arguments
 from heirlog.support.errors import Diagnostic, HeirlogError
+from heirlog.validate.equivalence import trials
+from heirlog.validate.equivalence.approximations import RELATIVE_TOLERANCE, Approximation
 from heirlog.validate.equivalence.curves import ROUNDOFF
 from heirlog.validate.equivalence.proofs import Pair
-from heirlog.validate.equivalence.runs import Returned, run, widened
+from heirlog.validate.equivalence.runs import MAX_STEPS, Returned, run, widened
 from heirlog.validate.equivalence.terms import Number
+from heirlog.validate.equivalence.trials import Arguments
 
-_SCALARS = (None, None, 0, 1, 2, None, 7, 12, 37, -1)
-"""For each run, the number given to every index or public integer; None leaves it to the seed."""
 _SPARE_STEPS = 20_000
+_STEPS_AROUND_CONSTANTS = 3_000_000
+_SPREAD_INPUTS = 16
 _NOISE_MARGIN, _ROUNDINGS = 100, 500
 _SHOWN = 64
 
-Arguments = Sequence[Any]
-
 
 def by_random_runs(pair: Pair) -> Diagnostic | None:
-    return _first_difference(pair, enumerate(_random_arguments(pair)))
+    return _first_difference(pair, enumerate(trials.seeded(pair)))
+
+
+def by_runs_around_constants(pair: Pair) -> Diagnostic | None:
+    return _first_difference(pair, enumerate(trials.around_constants(pair), 100), _STEPS_AROUND_CONSTANTS)
+
+
+def by_spread_runs(pair: Pair, first: int, last: int = _SPREAD_INPUTS) -> Diagnostic | None:
+    return _first_difference(pair, list(enumerate(trials.spread(pair, last), 50))[first:])
 
 
 def by_witness(pair: Pair, witness: Mapping[int, Number]) -> Diagnostic | None:
@@ -36,26 +45,17 @@ def by_witness(pair: Pair, witness: Mapping[int, Number]) -> Diagnostic | None:
     return _first_difference(pair, enumerate([arguments] * (3 if None in given else 1)))
 
 
-def _random_arguments(pair: Pair) -> list[Arguments]:
-    written = [value.type for value in pair.function.regions[0].args]
-    counts = [
-        types.plain_of(type) == "index" or (type[0] == "i" and (types.integer_bits(type) or 0) >= 8) for type in written
-    ]
-    return [
-        [number if counted else None for counted in counts]
-        for number in (_SCALARS if any(counts) else [None] * (4 if written else 1))
-    ]
-
-
-def _first_difference(pair: Pair, trials: Iterator[tuple[int, Arguments]]) -> Diagnostic | None:
-    for seed, given in trials:
+def _first_difference(pair: Pair, inputs: Iterable[tuple[int, Arguments]], steps: int = MAX_STEPS) -> Diagnostic | None:
+    """The search ends when the original has run for `steps` in all."""
+    for seed, given in inputs:
         try:
             arguments = complete_arguments(pair.original.module, pair.original.functions[pair.key], given, seed)
         except HeirlogError:
             return None
-        old = run(pair, pair.original, arguments)
+        old = run(pair, pair.original, arguments, steps)
         if old is None:
             return None
+        steps -= old.steps if isinstance(old, Returned) else 0
         if difference := _difference(pair, arguments, old):
             message, now, before = difference
             values = zip(pair.function.regions[0].args, arguments, strict=True)
@@ -63,6 +63,8 @@ def _first_difference(pair: Pair, trials: Iterator[tuple[int, Arguments]]) -> Di
             here = pair.program.module.position(pair.function)
             there = pair.original.module.position(pair.original.functions[pair.key].regions[0].ops[-1])
             notes = [(f"with {shown}", here), (f"this program {now}", here), (f"the original {before}", there)]
+            if fit := pair.approximation:
+                notes.append((f"this program {fit}", pair.original.module.position(fit.ops[0])))
             position = pair.program.module.position(pair.function.regions[0].ops[-1])
             described = tuple(Diagnostic(text, place, "note") for text, place in notes)
             return Diagnostic(f"@{pair.key[-1]}: {message}", position, code="not_equivalent", notes=described)
@@ -71,11 +73,14 @@ def _first_difference(pair: Pair, trials: Iterator[tuple[int, Arguments]]) -> Di
 
 def _difference(pair: Pair, arguments: Arguments, old: Returned | Diagnostic) -> tuple[str, str, str] | None:
     """What differs on these arguments, and what the new program and the original do."""
-    if isinstance(old, Diagnostic) and "assertion failed" not in old.message:
+    # HEIR drops a source's assertions, so there they only say which inputs are meant.
+    if isinstance(old, Diagnostic) and (pair.packed or "assertion failed" not in old.message):
         return None
     steps = _SPARE_STEPS + (10 * old.steps if isinstance(old, Returned) else 0)
-    new = run(pair, pair.program, arguments, steps)
+    new = run(pair, pair.program, arguments, MAX_STEPS if pair.packed else steps)
     if isinstance(old, Returned) and isinstance(new, Returned):
+        if pair.packed and pair.approximation:
+            return _beyond_the_fit(pair, pair.approximation, arguments, new.results, old.results)
         return _different_results(pair, arguments, new.results, old.results)
     if new is None or type(old) is type(new):
         return None
@@ -89,29 +94,56 @@ def _difference(pair: Pair, arguments: Arguments, old: Returned | Diagnostic) ->
 
 
 def _different_results(pair: Pair, arguments: Arguments, new: list[Any], old: list[Any]) -> tuple[str, str, str] | None:
-    if all(map(np.array_equal, new, old)):
-        return None
-    roundoff = _roundoff(pair)
-    nearby = _nearby_runs(pair, arguments, roundoff) if roundoff else []
-    outcomes = [outcome for outcome in nearby if isinstance(outcome, Returned)]
-    if len(outcomes) < len(nearby):
+    if not all(map(np.array_equal, new, old)):
+        roundoff = _roundoff(pair)
+        nearby = _nearby_runs(pair, arguments, roundoff) if roundoff else []
+        outcomes = [outcome for outcome in nearby if isinstance(outcome, Returned)]
+        if len(outcomes) < len(nearby):
+            return None
+        for index, (now, before) in enumerate(zip(new, old, strict=True)):
+            others = [outcome.results[index] for outcome in outcomes]
+            differs = _beyond_noise(now, before, others, roundoff) if np.shape(now) == np.shape(before) else np.True_
+            if differs.any():
+                return f"result {index} differs from the original's", *_contrast(now, before, differs)
+    pair.tests += _are_finite([*new, *old])
+    return None
+
+
+def _beyond_the_fit(
+    pair: Pair, fit: Approximation, arguments: Arguments, new: list[Any], old: list[Any]
+) -> tuple[str, str, str] | None:
+    """A polynomial is not its function, so only an error above the tolerance is a finding."""
+    if not _are_finite(old):
         return None
     for index, (now, before) in enumerate(zip(new, old, strict=True)):
-        place = ""
-        if np.shape(now) == np.shape(before):
-            others = [outcome.results[index] for outcome in outcomes]
-            differs = _beyond_noise(now, before, others, roundoff)
-            if not differs.any():
-                continue
-            where = tuple(np.argwhere(differs)[0]) if differs.ndim else ()
-            if where and np.size(now) > _SHOWN:
-                now, before, place = now[where], before[where], f" at {list(map(int, where))}"
-        return (
-            f"result {index} differs from the original's",
-            f"gives {_show(now)}{place}",
-            f"gives {_show(before)}{place}",
-        )
+        if np.asarray(before).dtype.kind != "f" or np.shape(now) != np.shape(before):
+            if not np.array_equal(now, before):
+                return f"result {index} differs from the original's", *_contrast(now, before, np.True_)
+            continue
+        allowed = RELATIVE_TOLERANCE * float(np.max(abs(before), initial=1))
+        errors = abs(np.asarray(now, np.float64) - before)
+        if not (errors <= allowed).all():
+            message = f"result {index} is off by more than the {allowed:.2g} that is allowed to a polynomial"
+            return message, *_contrast(now, before, ~(errors <= allowed))
+        fit.error = float(np.max(errors, initial=fit.error))
+    floats = [data for data in map(np.asarray, arguments) if data.dtype.kind == "f" and data.size]
+    ends = [*(fit.inputs or ()), *(float(end) for data in floats for end in (data.min(), data.max()))]
+    fit.inputs = (min(ends), max(ends)) if ends else None
+    pair.tests += 1
     return None
+
+
+def _are_finite(results: list[Any]) -> bool:
+    return all(np.isfinite(data).all() for data in results if np.asarray(data).dtype.kind == "f")
+
+
+def _contrast(now: Any, before: Any, differs: Any) -> tuple[str, str]:
+    """Both results, or of large ones the first element that differs."""
+    place = ""
+    if np.ndim(differs) and np.size(now) > _SHOWN:
+        where = tuple(np.argwhere(differs)[0])
+        now, before, place = now[where], before[where], f" at {list(map(int, where))}"
+    return f"gives {_show(now)}{place}", f"gives {_show(before)}{place}"
 
 
 def _roundoff(pair: Pair) -> float:

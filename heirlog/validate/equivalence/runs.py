@@ -9,9 +9,9 @@ import numpy as np
 
 from heirlog.ir.arrays import Function, held
 from heirlog.ir.core import Op
-from heirlog.run.interpreter.arguments import complete_arguments
-from heirlog.run.interpreter.machine import Machine
-from heirlog.run.interpreter.values import exported, settled
+from heirlog.running.interpreter.arguments import complete_arguments
+from heirlog.running.interpreter.machine import Machine
+from heirlog.running.interpreter.values import exported, settled
 from heirlog.support.errors import Diagnostic, HeirlogError
 from heirlog.validate.equivalence.programs import Comparand
 from heirlog.validate.equivalence.proofs import Pair

@@ -4,6 +4,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from heirlog.ir import types
+from heirlog.ir.core import Module, Op
 from heirlog.ir.integers import wrap
 from heirlog.polynomials.series import Series
 from heirlog.validate.equivalence import integers
@@ -91,6 +92,10 @@ class Terms:
         if name in _COMMUTATIVE and args[0] > args[1]:
             args = args[::-1]
         return self.intern(Node(name, type, args))
+
+    def operation(self, module: Module, op: Op, node: Node) -> int:
+        """The term of a constant tensor, or of an op that is no elementwise arithmetic."""
+        return self.intern(node)
 
     def sized(self, term: int) -> str:
         """The type of arithmetic on `term`. If its shape is dynamic, the type names a term that has that shape."""
