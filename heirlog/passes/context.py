@@ -27,6 +27,16 @@ class Placed(NamedTuple):
     executions: Executions
 
 
+class Emission(NamedTuple):
+    """What the code that is made from the program can do: share the work of one value's rotations, and call the
+    backend's linear transform. A level is taken to be worth `level_weight` times the time of the whole program.
+    """
+
+    hoists: bool = False
+    kernels: bool = False
+    level_weight: float | None = None
+
+
 class Context:
     """A pass reads `analysis`, and changes `module` inside `rewrite`.
 
@@ -34,8 +44,9 @@ class Context:
     the relations that will be read of the program as this pass leaves it, which can share a run of the engine.
     """
 
-    def __init__(self, module: Module, options: Options) -> None:
-        self.module, self.options = module, options
+    def __init__(self, module: Module, options: Options, emission: Emission | None = None) -> None:
+        self.module, self.options, self.emission = module, options, emission or Emission()
+        self.traded_time_for_levels = False
         self.warnings: list[Diagnostic] = []
         self.summary: list[str] = []
         self.sections: dict[str, Any] = {}

@@ -70,6 +70,13 @@ _ALL = (
         ("polynomial.eval",),
         lowers=True,
     ),
+    Pass(
+        "linear",
+        "Rotate less, and spend no level on a product that can be folded.",
+        "linear.linear",
+        ("tensor_ext.rotate", "kernel.linear_transform", "arith.muli", "arith.mulf"),
+        options=("max_rotation_keys",),
+    ),
     Pass("manage", "Give levels to a program that has none.", "levels.manage", lowers=True),
     Pass("levels", "Choose levels, rescales and bootstraps anew.", "levels.assignment", lowers=True),
     Pass("zero-trip", "Guard each loop that may make no trip.", "loops.zero_trip", LOOP_OPS),
@@ -82,7 +89,7 @@ _ALL = (
 )
 PASSES = {each.name: each for each in _ALL}
 
-DEFAULT_LOWERINGS = ("lower-poly", "manage")
+DEFAULT_START = ("lower-poly", "linear", "manage")
 DEFAULT_TRIALS = (("hoist",), ("peel", "regroup"), ("regroup",))
 """Each group is tried if its first pass applies, and kept if the program is then cheaper after placement."""
 DEFAULT_FINISH = ("place",)

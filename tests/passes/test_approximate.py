@@ -10,7 +10,7 @@ from heirlog.passes.polynomial import approximate, lower_poly
 from heirlog.polynomials import minimax
 from heirlog.polynomials.functions import SIGMOID, UNARY, with_constant
 from heirlog.polynomials.series import read_series
-from heirlog.run import interpreter
+from heirlog.running import interpreter
 from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options
 
@@ -162,6 +162,32 @@ def test_attributes_come_before_flags():
     assert (record["degree"], record["domain"]) == (3, [0, 1])
 
 
+def domains(context):
+    return [each["domain"] for each in context.sections["polynomials"]]
+
+
+def test_a_missing_domain_is_the_range_of_the_operand():
+    module = program("%t = arith.mulf %x, %three; %y = math.tanh %t")
+    stated, assumed = approximated(module, input_range=(0.0, 2.0)), approximated(module)
+    assert (domains(stated), stated.warnings) == ([[0, 6]], [])
+    assert domains(assumed) == [[-3, 3]] and "HEIR's default" in assumed.warnings[0].message
+
+
+def test_a_domain_allows_for_the_error_of_the_fits_before_it():
+    context = approximated(program("%r = arith.maximumf %x, %zero; %y = math.exp %r"), input_range=(-1.0, 1.0))
+    first = next(op for op in context.module.walk() if op.name == "polynomial.eval")
+    values = read_series(context.module, first).evaluate(np.linspace(-1, 1, 1001))
+    low, high = domains(context)[1]
+    assert -0.1 < low <= values.min() < 0 and values.max() <= high < 1.1 and not context.warnings
+
+
+def test_a_missing_end_comes_from_the_option_or_else_from_the_range():
+    module = case("range_domain_upper_only")
+    assumed, given = approximated(module), approximated(module, domain=(-3.0, 3.0))
+    assert domains(assumed) == [[-1, 2]] and "taking -1 from" in assumed.warnings[0].message
+    assert (domains(given), given.warnings) == ([[-3, 2]], [])
+
+
 def test_public_values_are_left_alone():
     assert approximated(program("%y = math.exp %x", marker="")).revision == 0
 
@@ -183,7 +209,9 @@ def test_warnings(ops, warning):
 @pytest.mark.parametrize(
     ("ops", "options", "message"),
     [
-        ("%y = math.exp %x", {"degree": 3}, "no domain is stated"),
+        (f"%r = arith.remf %x, %x : {T} %y = math.exp %r", {}, "no domain is stated"),
+        ("%y = math.log %x", {}, "undefined at -1"),
+        ("%y = math.exp %x {domain_upper = -2.0}", {}, "from -1 down to -2"),
         (f"%y = math.rsqrt %x {on(0, 1)}", {}, "undefined at 0"),
         (f"%y = math.tan %x {on(4, 5)}", {}, "undefined at 4.71"),
         (f"%y = arith.divf %one, %x {on(-1, 2)}", {}, "undefined at 0"),

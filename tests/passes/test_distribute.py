@@ -6,7 +6,7 @@ from support import CORPUS, case, cli, corpus_index, heir_opt, needs_corpus, nee
 
 from heirlog.ir import annotations
 from heirlog.ir.syntax.reader import parse
-from heirlog.run.interpreter import run
+from heirlog.running.interpreter import run
 from heirlog.support.errors import HeirlogError
 
 S = "!secret.secret<i32>"

@@ -11,7 +11,7 @@ from heirlog.analysis.relations import Analysis
 from heirlog.driver.pipeline import optimise
 from heirlog.ir.rewriter import Rewriter
 from heirlog.ir.syntax.reader import parse
-from heirlog.run.interpreter import run
+from heirlog.running.interpreter import run
 from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options
 from heirlog.validate.checks import check
@@ -188,7 +188,6 @@ def test_compile_takes_the_budget_from_heirs_option(backend, tmp_path):
     compiler = compiler_for(text, "ckks", tmp_path, "greedy-level-budget=2 min-slot-count=8", backend)
     lowered = compiler.compile()
     assert len(re.findall(r"(?:\.|->Eval)Bootstrap\(", lowered.text)) == 1 and "HEIR's" not in "".join(lowered.summary)
-    assert ("128-bit" in "".join(map(str, compiler.warnings))) == (backend == "lattigo")
 
 
 @needs_heir

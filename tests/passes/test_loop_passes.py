@@ -6,7 +6,7 @@ from support import case, heir_opt, needs_heir
 
 from heirlog.analysis.relations import Analysis
 from heirlog.ir import annotations
-from heirlog.run.interpreter import run
+from heirlog.running.interpreter import run
 from heirlog.support.errors import HeirlogError
 from heirlog.support.limits import MAX_NESTING
 from heirlog.support.options import Options

@@ -9,7 +9,7 @@ from programs import random_arguments, random_program
 from support import case, heir_opt, needs_heir
 
 from heirlog.ir.syntax.reader import parse
-from heirlog.run.interpreter import run
+from heirlog.running.interpreter import run
 from heirlog.validate.equivalence import check_against
 
 PROGRAMS = 6
@@ -56,9 +56,9 @@ def test_check_against_accepts_the_result(name, factor):
         assert verdict.status == "holds", str(verdict)
 
 
-def test_check_against_says_where_its_proof_is_bounded():
+def test_check_against_proves_a_guarded_while_for_any_number_of_trips():
     original = case("relin_while_sum")
-    assert "bounded to" in check_against(apply("zero-trip", original).module, original, OPTIONS).summary
+    assert check_against(apply("zero-trip", original).module, original, OPTIONS).status == "holds"
 
 
 @needs_heir

@@ -10,7 +10,7 @@ from heirlog.driver.pipeline import optimise
 from heirlog.ir.syntax.reader import parse
 from heirlog.passes.context import Context
 from heirlog.passes.polynomial import lower_poly
-from heirlog.run import interpreter
+from heirlog.running import interpreter
 from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options
 from heirlog.validate.equivalence import check_against

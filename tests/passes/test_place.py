@@ -6,7 +6,7 @@ from support import CASES, MULTIPLIES_AT_LEVEL_0, case, cli, corpus, heir_opt, m
 
 from heirlog import HeirlogError, Options, check, optimise, parse
 from heirlog.passes.place import placement as place
-from heirlog.run.interpreter import run
+from heirlog.running.interpreter import run
 
 
 def placed(module, **options):
@@ -50,9 +50,14 @@ def test_cases(name, options, expected, solver):
     assert relinearizations(case(name), solver=solver, **options) == expected
 
 
+def is_quick(row):
+    """The unrolled networks take a minute, and have rolled twins."""
+    return not (row["file"].startswith(("mnist", "matvec_512x784")) and ".unrolled" in row["file"])
+
+
 @needs_corpus
 @needs_heir
-@pytest.mark.parametrize("row", managed_corpus(), ids=lambda row: row["file"])
+@pytest.mark.parametrize("row", list(filter(is_quick, managed_corpus())), ids=lambda row: row["file"])
 def test_corpus_reaches_the_fewest_relinearizations(row):
     module, verdict = corpus(row["file"]), "violated" if row["file"] == MULTIPLIES_AT_LEVEL_0 else "holds"
     for mixed in (False, True) if int(row["products"]) else (False,):

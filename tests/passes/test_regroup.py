@@ -11,7 +11,7 @@ from heirlog.driver.pipeline import optimise
 from heirlog.ir.syntax.reader import parse
 from heirlog.passes.context import Context
 from heirlog.passes.regroup import regrouping as regroup
-from heirlog.run.interpreter import run
+from heirlog.running.interpreter import run
 from heirlog.support.options import Options
 from heirlog.validate.checks import check
 

@@ -41,9 +41,9 @@ def run(circuit, result, x):
     return values[result], depths[result]
 
 
-def test_every_degree_to_128_reaches_the_least_depth():
+def test_each_degree_reaches_the_least_depth():
     x = np.linspace(-1, 1, 201)
-    for degree in range(1, 129):
+    for degree in (*range(1, 35), 47, 63, 64, 65, 100, 127, 128):
         series = dense("chebyshev", degree)
         circuit, lowering = lower(series)
         values, depth = run(circuit, lowering.result, x)

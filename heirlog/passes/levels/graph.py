@@ -3,15 +3,16 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache
-from math import inf, prod
+from math import inf
 
-from heirlog.analysis import executions
+from heirlog.analysis import executions, workload
 from heirlog.analysis.state import scale_kind
-from heirlog.ir import attributes, types
+from heirlog.ir import types
 from heirlog.ir.core import Block, Op, Value
 from heirlog.passes.context import Context
 from heirlog.solvers.levels import Ciphertext, Costs, LevelProblem, Use, depths
-from heirlog.targets import DEFAULT_RING_SIZE, kernels
+from heirlog.targets import DEFAULT_RING_SIZE
+from heirlog.targets.prices import Prices
 
 RELATIONS = ("feeds", "ciphertext_op", "levels_taken", "encoded_operand", "level_consuming_loop", *executions.RELATIONS)
 Steps = tuple[tuple[str, int], ...]
@@ -21,9 +22,6 @@ _WITH_PRODUCT: Mapping[str, Steps] = {
     "mul": (("mul", 1), ("relinearize", 1), ("modreduce", 1)),
     "mul_plain": (("mul_plain", 1), ("modreduce", 1)),
 }
-# For a target that has not measured its kernels.
-_LIKE = {"baby_step": "rotate", "giant_step": "rotate", "diagonal": "mul_plain", "chebyshev": "relinearize"}
-_RELINEARIZATIONS_PER_BOOTSTRAP = 170
 
 
 class LevelGraph:
@@ -83,17 +81,17 @@ class LevelGraph:
     def problem(self, top: int, refreshed: int | None = None) -> LevelProblem:
         """With `refreshed`, bootstraps are allowed, and give that level."""
         context, levels = self._context, range(top + 1)
-        target, runs = context.analysis.target.at_ring(DEFAULT_RING_SIZE), context.executions.blocks
+        prices, runs = Prices(context.analysis.target, DEFAULT_RING_SIZE), context.executions.blocks
 
         @cache
         def priced(steps: Steps, taken: int) -> Costs:
-            rows = [(row if row in target.costs else _LIKE.get(row, row), times) for row, times in steps]
-            return tuple(sum(times * target.cost(row, level + taken) for row, times in rows) for level in levels)
+            return tuple(
+                round(sum(times * prices.cost(row, level + taken) for row, times in steps)) for level in levels
+            )
 
         @cache
         def count(block: Block, type: str) -> float:
-            """In HEIR's packed programs, each row of a tensor is a ciphertext."""
-            return float(runs.get(block, 0)) * prod(size or 1 for size in types.shape(type)[:-1])
+            return float(runs.get(block, 0)) * workload.ciphertexts_in(type)
 
         # A CKKS drop copies the ciphertext, unless it is the last use.
         drop = priced(_WITH_PRODUCT["mul_plain"], 1) if self._residues else priced((("add", 1),), 0)
@@ -107,16 +105,11 @@ class LevelGraph:
             ciphertexts.append(Ciphertext(count(value.block, value.type), costs, dropping, level))
         if refreshed is None:
             return LevelProblem(top, ciphertexts, self.uses, self.ties, inf)
-        bootstrap = target.cost("bootstrap", refreshed)
-        bootstrap = bootstrap or _RELINEARIZATIONS_PER_BOOTSTRAP * target.cost("relinearize", refreshed)
+        bootstrap = round(prices.cost("bootstrap", refreshed))
         return LevelProblem(top, ciphertexts, self.uses, self.ties, bootstrap, refreshed)
 
     def _steps(self, op: Op) -> Steps:
         role = self.roles.get(op, "")
         if role != "kernel":
             return _WITH_PRODUCT.get(role) or ((role, 1),)
-        if op.name == "kernel.eval_chebyshev":
-            terms = len(attributes.split(self._context.module.resolve(op.props["coefficients"])))
-            return (("chebyshev", kernels.series_products(terms - 1)),)
-        diagonals, slots = attributes.integers(op.props["diagonal_indices"]), types.shape(op.operands[0].type)[-1:]
-        return (*kernels.transform_steps(diagonals, slots[0] or 1 if slots else 1, 0).items(), ("modreduce", 1))
+        return tuple(workload.kernel_steps(self._context.module, op).items())

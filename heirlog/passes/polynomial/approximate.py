@@ -1,23 +1,31 @@
 """`approximate`: replace functions of a secret by minimax polynomials. See docs/polynomials.md."""
 
+import math
 from collections import Counter
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+
+import numpy as np
 
 from heirlog.ir import attributes, types
 from heirlog.ir.core import NOWHERE, Op, Value
 from heirlog.passes.context import Context
 from heirlog.passes.polynomial.lowering import Planners, blaming
-from heirlog.passes.polynomial.patterns import Match, Patterns
 from heirlog.polynomials import minimax, records
 from heirlog.polynomials.arithmetic import Unfit
 from heirlog.polynomials.circuit import X
 from heirlog.polynomials.functions import BINARY, UNARY, RealFunction
 from heirlog.polynomials.minimax import Fit
+from heirlog.polynomials.patterns import ANYWHERE, Match, Patterns
 from heirlog.polynomials.planner import sample_points
 from heirlog.polynomials.records import Record
-from heirlog.polynomials.series import MAX_DEGREE, Domain, Series, evaluation, read_domain
+from heirlog.polynomials.series import MAX_DEGREE, Domain, Series, evaluation
+from heirlog.running.ranges import bound, entry_inputs
+from heirlog.running.ranges.inputs import DEFAULT_RANGE, described
 
 DEFAULT_DEGREE = 5
 """The same as HEIR's."""
+_MOST_ROUNDS = 32
+_STATE_IT = "give the op domain_lower and domain_upper, or pass --domain LOW,HIGH"
 _ON_INTEGERS = {"arith.maxsi", "arith.minsi", "arith.maxui", "arith.minui", "math.absi"}
 _CANDIDATES = {*UNARY, *BINARY, *_ON_INTEGERS, "arith.select"}
 _PARTS = {*_CANDIDATES, "tensor.splat", "mgmt.init"}
@@ -36,11 +44,13 @@ class _Approximation:
         self.context, self.module, self.options = context, context.module, context.options
         self.planners = Planners(context)
         self.uses = Counter(value for op in self.module.walk() for value in op.operands)
+        self.patterns = Patterns(self.module)
+        self.ranges: dict[Match, Domain] = {}
         self.removed: set[Op] = set()
         self.fits: dict[tuple[RealFunction, Domain, int | None], Fit] = {}
 
     def run(self, candidates: list[Op]) -> None:
-        patterns, found = Patterns(self.module), []
+        patterns, found = self.patterns, []
         # Last first, so that the exp inside a sigmoid is gone before its own turn comes.
         for op in reversed(candidates):
             if op not in self.removed and (match := patterns.match(op)):
@@ -61,10 +71,14 @@ class _Approximation:
         fitted: dict[Value, Series] = {}
         log: list[Record] = [*self.context.sections.get(records.SECTION, ())]
         drawn: set[tuple[RealFunction, Series]] = set()
-        for match in reversed(found):
+        fits = self._fit_all(found[::-1])
+        self._tell_of_ranges()
+        for match, fit in fits.items():
             op = match.ops[0]
+            if match.power is None and match.function.jumps(self._domain(match)):
+                message = f"{match.function.name} jumps inside its domain, where the error stays large at any degree"
+                self.context.warn(op, message)
             with blaming(self.context, op, "approximate"):
-                fit = self._fit(match)
                 log.append(self._record(match, fit, (match.function, fit.series) not in drawn))
             drawn.add((match.function, fit.series))
             if match.operand in fitted:
@@ -92,14 +106,14 @@ class _Approximation:
                     pending.append(value.op)
 
     def _fit(self, match: Match) -> Fit:
-        domain = self._domain(match)
         if match.power is not None:
             if match.power > MAX_DEGREE:
                 raise Unfit(f"the exponent is past the limit of {MAX_DEGREE}")
-            return Fit(Series.of("monomial", {match.power: 1}, domain), 0.0, True)
-        if domain is None:
-            help = "give the op domain_lower and domain_upper, or pass --domain LOW,HIGH"
-            raise Unfit(f"no domain is stated for {match.function.name} of {match.operand.name}", help)
+            stated = self._stated(match)
+            return Fit(
+                Series.of("monomial", {match.power: 1}, stated if np.isfinite(stated).all() else None), 0.0, True
+            )
+        domain = self._domain(match)
         allowed, degree = self.options.max_error, self.options.degree
         if allowed is None:
             degree = self._degree(match)
@@ -109,23 +123,61 @@ class _Approximation:
             self.fits[key] = minimax.fit_within(match.function, domain, allowed, limit)
         elif key not in self.fits:
             self.fits[key] = minimax.fit(match.function, domain, DEFAULT_DEGREE if degree is None else degree)
-        if match.function.jumps(domain):
-            message = f"{match.function.name} jumps inside its domain, where the error stays large at any degree"
-            self.context.warn(match.ops[0], message)
         return self.fits[key]
 
-    def _domain(self, match: Match) -> Domain | None:
-        """What the matched ops state, the last op first; or the linalg.generic around them; or the options."""
-        parent = match.ops[0].block.parent
-        for op in (*match.ops, parent) if parent.name == "linalg.generic" else match.ops:
-            if domain := read_domain(self.module, op):
-                return (0 - domain[1], 0 - domain[0]) if op is match.mirrored else domain
-        if self.options.domain is None:
-            return None
-        lower, upper = map(float, self.options.domain)
+    def _stated(self, match: Match) -> Domain:
+        """What the program states, completed by the options. An end that neither gives is infinite."""
+        lower, upper = self.patterns.domain(match)
+        if self.options.domain is None or upper - lower < math.inf:
+            return lower, upper
+        first, last = map(float, self.options.domain)
+        if not -1e300 < first < last < 1e300:
+            raise Unfit(f"--domain needs finite ends, the lower first, not {first:g} and {last:g}")
+        return first if math.isinf(lower) else lower, last if math.isinf(upper) else upper
+
+    def _domain(self, match: Match) -> Domain:
+        """What is stated, completed by the operand's range."""
+        (lower, upper), (low, high) = self._stated(match), self.ranges.get(match, ANYWHERE)
+        lower, upper = low if math.isinf(lower) else lower, high if math.isinf(upper) else upper
         if not -1e300 < lower < upper < 1e300:
-            raise Unfit(f"--domain needs finite ends, the lower first, not {lower:g} and {upper:g}")
+            what = f"{match.function.name} of {match.operand.name}"
+            if max(-lower, upper) < 1e300:
+                raise Unfit(f"the domain of {what} would run from {lower:g} down to {upper:g}", _STATE_IT)
+            raise Unfit(f"no domain is stated for {what}, and no bound on it is known", _STATE_IT)
         return lower, upper
+
+    def _fit_all(self, matches: list[Match]) -> dict[Match, Fit]:
+        """One fit's error widens the range that the next must cover, so ranges are taken until they stand still."""
+        open_ended = []
+        for match in matches:
+            with blaming(self.context, match.ops[0], "approximate"):
+                if match.power is None and not np.isfinite(self._stated(match)).all():
+                    open_ended.append(match)
+        inputs = entry_inputs(self.context.analysis, self.options) if open_ended else {}
+        fits: dict[Match, Fit] = {}
+        for _ in range(_MOST_ROUNDS):
+            errors = {match.ops[0]: fit.error for match, fit in fits.items()}
+            bounds, earlier = bound(self.context.analysis, inputs, errors) if open_ended else {}, dict(self.ranges)
+            for match in open_ended:
+                # Code that never runs may have any domain.
+                low, high = _rounded_outwards(bounds.get(match.operand, self.options.input_range or DEFAULT_RANGE))
+                before = earlier.get(match, (low, high))
+                self.ranges[match] = min(low, before[0]), max(high, before[1])
+            if fits and self.ranges == earlier:
+                break
+            for match in matches:
+                with blaming(self.context, match.ops[0], "approximate"):
+                    fits[match] = self._fit(match)
+        return fits
+
+    def _tell_of_ranges(self) -> None:
+        """The default range is only an assumption, so each domain that rests on it gets a warning."""
+        for match in self.ranges if self.options.input_range is None else ():
+            stated, (lower, upper) = self._stated(match), self._domain(match)
+            ends = " and ".join(f"{end:g}" for end, given in zip((lower, upper), stated, strict=True) if end != given)
+            message = f"{match.function.name} is fitted on [{lower:g}, {upper:g}], taking {ends} from the range of"
+            message += f" {match.operand.name or 'its operand'} for {described(self.options)}"
+            self.context.warn(match.ops[0], message, "pass --input-range LOW HIGH, or state the domain")
 
     def _degree(self, match: Match) -> int | None:
         text = next((op.attrs["degree"] for op in match.ops if "degree" in op.attrs), None)
@@ -154,3 +206,17 @@ class _Approximation:
             exact = match.function(x)
             record["curve"] = records.curve(x, exact, series.evaluate(x) - exact)
         return record
+
+
+def _rounded_outwards(bounds: Domain) -> Domain:
+    """To three digits of the width, so that like operands share a fit. A single number gets some room."""
+    low, high = bounds
+    if not high - low < 1e300:
+        return low, high
+    if high - low <= 1e-9 * max(abs(low), abs(high)):
+        room = abs(low) / 100 or 1
+        low, high = low - room, high + room
+    digit = Decimal(1).scaleb(math.floor(math.log10(high - low)) - 2)
+    ends = (Decimal(f"{low:.14g}"), ROUND_FLOOR), (Decimal(f"{high:.14g}"), ROUND_CEILING)
+    first, last = (float(end.quantize(digit, rounding)) + 0.0 for end, rounding in ends)
+    return first, last

@@ -1,5 +1,6 @@
 """Recognising the ops, and the groups of ops, that compute a function of one value."""
 
+import math
 from typing import NamedTuple
 
 from heirlog.ir import attributes, types
@@ -8,8 +9,11 @@ from heirlog.ir.core import Module, Op, Value
 from heirlog.ir.syntax.forms import FLOAT_PREDICATES
 from heirlog.polynomials import functions
 from heirlog.polynomials.functions import BINARY, UNARY, Line, RealFunction
+from heirlog.polynomials.series import DOMAIN_KEYS, Domain, read_domain
 
+ANYWHERE = (-math.inf, math.inf)
 _WRAPPERS = ("tensor.splat", "mgmt.init")
+_FAR = 1e308
 
 
 class Match(NamedTuple):
@@ -41,6 +45,14 @@ class Patterns:
         elif op.name in BINARY and len(op.operands) == 2:
             found = self._sigmoid(op) or self._binary(op) or self._envelope(op)
         return found if found and found.operand.type == op.results[0].type else None
+
+    def domain(self, match: Match) -> Domain:
+        """What the matched ops state, the last op first, or else the linalg.generic around them."""
+        parent = match.ops[0].block.parent
+        for op in (*match.ops, parent) if parent.name == "linalg.generic" else match.ops:
+            if (domain := stated_domain(self.module, op)) != ANYWHERE:
+                return (0 - domain[1], 0 - domain[0]) if op is match.mirrored else domain
+        return ANYWHERE
 
     def constant(self, value: Value) -> float | None:
         """The finite number in every element of `value`, if it is a constant."""
@@ -127,6 +139,13 @@ class Patterns:
         if (other := self.constant(op.operands[sign > 0])) is None:
             return None
         return {"arith.mulf": (other, 0), "arith.addf": (1, other), "arith.subf": (sign, -sign * other)}.get(op.name)
+
+
+def stated_domain(module: Module, op: Op) -> Domain:
+    """The domain in the attributes of `op`. An end that is not stated is infinite."""
+    far = {key: f"{end} : f64" for key, end in zip(DOMAIN_KEYS, (-_FAR, _FAR), strict=True)}
+    lower, upper = read_domain(module, Op(op.name, attrs={**far, **op.attrs}, offset=op.offset)) or ANYWHERE
+    return lower if lower > -_FAR else -math.inf, upper if upper < _FAR else math.inf
 
 
 def _is(value: Value, name: str, operands: int) -> bool:

@@ -1,0 +1,139 @@
+"""A way to evaluate linear maps, as a graph of ciphertext ops, and what it costs."""
+
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from heirlog.ir.core import Value
+from heirlog.passes.linear.weights import Weight, Weights
+from heirlog.targets import kernels
+from heirlog.targets.prices import Prices
+
+
+class Transform(NamedTuple):
+    """A call of the backend's kernel: its diagonals by shift, and the log of its ratio of baby to giant steps."""
+
+    diagonals: tuple[tuple[int, Weight], ...]
+    log_ratio: int
+
+
+class Node:
+    """`kind` is source, rotate, add, sub, negate, add_plain, mul_plain, modreduce or transform. `detail` is the value,
+    the shift, the weight or the `Transform`. A `raised` node has a rescale that `level` counts, but that `place` may
+    put off until the end of a sum.
+    """
+
+    __slots__ = ("detail", "kind", "level", "number", "operands", "raised")
+
+    def __init__(self, kind: str, operands: tuple["Node", ...], detail: Any, level: int, number: int) -> None:
+        self.kind, self.operands, self.detail, self.level, self.number = kind, operands, detail, level, number
+        self.raised = False
+
+
+class Graph:
+    """Makes nodes of one type, and equal ones once. In a `managed` program only its own modreduces lower a level."""
+
+    def __init__(self, weights: Weights, managed: bool) -> None:
+        self.weights, self.managed = weights, managed
+        self._nodes: dict[Hashable, Node] = {}
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    def source(self, value: Value, level: int) -> Node:
+        return self._nodes.setdefault(value, Node("source", (), value, level, len(self._nodes)))
+
+    def make(self, kind: str, *operands: Node, detail: Any = None) -> Node:
+        if kind == "rotate" and not (detail := detail % self.weights.slots):
+            return operands[0]
+        if (key := (kind, operands, detail)) not in self._nodes:
+            multiplies = kind == "mul_plain" and not self.managed
+            level = min(node.level for node in operands) - (multiplies or kind in ("modreduce", "transform"))
+            node = self._nodes[key] = Node(kind, operands, detail, level, len(self._nodes))
+            passed_on = kind not in ("rotate", "transform") and any(operand.raised for operand in operands)
+            node.raised = multiplies or kind == "modreduce" or passed_on
+        return self._nodes[key]
+
+    def rotate(self, node: Node, shift: int) -> Node:
+        return self.make("rotate", node, detail=shift)
+
+    def plus(self, node: Node, weight: Weight) -> Node:
+        return node if weight is self.weights.zero else self.make("add_plain", node, detail=weight)
+
+    def total(self, terms: Iterable[tuple[Node, int]]) -> Node:
+        """The sum of whole multiples, by additions alone."""
+        by_size: dict[int, list[tuple[Node, int]]] = {}
+        for node, times in terms:
+            by_size.setdefault(abs(times), []).append((node, times))
+        parts = [self._signed(group) for group in by_size.values()]
+        total, sign = self._signed(
+            [(self._times(node, size), sign) for (node, sign), size in zip(parts, by_size, strict=True)]
+        )
+        return total if sign > 0 else self.make("negate", total)
+
+    def _signed(self, terms: list[tuple[Node, int]]) -> tuple[Node, int]:
+        """The sum of these nodes with the signs of their numbers, and a sign that is still to be applied."""
+        (total, first), *rest = sorted(terms, key=lambda term: term[1] < 0)
+        for node, sign in rest:
+            total = self.make("add" if sign * first > 0 else "sub", total, node)
+        return total, 1 if first > 0 else -1
+
+    def _times(self, node: Node, times: int) -> Node:
+        total = node
+        for bit in f"{times:b}"[1:]:
+            total = self.make("add", total, total)
+            total = self.make("add", total, node) if bit == "1" else total
+        return total
+
+
+def below(roots: Iterable[Node], stops: Collection[Node] = ()) -> list[Node]:
+    """The nodes that these need, with each after its operands. Of the `stops`, only they themselves."""
+    found = set(roots)
+    pending = list(found)
+    while pending:
+        if (node := pending.pop()) not in stops:
+            fresh = set(node.operands) - found
+            found |= fresh
+            pending += fresh
+    return sorted(found, key=lambda node: node.number)
+
+
+class Pricer:
+    """`shares` is the part of its price that is charged for a rotation which other code needs too.
+
+    With a `key_price`, each shift costs that much more, and kernels, whose keys cannot be changed, are out of reach.
+    """
+
+    def __init__(self, prices: Prices, slots: int, hoists: bool, key_price: float = 0) -> None:
+        self.prices, self._slots, self.hoists, self.key_price = prices, slots, hoists, key_price
+        self.shares: Mapping[Node, float] = {}
+        self._transforms: dict[Node, float] = {}
+
+    def time(self, *roots: Node) -> float:
+        nodes, cost = below(roots), self.prices.cost
+        rotations = [node for node in nodes if node.kind == "rotate"]
+        turns = Counter(node.operands[0] for node in {*rotations, *self.shares}) if self.hoists else Counter[Node]()
+        rescaled = {root for root in roots if root.raised}
+        total = self.key_price * len({node.detail for node in rotations})
+        for node in nodes:
+            if not node.operands:
+                continue
+            first = node.operands[0]
+            if first.raised and node.kind in ("rotate", "mul_plain", "transform"):
+                rescaled.add(first)
+            if node.kind == "transform":
+                total += self._transform(node)
+            elif node.kind == "rotate":
+                shared = cost("hoisted_rotate", first.level) + cost("decompose", first.level) / (turns[first] or 1)
+                total += (shared if turns[first] > 1 else cost("rotate", first.level)) * self.shares.get(node, 1)
+            elif node.kind != "modreduce":
+                total += cost(node.kind, node.level + node.raised)
+        return total + sum(cost("modreduce", max(node.level, 0) + 1) for node in rescaled)
+
+    def _transform(self, node: Node) -> float:
+        if node not in self._transforms:
+            shifts = [shift for shift, _ in node.detail.diagonals]
+            steps = {**kernels.transform_steps(shifts, self._slots, node.detail.log_ratio), "modreduce": 1}
+            time = sum(times * self.prices.cost(row, max(node.level, 0) + 1) for row, times in steps.items())
+            self._transforms[node] = time * (1e6 if self.key_price else 1)
+        return self._transforms[node]

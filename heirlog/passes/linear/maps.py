@@ -1,0 +1,163 @@
+"""Replacing each linear region by its cheapest evaluation."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from heirlog.analysis.rotation_keys import ROTATING
+from heirlog.ir.core import Block, Op, Value
+from heirlog.ir.faults import FAULTS
+from heirlog.ir.rewriter import Rewriter
+from heirlog.passes.linear.graph import Graph, Node, Pricer, below
+from heirlog.passes.linear.reading import Publics, Reader, Unreadable
+from heirlog.passes.linear.regions import Region, readers_in, regions_of
+from heirlog.passes.linear.search import Search
+from heirlog.passes.linear.setting import Setting, erase_unused_publics
+from heirlog.passes.linear.weights import Weights
+from heirlog.passes.linear.writing import Writer
+
+_MOVES = ("tensor.extract_slice", "tensor.insert_slice")
+# The costs are measured to some per cent, and a loop that stays is less code to compile.
+_LEAST_GAIN, _LEAST_GAIN_TO_UNROLL = 0.02, 0.1
+
+
+class Change(NamedTuple):
+    region: Region
+    written: Node
+    chosen: Node
+
+
+def rewrite(setting: Setting, rewriter: Rewriter, key_price: float) -> list[Change]:
+    """Gives the regions that were replaced."""
+    linear: set[Op] = setting.context.analysis.members("linear_op")
+    # A kernel is opened only where another can be written, or where its keys have to go.
+    kernels = [] if setting.context.emission.kernels or key_price else [op for op in linear if op.name == ROTATING[1]]
+    closed = {outer for op in kernels for outer in (op, *op.ancestors())}
+    changes: list[Change] = []
+    pending = [function.regions[0] for function in setting.context.module.functions()]
+    while pending:
+        block, read = pending.pop(), set[Op]()
+        candidates = {op for op in block.ops if op in linear and setting.can_read(op) and op not in closed}
+        for type in dict.fromkeys(value.type for op in block.ops if op in candidates for value in op.results):
+            if setting.can_hold(type):
+                maps = _Maps(setting, block, type, key_price)
+                changes += maps.rewrite(rewriter, candidates - read)
+                read |= maps.read
+        pending += [region for op in block.ops if op not in read for region in op.regions]
+    return changes
+
+
+class _Maps:
+    """The regions of one block whose results have one type. `read` are the ops that they hold."""
+
+    def __init__(self, setting: Setting, block: Block, type: str, key_price: float) -> None:
+        self._setting, self._block, context = setting, block, setting.context
+        self._graph = Graph(Weights(type), setting.managed)
+        self._pricer = Pricer(setting.prices, self._graph.weights.slots, context.emission.hoists, key_price)
+        self._publics = Publics(context.module, self._graph.weights, setting.known)
+        self._readers = readers_in(block)
+        self._periods: dict[Node, int] = {}
+        self._shared: dict[Node, Value] = {}
+        self._enclosed: set[Op] = set()  # ops that go if their region is replaced
+        self.read: set[Op] = set()
+
+    def _source(self, value: Value) -> Node:
+        """A rotation that several regions read is seen as one of its source, which each can use or do without."""
+        op, setting = value.op, self._setting
+        inner = op.operands[0].op if self._is_plain_rotation(op) else None
+        if inner and inner.name != "tensor_ext.rotate" and inner not in self._enclosed:
+            node = self._graph.rotate(self._source(op.operands[0]), int(setting.known.read(op.operands)[1] or 0))
+            if node.kind == "rotate":
+                self._shared.setdefault(node, value)
+            return node
+        node = self._graph.source(value, setting.level(value))
+        self._periods[node] = setting.period(value)
+        return node
+
+    def _is_plain_rotation(self, op: Op) -> bool:
+        return op.name == "tensor_ext.rotate" and op.block is self._block and self._setting.can_read(op)
+
+    def _regions(self, candidates: set[Op]) -> dict[Region, Node]:
+        """Where a region cannot be read, its loops and moves are left out, and the rest is tried without them."""
+        reader, type = Reader(self._graph, self._publics, self._setting.secret, self._source), self._graph.weights.type
+        candidates = {op for op in candidates if op.regions or op.name in _MOVES or op.results[0].type == type}
+        for last in (False, True):
+            found, failed = {}, set[Op]()
+            regions = regions_of(self._block, candidates, self._readers)
+            self._enclosed = {op for region in regions for op in region.ops[:-1]}
+            for region in regions:
+                if region.result.type == type and self._is_promising(region):
+                    failed.update(region.ops)
+                    with suppress(Unreadable, *FAULTS):
+                        found[region] = reader.read(region.ops, region.result)
+                        failed.difference_update(region.ops)
+            if last or not (blamed := {op for op in failed if op.regions or op.name in _MOVES}):
+                break
+            candidates -= blamed
+        self.read = {op for region in found for op in region.ops}
+        return found
+
+    def _is_promising(self, region: Region) -> bool:
+        """A plain sum has nothing to gain, and a lone rotation that others read is theirs to keep or not."""
+        names = {inner.name for op in region.ops for inner in op.walk()}
+        if len(region.ops) == 1 and self._is_plain_rotation(region.ops[0]):
+            return region.ops[0].operands[0].op.name == "tensor_ext.rotate"
+        rotates = not names.isdisjoint(ROTATING) or any(
+            value.op.name == "tensor_ext.rotate" for op in region.ops for value in op.operands
+        )
+        return rotates or (self._setting.folds and not region.ops[-1].regions and any("mul" in name for name in names))
+
+    def rewrite(self, rewriter: Rewriter, candidates: set[Op]) -> list[Change]:
+        regions = self._regions(candidates)
+        used = {region: [node for node in below([root]) if node in self._shared] for region, root in regions.items()}
+        users = Counter(node for nodes in used.values() for node in nodes)
+        pinned = {node for node, value in self._shared.items() if not self.read.issuperset(self._readers[value])}
+        # First as if all that read a rotation will do without it. If they do not, each must pay its way alone.
+        for hopeful in (True, False):
+            self._pricer.shares = {n: 1 / users[n] if hopeful and n not in pinned else 0 for n in users}
+            changes = list(self._choose(regions))
+            self._pricer.shares = dict.fromkeys(pinned, 0)
+            chosen = regions | {change.region: change.chosen for change in changes}
+            deeper = any(change.chosen.level > change.written.level for change in changes)
+            if not users or deeper or self._pricer.time(*chosen.values()) <= self._pricer.time(*regions.values()):
+                break
+        self._write(rewriter, changes)
+        return changes
+
+    def _choose(self, regions: dict[Region, Node]) -> Iterator[Change]:
+        setting, pricer = self._setting, self._pricer
+        for region, written in regions.items():
+            level_price = setting.level_price(region.result)
+            search = Search(self._graph, pricer, setting.context.emission.kernels, self._periods, level_price)
+            chosen, rolled = search.cheapest(written), any(op.regions for op in region.ops)
+            gain = (_LEAST_GAIN_TO_UNROLL if rolled else _LEAST_GAIN) * pricer.time(written)
+            # To limit its keys, a loop's rotations must be written out.
+            if search.score(chosen) < search.score(written) - gain or (rolled and pricer.key_price):
+                setting.context.traded_time_for_levels |= search.traded
+                pricer.shares = {**{n: 0.0 for n in below([chosen]) if _turns_source(n)}, **pricer.shares}
+                yield Change(region, written, chosen)
+
+    def _write(self, rewriter: Rewriter, changes: list[Change]) -> None:
+        position = {op: index for index, op in enumerate(self._block.ops)}
+        earlier: dict[Node, Value] = {}
+        for region, _, chosen in changes:
+            last = region.ops[-1]
+            made = {node: value for node, value in self._shared.items() if position[value.op] < position[last]}
+            writer = Writer(self._graph.weights, made | earlier, self._setting.marks, last.offset)
+            value = writer.node(chosen)
+            earlier |= {node: made for node, made in writer.made.items() if _turns_source(node)}
+            for op in writer.ops:
+                rewriter.insert_before(last, op)
+            if writer.ops and value is writer.ops[-1].results[0]:
+                value.name = region.result.name.partition("#")[0]
+            rewriter.replace_uses(region.result, value)
+            for op in region.ops:
+                rewriter.erase(op)
+            erase_unused_publics(rewriter, region.ops, self._setting.secret)
+        rewriter.erase_if_unused(value.op for value in self._shared.values() if changes)
+        erase_unused_publics(rewriter, [value.op for value in self._shared.values() if changes], self._setting.secret)
+
+
+def _turns_source(node: Node) -> bool:
+    return node.kind == "rotate" and node.operands[0].kind == "source"

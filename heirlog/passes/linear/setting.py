@@ -1,0 +1,98 @@
+"""What all parts of `linear` know of the program as it stands."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from heirlog.analysis import executions, workload
+from heirlog.ir import layouts, types
+from heirlog.ir.core import Op, Value
+from heirlog.ir.evaluator import KnownNumbers
+from heirlog.ir.rewriter import Rewriter
+from heirlog.passes.context import Context
+from heirlog.targets import DEFAULT_RING_SIZE
+from heirlog.targets.prices import Prices
+
+_MANAGEMENT = {f"mgmt.{name}" for name in ("init", "modreduce", "level_reduce", "level_reduce_min", "adjust_scale")}
+_PURE = ("arith.", "tensor.", "tensor_ext.rotate", "mgmt.init")
+
+
+def is_managed(context: Context) -> bool:
+    return bool(context.analysis.facts.declared) or not context.op_names.isdisjoint({*_MANAGEMENT, "mgmt.bootstrap"})
+
+
+def may_fold(context: Context) -> bool:
+    """Whether levels are still to be given, so that one may be saved."""
+    return not is_managed(context) and (context.named or context.analysis.scheme is not None)
+
+
+def relations(context: Context) -> tuple[str, ...]:
+    levels = ("level",) if is_managed(context) else ("planned_depth", "on_deepest_path")
+    folding = ("inner_product", "weighted_later") if may_fold(context) else ()
+    return ("linear_op", "secret", "ciphertext_op", *levels, *folding, *executions.RELATIONS)
+
+
+class Setting:
+    """It is out of date once the module changes."""
+
+    def __init__(self, context: Context) -> None:
+        analysis = context.analysis
+        analysis.need(*relations(context))
+        self.context, self.managed, self.folds = context, is_managed(context), may_fold(context)
+        self.marks = bool(analysis.facts.declared) or "mgmt.init" in context.op_names
+        self.secret: set[Value] = analysis.members("secret")
+        self.known = KnownNumbers.constants(context.module)
+        self.prices = Prices(analysis.target, DEFAULT_RING_SIZE)
+        self._levels: dict[Value, int] = analysis.mapping("level" if self.managed else "planned_depth")
+        self._top = max(self._levels.values(), default=0)
+        self._deepest = set() if self.managed else analysis.members("on_deepest_path")
+        self._called = set(analysis.mapping("called_body").values())
+
+    def level(self, value: Value) -> int:
+        return self._levels.get(value, 1) if self.managed else self._top - self._levels.get(value, 0)
+
+    def can_hold(self, type: str) -> bool:
+        """Whether weights of this type can be worked with."""
+        known = types.element(type) in types.FLOAT_CODES or 1 < (types.integer_bits(type) or 0) <= 64
+        return known and all(types.shape(type)) and not type.startswith(("!", "memref", "vector"))
+
+    def can_read(self, op: Op) -> bool:
+        return op.name != "tensor_ext.rotate" or isinstance(self.known.read(op.operands)[1], int)
+
+    def period(self, value: Value) -> int:
+        """A layout binds the client that encrypts an argument, but no function that passes one."""
+        while value.op.name == "secret.generic" and value.owner is not value.op:
+            value = value.op.operands[value.block.args.index(value)]
+        slots = (1, *types.shape(value.type))[-1] or 1
+        return slots if value.block in self._called else layouts.period(self.context.module, value)
+
+    def level_price(self, value: Value) -> float:
+        """What it is worth, for each time that `value` is computed, to have it one level higher."""
+        if not self.folds:
+            return 0
+        weight = self.context.emission.level_weight
+        share = (1 / (self._top + 1) if weight is None else weight) * (value in self._deepest)
+        return share * self._time / max(float(self.context.executions.blocks.get(value.block, 0)), 1)
+
+    @cached_property
+    def _time(self) -> float:
+        """Of the whole program, roughly."""
+        total, runs, cost = 0.0, self.context.executions.blocks, self.prices.cost
+        for op, role in self.context.analysis.rows("ciphertext_op"):
+            rows = workload.kernel_steps(self.context.module, op) if role == "kernel" else {role: 1}
+            rows = {**rows, "relinearize": role == "mul"} | ({"modreduce": 1} if role.startswith("mul") else {})
+            level = max(self.level(op.operands[0]), 1)
+            total += float(runs.get(op.block, 0)) * sum(times * cost(row, level) for row, times in rows.items())
+        return total
+
+
+def erase_unused_publics(rewriter: Rewriter, ops: Iterable[Op], secret: set[Value]) -> None:
+    """Of what computed the public operands of these ops, all that nothing else reads."""
+    pending = [value for op in ops for inner in op.walk() for value in inner.operands]
+    doubtful: set[Op] = set()
+    while pending:
+        value = pending.pop()
+        pure = value.owner is value.op and not value.op.regions and value.op.name.startswith(_PURE)
+        if pure and value not in secret and value.op not in doubtful:
+            doubtful.add(value.op)
+            pending += value.op.operands
+    rewriter.erase_if_unused(doubtful)
