@@ -1,7 +1,6 @@
 """Multiplicative depth: the longest path over the edges of rules/depth.dl, going round each loop as often as it runs.
 
-A body is walked once, in terms of its own arguments. Its effect is then a matrix over (max, +), which squaring raises
-to any trip count.
+A body is walked once, in terms of its own arguments. `recurrence` then repeats its effect for any trip count.
 """
 
 from collections import defaultdict
@@ -9,55 +8,17 @@ from collections.abc import Iterable, Mapping
 from math import inf
 
 from heirlog.analysis.relations import Analysis
+from heirlog.explain import recurrence
+from heirlog.explain.recurrence import FRESH, Paths, longest, through
 from heirlog.ir.core import Block, Op, Value
 
 RELATIONS = ("depth_step", "depth_cycle", "trip_count", "called_body")
-Paths = Mapping[Value | None, float]
-"""The most products on a path from each carried value or parameter, and under None from anywhere else."""
-Transfer = Mapping[Value, Paths]
-_FRESH: Paths = {None: 0}
 
 
 def depths(analysis: Analysis, count_plain: bool) -> dict[Value, float]:
     """The greatest depth that each value reaches, on any trip and in any call; `inf` where there is no bound."""
     analysis.need(*RELATIONS)
     return _LongestPaths(analysis, count_plain).run()
-
-
-def _longest(steps: Iterable[tuple[Paths, float]]) -> Paths:
-    merged: dict[Value | None, float] = {None: 0}
-    for paths, added in steps:
-        for start, length in paths.items():
-            merged[start] = max(merged.get(start, 0), length + added if length < inf > added else inf)
-    return merged
-
-
-def _through(paths: Paths, transfer: Transfer) -> Paths:
-    """`paths`, extended backwards along `transfer`."""
-    return _longest((transfer.get(start, {start: 0}) if start else _FRESH, length) for start, length in paths.items())
-
-
-def _compose(outer: Transfer, inner: Transfer) -> Transfer:
-    return {value: _through(paths, inner) for value, paths in outer.items()}
-
-
-def _power(transfer: Transfer, times: int) -> Transfer:
-    result: Transfer = {value: {value: 0} for value in transfer}
-    for bit in f"{times:b}":
-        result = _compose(result, result)
-        if bit == "1":
-            result = _compose(result, transfer)
-    return result
-
-
-def _up_to(transfer: Transfer, times: int | None) -> Transfer:
-    """The deepest of at most `times` trips, or of any number."""
-    optional = {value: _longest([(paths, 0), ({value: 0}, 0)]) for value, paths in transfer.items()}
-    if times is not None:
-        return _power(optional, times)
-    # A path that is longer still goes round a cycle, and one with a product on it can be taken again and again.
-    simple = _power(optional, len(transfer))
-    return _power({value: {**paths, value: inf if paths[value] else 0} for value, paths in simple.items()}, 3)
 
 
 class _LongestPaths:
@@ -72,7 +33,7 @@ class _LongestPaths:
         self.cycles: dict[Op, dict[Value, Value]] = defaultdict(dict)
         for loop, source, target in analysis.rows("depth_cycle"):
             self.cycles[loop][target] = source
-        self.paths: dict[Value, Paths] = defaultdict(lambda: _FRESH)
+        self.paths: dict[Value, Paths] = defaultdict(lambda: FRESH)
         self.deepest: dict[Value, Paths] = {}
         self.recursive: set[Block] = set()
 
@@ -84,7 +45,7 @@ class _LongestPaths:
         found: dict[Value, float] = dict.fromkeys(self.values, 0)
 
         def length(paths: Paths) -> float:
-            return _longest(({None: found[start] if start else 0}, added) for start, added in paths.items())[None]
+            return longest(({None: found[start] if start else 0}, added) for start, added in paths.items())[None]
 
         for body in reversed(order):
             for value in body.args:
@@ -118,7 +79,7 @@ class _LongestPaths:
         return any(added for steps in self.steps.values() for _, _, added in steps)
 
     def arriving(self, value: Value) -> Paths:
-        return _longest((self.paths[source], added) for _, source, added in self.steps[value])
+        return longest((self.paths[source], added) for _, source, added in self.steps[value])
 
     def block(self, block: Block) -> None:
         for op in block.ops:
@@ -140,18 +101,18 @@ class _LongestPaths:
         arguments = {parameter: self.paths[value] for parameter, value in zip(body.args, op.operands, strict=True)}
         for value in op.results:
             if body in self.recursive:
-                self.paths[value] = {None: inf} if self.steps[value] and self.multiplies() else _FRESH
+                self.paths[value] = {None: inf} if self.steps[value] and self.multiplies() else FRESH
             else:
-                self.paths[value] = _through(self.arriving(value), arguments)
+                self.paths[value] = through(self.arriving(value), arguments)
 
     def loop(self, op: Op, yielded: Mapping[Value, Value]) -> None:
         inits = {value: self.arriving(value) for value in yielded}
         self.regions(op, yielded)
         trip, trips = {value: self.paths[source] for value, source in yielded.items()}, self.trips.get(op)
-        deepest = _compose(_up_to(trip, None if trips is None else max(trips - 1, 0)), inits)
-        last = _compose(_power(trip, trips - 1), inits) if trips else deepest
+        deepest = recurrence.deepest(trip, inits, None if trips is None else max(trips - 1, 0))
+        last = recurrence.after(trip, inits, trips - 1) if trips else deepest
         self.deepest |= deepest
         for value in op.results:
             # A counted loop's results are its inits if it makes no trip, and only then.
             steps = [step for step in self.steps[value] if trips is None or (step[0] is op) == (trips == 0)]
-            self.paths[value] = _through(_longest((self.paths[source], 0) for _, source, _ in steps), last)
+            self.paths[value] = through(longest((self.paths[source], 0) for _, source, _ in steps), last)

@@ -40,6 +40,8 @@ class Relations:
 
     @cached_property
     def ciphertext_depths(self) -> dict[Value, float]:
+        if "mul_plain" not in self.roles.values():
+            return self.depths
         return depth.depths(self.analysis, count_plain=False)
 
     def role(self, value: Value) -> str:
