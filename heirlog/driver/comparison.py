@@ -7,27 +7,19 @@ from typing import Any
 
 from heirlog.driver import report
 from heirlog.driver.compiler import Compiler
+from heirlog.driver.conditions import Conditions
 from heirlog.driver.heir_tools import StageFailure
+from heirlog.driver.lattigo.emitted import Emitted
 from heirlog.driver.lattigo.execution import Invocation, Measurement, measure
+from heirlog.driver.lattigo.profiling import with_clocks
 from heirlog.driver.lattigo.reference import Accuracy, Reference, reference
 from heirlog.driver.lattigo.toolchain import find_go
 from heirlog.driver.lowering import Lowered, follow
+from heirlog.driver.parameters.description import security
 from heirlog.ir.syntax.reader import parse
-from heirlog.support.errors import HeirlogError, Position
-from heirlog.support.limits import MAX_STEPS
-
-
-@dataclass(frozen=True, kw_only=True)
-class Conditions:
-    """Each field is the option of `heirlog compare` of the same name."""
-
-    arguments: Sequence[Any] = ()
-    seed: int = 0
-    max_steps: int = MAX_STEPS
-    tolerance: float = 1e-3
-    fit_tolerance: float = 0.05
-    rounds: int = 1
-    seconds: float = 0
+from heirlog.support.errors import Diagnostic, HeirlogError, Position
+from heirlog.targets.parameters import SchemeParameters
+from heirlog.validate.checks.ranges import faults_met
 
 
 @dataclass(frozen=True)
@@ -51,9 +43,13 @@ class Side:
             "max_error": self.accuracy and self.accuracy.error,
             "fit_error": self.accuracy and self.accuracy.fit_error,
             "noise_budget_bits": budget and round(budget, 1),
-            "parameters": emitted and emitted.parameters.summary(),
+            "parameters": emitted and _parameters(emitted),
             "counts": trace and report.counted(trace.counts),
         }
+
+
+def _parameters(emitted: Emitted) -> dict[str, Any]:
+    return {**emitted.parameters.summary(), "security": security(emitted.parameters.rings(emitted.bootstraps))}
 
 
 @dataclass(frozen=True)
@@ -62,6 +58,7 @@ class Trial:
 
     compiled: list[Lowered | StageFailure]
     reference: Reference
+    warnings: Sequence[Diagnostic] = ()
 
     @property
     def invocations(self) -> list[Invocation]:
@@ -82,34 +79,49 @@ class Trial:
         return sides
 
 
+def expected_of(compiler: Compiler, ours: Lowered, conditions: Conditions) -> Reference:
+    assert ours.emitted
+    source, level = compiler.stages.source, ours.trace.result_level if ours.trace else 0
+    program = parse(source.text, source.name), compiler.fitted, ours.emitted.entry_name
+    return reference(
+        *program, ours.emitted.parameters, level, conditions.arguments, conditions.seed, conditions.max_steps
+    )
+
+
 def prepare(compiler: Compiler, conditions: Conditions, patience: float | None) -> Trial:
     """With a `patience`, HEIR alone compiles the source too."""
     find_go()
     ours, source = compiler.compile(), compiler.stages.source
     assert ours.emitted
-    name, parameters = ours.emitted.entry_name, ours.emitted.parameters
+    name = ours.emitted.entry_name
     if not ours.emitted.protocol.encrypt:
         help = "mark arguments {secret.secret}"
         raise HeirlogError(
             f"@{name} has no secret argument, so there is nothing to encrypt", Position(source.name), help
         )
     compiler.stages.heir.progress("run the source in cleartext")
-    given = conditions.arguments, conditions.seed, conditions.max_steps
-    expected = reference(parse(source.text, source.name), compiler.fitted, name, parameters, *given)
+    expected = expected_of(compiler, ours, conditions)
     compiled: list[Lowered | StageFailure] = [ours] if patience is None else [ours, compiler.heir_alone(patience)]
     # The arguments may decide loops and branches, whose counts were assumed.
     for index, each in enumerate(compiled):
         if isinstance(each, Lowered) and each.emitted and each.trace and each.trace.assumed:
             compiled[index] = replace(each, trace=follow(compiler.stages, each.emitted, expected.arguments).trace)
-    return Trial(compiled, expected)
+    options, met = compiler.stages.options, (name, expected.arguments, SchemeParameters(0, (), ()))
+    warnings = faults_met(compiler.fitted, options, *met, conditions.max_steps) if compiler.fitted else []
+    return Trial(compiled, expected, warnings)
 
 
 def run_trial(compiler: Compiler, trial: Trial, conditions: Conditions) -> list[Side]:
     progress = compiler.stages.heir.progress
-    return trial.judge(measure([trial.invocations], conditions.rounds, conditions.seconds, progress)[0], conditions)
+    invocations = trial.invocations
+    if conditions.profile:
+        invocations = [
+            each._replace(emitted=replace(each.emitted, code=with_clocks(each.emitted.code))) for each in invocations
+        ]
+    return trial.judge(measure([invocations], conditions.rounds, conditions.seconds, progress)[0], conditions)
 
 
-def compare(compiler: Compiler, conditions: Conditions, patience: float = 60) -> tuple[dict[str, Any], Reference]:
+def compare(compiler: Compiler, conditions: Conditions, patience: float = 60) -> tuple[dict[str, Any], Trial]:
     """The report of `compile`, with what was measured under `comparison`."""
     trial = prepare(compiler, conditions, patience)
     ours, alone = run_trial(compiler, trial, conditions)
@@ -125,4 +137,4 @@ def compare(compiler: Compiler, conditions: Conditions, patience: float = 60) ->
         "heir": alone.summary(),
         "heirlog": ours.summary(),
     }
-    return {**compiler.report(ours.lowered, trial.compiled[1]), "comparison": measured}, trial.reference
+    return {**compiler.report(ours.lowered, trial.compiled[1]), "comparison": measured}, trial

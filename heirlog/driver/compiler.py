@@ -1,29 +1,40 @@
 """From a source program to backend code: HEIR's pipeline, with heirlog in the middle. See docs/heir.md."""
 
-import re
+import math
+import tempfile
 import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from heirlog.analysis import costs
 from heirlog.driver import report, workarounds
-from heirlog.driver.heir_tools import Pipeline, StageFailure
+from heirlog.driver.heir_tools import Heir, Pipeline, StageFailure
 from heirlog.driver.job import Job
+from heirlog.driver.lattigo.emitted import configuration
 from heirlog.driver.lowering import Lowered, lower, lower_alone
 from heirlog.driver.packing import Packer
-from heirlog.driver.pipeline import Result, optimise
+from heirlog.driver.parameters import description
+from heirlog.driver.parameters.demands import Demands, write_choice
+from heirlog.driver.planning import Plan, Planner
+from heirlog.driver.room import range_faults
 from heirlog.driver.stages import Stages
-from heirlog.ir.core import Module
+from heirlog.ir.attributes import symbol_name
+from heirlog.ir.core import Module, Source
 from heirlog.passes.context import Context
 from heirlog.passes.levels import obstacles
-from heirlog.support.errors import Diagnostic, HeirlogError
+from heirlog.support.errors import Diagnostic, HeirlogError, Position
+from heirlog.support.options import Options
+from heirlog.targets.parameters import SchemeParameters
+from heirlog.targets.security import shortfall
 from heirlog.targets.selection import target_for
 
-__all__ = ["Compiler", "Job", "resumed"]
+__all__ = ["Compiler", "Job", "compiling", "resumed"]
 
 _MANAGEMENT = "secret-insert-mgmt-"
-_TIMES_OUR_TIME_FOR_HEIR = 5
+_SECONDS_FOR_HEIR_ALONE, _TIMES_OUR_TIME_FOR_HEIR = 10, 5
 
 
 def resumed(passes: Pipeline) -> Pipeline:
@@ -55,6 +66,7 @@ class Compiler:
         self._notes: list[str] = []
         self._report: dict[str, Any] = {}
         self._managing = self._rest = Pipeline(())
+        self._demands = Demands(scheme=stages.job.scheme)
         self._unmanaged: Path | None = None
         self._seconds = 0.0
 
@@ -69,40 +81,54 @@ class Compiler:
         if not self._rest.passes:
             raise HeirlogError("HEIR's pipeline for these options has no secret-insert-mgmt pass to step in after")
         packing, self._managing = front.cut(_MANAGEMENT)
+        settings = self._managing.settings(_MANAGEMENT) | self._rest.settings("generate-param-")
+        self._demands = Demands.read(stages.job.scheme, settings, stages.job.given_options)
         try:
-            packer = Packer(stages, packing)
+            packers = [Packer(stages, packing, self._demands.scale_bits)]
+            self.fitted = packers[0].fitted
+            if packers[0].may_expand:
+                packers.append(Packer(stages, packing, self._demands.scale_bits, expands=True))
             try:
-                lowered = self._with_own_levels(packer)
+                packer, lowered = self._with_own_levels(packers)
             except _NotPlanned as cause:
-                lowered = self._with_heirs_levels(packer, cause)
+                packer, lowered = packers[0], self._with_heirs_levels(packers[0], cause)
         except StageFailure as failure:
             raise HeirlogError(failure.diagnostic.message, help=workarounds.advice(stages, failure)) from None
         if prepared := packer.prepared:
             self._warnings, self._notes = prepared.warnings, prepared.summary
             self._report |= prepared.sections
         self._warnings, self._notes = self._warnings + lowered.warnings, self._notes + lowered.summary
-        self.fitted, self._seconds = packer.fitted, time.perf_counter() - start
+        if stages.options.ring_size or stages.options.prime_bits or stages.options.plaintext_modulus:
+            message = "--ring-size, --prime-bits and --plaintext-modulus feed the noise model, and set no parameter"
+            help = "give a schemeParam, or options such as --heir-options plaintext-modulus=786433"
+            self._warnings.append(Diagnostic(message, Position(stages.source.name), "warning", help=help))
+        self._seconds = time.perf_counter() - start
         return lowered
 
-    def _with_own_levels(self, packer: Packer) -> Lowered:
+    def _with_own_levels(self, packers: Sequence[Packer]) -> tuple[Packer, Lowered]:
         stages = self.stages
-        if "before-mul-include-first-mul=true" in self._managing.flag:
+        if self._managing.settings(_MANAGEMENT).get("before-mul-include-first-mul") == "true":
             raise _NotPlanned("arguments are to be encrypted at a product's scale")
-        candidates, outcomes, refusals = packer.for_planner(), [], []
-        self._unmanaged = stages.save("unmanaged.mlir", candidates[0].module)
-        for context in candidates:
+        candidates = [(packer, context) for packer in packers for context in packer.for_planner()]
+        plans, refusals = list[tuple[Packer, Plan]](), []
+        self._unmanaged = stages.save("unmanaged.mlir", candidates[0][1].module)
+        for packer, context in candidates:
             try:
                 with stages.own("optimise"):
                     if unmodelled := obstacles.unmodelled(context):
                         raise _NotPlanned(unmodelled)
                     workarounds.avoid_public_loop_inits(context)
-                    outcomes.append(self._optimise(context, self._budget()))
+                    plans += ((packer, plan) for plan in Planner(stages, self._demands).plans(context))
             except StageFailure as failure:
                 refusals.append(failure)
-        if not outcomes:
+        if not plans:
             raise refusals[0]
+        packer, best = min(plans, key=lambda pair: pair[1].expense)
+        if best.chooser and not best.chooser.best:
+            cause, help = best.chooser.obstacle()
+            raise HeirlogError(cause, Position(stages.source.name), help)
         try:
-            return self._finish(min(outcomes, key=_expense), own_levels=True)
+            return packer, self._finish(best, own_levels=True)
         except StageFailure as failure:
             if failure.stalled:
                 raise
@@ -114,47 +140,71 @@ class Compiler:
             packed = packer.for_heir()
             managed = stages.run("manage", [self._managing.flag], packed.module, "managed.mlir")
             with stages.own("optimise"):
-                context = stages.context(managed)
-                context.summary += [*packed.summary, f"compile: the levels are HEIR's, since {cause.reason}"]
-                result = self._optimise(context, None)
-            return self._finish(result, own_levels=False)
+                module, planner = stages.read(managed), Planner(stages, self._demands)
+                plan = planner.plan(module, None, planner.emission(module))
+                plan.context.summary[:0] = [*packed.summary, f"compile: the levels are HEIR's, since {cause.reason}"]
+            return self._finish(plan, own_levels=False)
         except StageFailure as failure:
             raise cause.failure or failure from None
 
-    def _budget(self) -> int | None:
-        """HEIR's default is for bootstraps. The other schemes have a budget only if the user gives one."""
-        job = self.stages.job
-        if job.scheme != "ckks" and "greedy-level-budget" not in " ".join(job.flags()):
-            return None
-        heirs = re.search(r"level-budget=(\d+)", self._managing.flag)
-        return int(heirs[1]) if heirs else self.stages.options.level_budget
-
-    def _optimise(self, context: Context, budget: int | None) -> Result:
-        """The result's summary has only the lines of the passes, since `summary` writes the counts anew."""
-        options, progress = replace(self.stages.options, level_budget=budget), self.stages.heir.progress
-        result = optimise(context.module, options, lambda step: progress(f"optimise: {step}"), in_place=True)
-        return replace(result, summary=context.summary + result.summary[len(report.summarise(result.report)) :])
-
-    def _finish(self, result: Result, own_levels: bool) -> Lowered:
-        stages = self.stages
+    def _finish(self, plan: Plan, own_levels: bool) -> Lowered:
+        stages, result, chooser = self.stages, plan.result, plan.chooser
         with stages.own("optimise"):
             context = stages.context(result.module)
+            if (entry := stages.job.entry_function) and entry not in map(symbol_name, result.module.functions()):
+                raise HeirlogError(f"there is no function named @{entry}", Position(stages.source.name))
             workarounds.avoid_shared_loop_inits(context)
             workarounds.avoid_public_results(context)
         if stages.job.emit == "managed":
-            lowered = Lowered(str(result.module))
+            if chooser and chooser.best:
+                write_choice(result.module, chooser.best, chooser.demands)
+            lowered = Lowered(str(result.module), stated=SchemeParameters.of(result.module))
             stages.heir.save("optimised.mlir", lowered.text)
         else:
             try:
-                lowered = lower(stages, self._rest, result.module, own_levels)
+                lowered = lower(stages, self._rest, result.module, own_levels, chooser)
             except StageFailure as failure:
                 if failure.stalled or not own_levels or not failure.stage.endswith(stages.job.scheme):
                     raise
                 lowest = min((mgmt.level for mgmt in context.analysis.facts.declared.values()), default=0)
                 rest = workarounds.avoid_folds_that_lose_annotations(self._rest, lowest)
-                lowered = lower(stages, rest, result.module, own_levels)
-        self._report = result.report
-        return replace(lowered, warnings=result.warnings + lowered.warnings, summary=result.summary + lowered.summary)
+                lowered = lower(stages, rest, result.module, own_levels, chooser)
+        go = lowered.emitted
+        chosen = go.parameters if go and configuration(go.module) else lowered.stated
+        spare = chooser.best.spare if go and chooser and chooser.best else 0
+        faults = self._range_faults(context, chosen, spare)
+        self._report = dict(result.report)
+        if chosen and stages.job.backend == "lattigo":
+            rotates, bootstraps = bool(result.report["rotation_keys"]["shifts"]), "mgmt.bootstrap" in context.op_names
+            self._report["parameters"] = description.of_parameters(chosen, self._demands.slots, rotates, bootstraps)
+            if fault := shortfall(chosen.rings(bootstraps)):
+                help = "with --parameters auto, and no schemeParam of your own, they do not"
+                faults.append(
+                    Diagnostic(fault, Position(stages.source.name), "warning", "insecure_parameters", help=help)
+                )
+        summary = plan.context.summary + lowered.summary
+        return replace(lowered, warnings=result.warnings + faults + lowered.warnings, summary=summary)
+
+    def _range_faults(self, managed: Context, chosen: SchemeParameters | None, spare: int) -> list[Diagnostic]:
+        """Gives the warnings. A fault that the stated range is sure to meet is an error."""
+        if chosen and self.stages.job.backend == "openfhe":  # which takes only the plaintext modulus from these
+            chosen = SchemeParameters(0, (), (), chosen.plaintext_modulus)
+        elif chosen:
+            chosen = replace(chosen, q=(math.prod(chosen.q[: spare + 1]), *chosen.q[spare + 1 :]))
+        self.stages.heir.progress("bound the values")
+        options = replace(self.stages.options, prime_bits=(), plaintext_modulus=None)
+        faults = range_faults(managed.analysis, self.fitted, options, chosen)
+        if errors := [fault for fault in faults if fault.severity == "error"]:
+            raise HeirlogError(
+                "\n".join(["some inputs in the range give a wrong result, so nothing was written", *map(str, errors)])
+            )
+        return faults
+
+    def described(self, lowered: Lowered) -> dict[str, Any] | None:
+        """The parameters of Go that has any."""
+        if not (lowered.emitted and configuration(lowered.emitted.module)):
+            return None
+        return description.of_go(lowered.emitted, lowered.trace, self._demands.slots)
 
     def heir_alone(self, patience: float) -> Lowered | StageFailure:
         """What HEIR emits with no help. It can stall, so it gets `patience` seconds, or some times what we took."""
@@ -167,16 +217,22 @@ class Compiler:
         finally:
             heir.time_limit, heir.warnings = limit, warnings
 
+    def report_against_heir(self, ours: Lowered) -> dict[str, Any]:
+        return self.report(ours, self.heir_alone(_SECONDS_FOR_HEIR_ALONE) if ours.trace else None)
+
     def report(self, ours: Lowered, alone: Lowered | StageFailure | None) -> dict[str, Any]:
         """The optimiser's report. For Go, its counts and its estimate are those of our code against HEIR's own."""
         data = {**self._report, "warnings": list(map(str, self.warnings))}
+        if parameters := self.described(ours):
+            data["parameters"] = parameters
         if not (ours.emitted and ours.trace):
             return data | self._against_heirs_levels(data)
-        data |= {"after": report.counted(ours.trace.counts), "parameters": ours.emitted.parameters.summary()}
+        data["after"] = report.counted(ours.trace.counts)
+        data["rotation_keys"] = report.rotation_keys(ours.emitted.rotation_keys, ours.emitted.parameters.key_bytes)
         if isinstance(alone, Lowered) and alone.emitted and alone.trace:
             times = (each.microseconds(self.target) for each in (alone.trace, ours.trace))
             data |= {"before": report.counted(alone.trace.counts), "estimate": report.estimate("heir", *times)}
-            return data | {"heir": {"failure": None, "parameters": alone.emitted.parameters.summary()}}
+            return data | {"heir": {"failure": None, "parameters": self.described(alone)}}
         if alone is not None:
             cause = alone.cause if isinstance(alone, StageFailure) else alone.warnings[0].message
             data["heir"] = {"failure": cause, "parameters": None}
@@ -198,14 +254,32 @@ class Compiler:
         return {"before": report.counts(before), "estimate": estimate}
 
     def summary(self, data: dict[str, Any]) -> list[str]:
-        lines = report.summarise(data) + self._notes
+        lines = report.summarise(data) + (description.summarise(data["parameters"]) if "parameters" in data else [])
+        lines += self._notes
         if failure := data.get("heir", {}).get("failure"):
             lines.append(f"compile: 'before' is not HEIR's own code, since HEIR alone fails: {failure}")
         return lines
 
 
-def _expense(result: Result) -> tuple[float, ...]:
-    """Bootstraps outweigh all else, and a longer chain can double the ring."""
-    data = result.report
-    work = data["estimate"]["after_us"] if data["estimate"] else data["after"]["relinearizations"]
-    return data["after"]["bootstraps"], data.get("manage", {}).get("levels", 0), work
+@contextmanager
+def compiling(
+    source: Source,
+    job: Job,
+    options: Options,
+    keep: Path | None = None,
+    heir_bin: Path | None = None,
+    stage_time_limit: float = 600,
+    progress: Callable[[str], None] = lambda stage: None,
+) -> Iterator[Compiler]:
+    """A compiler with a folder to work in, which is `keep` or a temporary one."""
+    with ExitStack() as stack:
+        workspace = keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="heirlog-")))
+        workspace.mkdir(parents=True, exist_ok=True)
+        try:
+            yield Compiler(Stages(source, Heir(workspace, stage_time_limit, heir_bin, progress), job, options))
+        except HeirlogError as fault:
+            if not fault.diagnostic.message.startswith("stage "):
+                raise
+            kept = f"the files of each stage are in {keep}" if keep else "--keep FOLDER keeps the files of each stage"
+            help = "\nhelp: ".join(filter(None, [fault.diagnostic.help, kept]))
+            raise HeirlogError(fault.diagnostic.message, fault.diagnostic.position, help) from None

@@ -61,8 +61,13 @@ class Pipeline:
         at = next(starts, len(self.passes))
         return Pipeline(self.passes[:at]), Pipeline(self.passes[at:])
 
-    def without(self, name: str) -> "Pipeline":
-        return Pipeline(tuple(text for text in self.passes if text.partition("{")[0] != name))
+    def settings(self, *prefixes: str) -> dict[str, str]:
+        """The options of the passes whose names start with one of these."""
+        options = " ".join(text.partition("{")[2] for text in self.passes if text.startswith(prefixes))
+        return dict(re.findall(r"([\w-]+)=([^\s}]*)", options))
+
+    def without(self, *names: str) -> "Pipeline":
+        return Pipeline(tuple(text for text in self.passes if text.partition("{")[0] not in names))
 
 
 @dataclass

@@ -22,11 +22,20 @@ class Job:
     scheme: str
     backend: str
     emit: str = "code"
+    parameters: str = "auto"
+    fits: str = "heir"
     heir_options: str | tuple[str, ...] = ()
     backend_options: str = ""
     translate_options: str = ""
 
     def __post_init__(self) -> None:
+        choices = {"backend": BACKENDS, "emit": OUTPUTS, "parameters": ("auto", "heir"), "fits": ("heir", "heirlog")}
+        for name, allowed in choices.items():
+            if getattr(self, name) not in allowed:
+                raise HeirlogError(f"{name} must be one of {', '.join(allowed)}")
+        texts = self.heir_options if isinstance(self.heir_options, tuple | list) else (self.heir_options,)
+        if not all(isinstance(text, str) for text in (*texts, self.backend_options, self.translate_options)):
+            raise HeirlogError("heir_options, backend_options and translate_options must be text")
         if self.emit not in ("managed", "scheme") and (self.backend, self.emit) not in _TRANSLATIONS:
             raise HeirlogError(f"there is no {self.emit} to emit for {self.backend}")
 
@@ -62,6 +71,17 @@ class Job:
             ):
                 raise HeirlogError(f"'{flag}' contradicts --backend {self.backend} --scheme {self.scheme}")
         return [annotate, *(flag for flag in flags if not flag.startswith("--annotate-module="))]
+
+    @property
+    def given_options(self) -> set[str]:
+        """The names of the pipeline's options that the user has set."""
+        settings = next(flag.partition("=")[2] for flag in self.flags() if flag.startswith(_PIPELINES))
+        return {option.partition("=")[0] for option in _words(settings)}
+
+    @property
+    def entry_function(self) -> str:
+        """Empty if HEIR is to find it."""
+        return dict(word.partition("=")[::2] for word in _words(self.backend_options)).get("entry-function", "")
 
     @property
     def backend_flag(self) -> str:

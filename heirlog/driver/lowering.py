@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from heirlog.analysis.relations import Analysis
-from heirlog.driver import workarounds
+from heirlog.driver import rotation_guards, workarounds
 from heirlog.driver.heir_tools import Pipeline, StageFailure
-from heirlog.driver.lattigo import translation
+from heirlog.driver.lattigo import hoisting, translation
 from heirlog.driver.lattigo.buffers import reuse_buffers
 from heirlog.driver.lattigo.ciphertexts import NoiseExhausted
-from heirlog.driver.lattigo.emitted import Emitted, configuration
+from heirlog.driver.lattigo.emitted import Emitted, configuration, exported
 from heirlog.driver.lattigo.trace import Trace, Unfollowable, trace
+from heirlog.driver.parameters.chooser import Chooser
+from heirlog.driver.parameters.demands import Choice, write_choice
 from heirlog.driver.scales import assign_scales
 from heirlog.driver.stages import Stages
 from heirlog.ir import attributes
@@ -21,34 +23,59 @@ from heirlog.ir.core import Module, Op
 from heirlog.support import files
 from heirlog.support.errors import Diagnostic, Position
 from heirlog.targets.parameters import SchemeParameters
+from heirlog.validate.checks.scheme import check_scheme
 
 _PARAMETERS = "bgv.schemeParam"
-_RING_SIZE_FOR_BOOTSTRAPS = 65536
+_FEW_BITS = 10
 
 
 @dataclass
 class Lowered:
-    """The text to write. Go comes with its IR, and with its trace where one could be made."""
+    """The text to write. Go comes with its IR, and with its trace where one could be made.
+
+    `stated` are the parameters of the scheme level, if the text is no Go.
+    """
 
     text: str
     emitted: Emitted | None = None
     trace: Trace | None = None
     warnings: list[Diagnostic] = field(default_factory=list)
     summary: list[str] = field(default_factory=list)
+    stated: SchemeParameters | None = None
 
 
 class _TooNoisy(StageFailure):
     """The parameters cannot carry the program's noise."""
 
 
-def lower(stages: Stages, rest: Pipeline, managed: Module, own_levels: bool = False) -> Lowered:
+def lower(
+    stages: Stages, rest: Pipeline, managed: Module, own_levels: bool = False, chooser: Chooser | None = None
+) -> Lowered:
     """Run `rest`, which is HEIR's pipeline after ciphertext management, and go on as far as the job says."""
-    job = stages.job
-    rest, path = workarounds.avoid_second_placement(rest), stages.save("optimised.mlir", managed)
+    job, rest = stages.job, workarounds.avoid_second_placement(rest)
+    rest, managed = rotation_guards.without_regrouping(rest), rotation_guards.guarded(managed)
     backend = job.backend_flag
     if job.emits_go:
         passes = stages.heir.pipeline([backend])
         backend = workarounds.avoid_unsafe_buffer_reuse(passes).flag if "alloc-to-inplace" in passes.flag else backend
+    if not chooser:
+        return _with_heirs_parameters(stages, rest, backend, managed, own_levels)
+    # HEIR's validation assumes its own key-switching primes. The trace bounds the noise under ours.
+    rest, last = rest.without(f"generate-param-{job.scheme}", "validate-noise"), None
+    for choice in chooser.choices():
+        module = managed.clone()
+        write_choice(module, choice, chooser.demands)
+        if own_levels and job.scheme == "bgv":
+            assign_scales(module, choice.parameters)
+        try:
+            return _lower(stages, rest, backend, stages.save("optimised.mlir", module), choice)
+        except _TooNoisy as failure:
+            last = failure
+    raise last or StageFailure("choose parameters", chooser.obstacle()[0])
+
+
+def _with_heirs_parameters(stages: Stages, rest: Pipeline, backend: str, managed: Module, own_levels: bool) -> Lowered:
+    job, path = stages.job, stages.save("optimised.mlir", managed)
     choosing, later = rest.cut("generate-param-", after=True)
     if job.backend != "lattigo" or job.scheme == "ckks" or not later.passes:
         return _lower(stages, rest, backend, path)
@@ -81,48 +108,73 @@ def lower(stages: Stages, rest: Pipeline, managed: Module, own_levels: bool = Fa
     raise last
 
 
-def _lower(stages: Stages, rest: Pipeline, backend_flag: str, managed: Path) -> Lowered:
+def _lower(stages: Stages, rest: Pipeline, backend_flag: str, managed: Path, choice: Choice | None = None) -> Lowered:
     job, heir, stage = stages.job, stages.heir, f"lower to {stages.job.scheme}"
     try:
+        if rotation_guards.GUARD in files.read_text(managed):
+            scaling, rest = rest.cut("populate-scale", after=True)
+            scaled = stages.read(stages.run(stage, [scaling.flag], managed, "guarded.mlir"))
+            managed = stages.save("unguarded.mlir", rotation_guards.unguarded(scaled))
         if job.emit == "scheme":
-            return Lowered(files.read_text(heir.run(stage, [rest.flag], managed, "scheme.mlir")))
-        scheme = stages.run(stage, [rest.flag], managed, "scheme.mlir")
+            scheme = heir.run(stage, [rest.flag], managed, "scheme.mlir")
+        else:
+            scheme = stages.run(stage, [rest.flag], managed, "scheme.mlir")
     except StageFailure as failure:
         raise (_TooNoisy(stage, failure.cause) if "Noise validation failed" in failure.cause else failure) from None
-    negates = job.emits_go and 'negate"' in files.read_text(scheme)
-    given = workarounds.avoid_missing_negation(stages.read(scheme)) if negates else scheme
+    with stages.own("check the scheme level"):
+        module = stages.read(scheme)
+        verdict = check_scheme(module, stages.options, force=True)
+    # The scheme level does not show spare primes, but the trace of the Go has them.
+    unseen = "scale_overflow" if choice and choice.spare and job.emits_go else None
+    doubts = [fault for fault in (verdict.diagnostics if verdict else ()) if not unseen or fault.code != unseen]
+    if causes := "\n".join(str(fault) for fault in doubts if fault.severity == "error"):
+        raise StageFailure(stage, f"what HEIR made fails its check, so nothing was written\n{causes}")
+    stated = SchemeParameters.of(module)
+    if job.emit == "scheme":
+        return Lowered(files.read_text(scheme), warnings=doubts, stated=stated)
+    negates = job.emits_go and any(op.name.endswith(".negate") for op in module.walk())
+    given = workarounds.avoid_missing_negation(module) if negates else scheme
     backend = stages.run(f"lower to {job.backend}", [backend_flag], given, "backend.mlir")
     if not job.emits_go:
-        return Lowered(stages.translate(backend))
+        return Lowered(stages.translate(backend), warnings=doubts, stated=stated)
     with stages.own("check the Lattigo calls"):
         module = stages.read(backend)
         workarounds.restore_negation(module)
+        if choice and choice.spare:
+            workarounds.add_spare_primes(module, choice.parameters, choice.spare)
         translation.before_translation(module)
         reuse_buffers(Analysis(module, stages.options))
+        if configuration(module):
+            hoisting.hoist_rotations(module)
         lowered = follow(stages, Emitted(module, ""))
     if lowered.trace and lowered.trace.fault:
         op, fault = lowered.trace.fault
         kind = _TooNoisy if isinstance(fault, NoiseExhausted) else StageFailure
         cause = Diagnostic(f"a {op.name.removesuffix('_new')} made from this would fail: {fault}", module.position(op))
         raise kind("check the Lattigo calls", f"the Go would be wrong, so none was written\n{cause}")
-    lowered.warnings += _cautions(module, lowered)
-    code = translation.after_translation(module, stages.translate(stages.save("in-place.mlir", module)))
+    lowered.warnings += [*doubts, *_cautions(module, lowered)]
+    emitted, limit = Emitted(module, ""), stages.options.max_rotation_keys
+    if limit is not None and configuration(module) and (needed := len(emitted.rotation_keys)) > limit:
+        raise StageFailure("check the Lattigo calls", f"HEIR's Go needs {needed} rotation keys, not {limit}")
+    entry = emitted.entry_name if configuration(module) else ""
+    code = stages.translate(stages.save("in-place.mlir", hoisting.as_calls(module, entry)))
+    code = hoisting.with_helpers(translation.after_translation(module, code), exported(entry), job.scheme)
     return replace(lowered, text=code, emitted=Emitted(module, code))
 
 
 def _cautions(module: Module, lowered: Lowered) -> Iterator[Diagnostic]:
     """What a user must know of Go that passed its check."""
-    if not (lowered.emitted and lowered.trace):
+    if not (lowered.emitted and configuration(module)):
         return
 
     def warning(op: Op, message: str, help: str) -> Diagnostic:
         return Diagnostic(message, module.position(op), "warning", help=help)
 
-    bootstrap = next((op for op in module.walk() if op.name == "lattigo.ckks.bootstrap"), None)
-    if bootstrap and lowered.trace.ring_size < _RING_SIZE_FOR_BOOTSTRAPS:
-        message = "the Go bootstraps with HEIR's settings, which fall short of 128-bit security"
-        yield warning(bootstrap, message, "a larger --level-budget may spare the bootstraps")
-    if lowered.trace.drift:
+    chosen = lowered.emitted.parameters
+    if chosen.log_scale and (bits := chosen.log_scale - chosen.log_n) < _FEW_BITS:
+        message = f"scale 2^{chosen.log_scale} leaves a fresh ciphertext about {max(bits, 0)} bits of precision"
+        yield warning(module.functions()[0], message, "raise scaling-mod-bits in --heir-options")
+    if lowered.trace and lowered.trace.drift:
         op, drift = lowered.trace.drift
         message = f"the scales of a sum's terms have drifted apart, so that one is off by {drift:.2%}"
         yield warning(op, message, "raise scaling-mod-bits in --heir-options")

@@ -1,5 +1,7 @@
 """From a source program to packed ciphertexts: HEIR's passes before its ciphertext management."""
 
+import math
+from dataclasses import replace
 from pathlib import Path
 
 from heirlog.driver import workarounds
@@ -8,9 +10,12 @@ from heirlog.driver.stages import Stages
 from heirlog.ir import attributes
 from heirlog.ir.core import Module, Op
 from heirlog.passes.context import Context
+from heirlog.passes.registry import PASSES
 from heirlog.support import files
 
 _BALANCER = "operation-balancer"
+# A rounding's noise has about 14 bits, and a kernel's coefficients reach the Go with 23.
+_SCALE_BITS_IN_USE = 14 + 23
 _KERNEL_PROBE = """module attributes {} {{
   func.func @probe(%secret: !secret.secret<f32>) -> !secret.secret<f32> {{
     %result = secret.generic(%secret: !secret.secret<f32>) {{
@@ -30,11 +35,13 @@ class Packer:
     """Prepares the source and lowers its polynomials at once. It can then be packed in more than one way.
 
     `fitted` is the program once HEIR has put polynomials in place of its functions, and `prepared` holds what lowering
-    them reported.
+    them reported. `may_expand` says that some kernel's series would use a level less if written out, which it is for
+    a packer that `expands`.
     """
 
-    def __init__(self, stages: Stages, passes: Pipeline) -> None:
-        self._stages, self._passes = stages, passes
+    def __init__(self, stages: Stages, passes: Pipeline, scale_bits: int, expands: bool = False) -> None:
+        self._stages, self._passes, self._scale_bits, self._expands = stages, passes, scale_bits, expands
+        self.may_expand = False
         self._program: Path | Module = stages.save_source()
         self._unknown_bounds = False
         self._stand_ins: dict[str, int] = {}
@@ -47,6 +54,14 @@ class Packer:
 
     def _prepare(self, passes: Pipeline) -> None:
         stages, source = self._stages, self._program
+        early, late = passes.cut("polynomial-approximation")
+        own = None
+        if stages.job.fits == "heirlog" and late.passes:
+            source, passes = stages.run("prepare", [early.flag], source, "unfitted.mlir"), late
+            with stages.own("approximate"):
+                own = Context(stages.read(source), replace(stages.options, passes=("approximate",)))
+                PASSES["approximate"].run(own)
+            source = own.module
         try:
             self._program = stages.run("prepare", [passes.flag], source, "prepared.mlir")
         except StageFailure as failure:
@@ -55,6 +70,8 @@ class Packer:
             self._program = stages.run("prepare", [passes.flag, workarounds.UNVERIFIED], source, "prepared.mlir")
         with stages.own("prepare"):
             context = self.prepared = stages.context(self._program)
+        if own:
+            context.warnings, context.summary, context.sections = own.warnings, own.summary, own.sections
         if "polynomial.eval" in context.op_names:
             self.fitted = context.module.clone()
             with stages.own("lower polynomials"):
@@ -68,8 +85,10 @@ class Packer:
 
     def _lower_polynomials(self, context: Context) -> None:
         """Lower those that HEIR would expand itself. The others become calls of the backend's Chebyshev routine."""
+        from heirlog.passes.linear import scalings
         from heirlog.passes.polynomial import lowering
 
+        scalings.fold(context)
         evaluations = [op for op in context.module.walk() if op.name == "polynomial.eval"]
         if fit_kernel := {op for op in evaluations if _fits_kernel(context, op)}:
             heir, heirs_pass = self._stages.heir, Pipeline(self._passes.passes[:1])
@@ -77,7 +96,9 @@ class Packer:
             text = _KERNEL_PROBE.format(context.module.resolve(attributes.format_dictionary(settings)))
             probe = heir.run("lower polynomials", [heirs_pass.flag], heir.save("probe.mlir", text), "probed.mlir")
             if "kernel.eval_chebyshev" in files.read_text(probe):
-                evaluations = [op for op in evaluations if op not in fit_kernel]
+                shallower = {op for op in fit_kernel if _gains_by_expanding(context, op, self._scale_bits)}
+                self.may_expand, kept = bool(shallower), fit_kernel - shallower if self._expands else fit_kernel
+                evaluations = [op for op in evaluations if op not in kept]
         if evaluations:
             lowering.lower(context, evaluations)
 
@@ -106,6 +127,7 @@ class Packer:
                 context = stages.context(
                     stages.run("pack", [each.flag], program, "packed.mlir") if each.passes else program
                 )
+                workarounds.avoid_packing_in_loops(context)
                 found.setdefault(str(context.module), context)
         return [context if stages.job.scheme == "ckks" else self._unrolled(context) for context in found.values()]
 
@@ -128,3 +150,20 @@ def _fits_kernel(context: Context, op: Op) -> bool:
         and series.domain is not None
         and op.operands[0] in context.analysis.members("secret")
     )
+
+
+def _gains_by_expanding(context: Context, op: Op, scale_bits: int) -> bool:
+    """A kernel needs its operand scaled to [-1, 1]. Unscaled powers do not, but they magnify the noise."""
+    from heirlog.passes.polynomial.lowering import Planners
+    from heirlog.polynomials.arithmetic import Unfit
+    from heirlog.polynomials.circuit import X
+    from heirlog.polynomials.series import read_series
+
+    series = read_series(context.module, op)
+    if not 0 < abs(math.log2(series.argument[0])) * (series.degree - 1) <= scale_bits - _SCALE_BITS_IN_USE:
+        return False
+    try:
+        lowering = Planners(context)[op.operands[0].type].lower(series, frozenset({X}))
+    except Unfit:
+        return False
+    return not lowering.imprecise and lowering.depth <= series.degree.bit_length()

@@ -9,16 +9,19 @@ from typing import Any
 
 from heirlog.analysis import costs
 from heirlog.analysis.executions import Count, Executions
+from heirlog.analysis.rotation_keys import ROTATING, rotation_keys
 from heirlog.datalog import engines
 from heirlog.driver import report
 from heirlog.ir.core import Module
 from heirlog.ir.syntax.reader import parse
 from heirlog.passes.context import Context
 from heirlog.passes.place import placement as place
-from heirlog.passes.registry import DEFAULT_FINISH, DEFAULT_LOWERINGS, DEFAULT_TRIALS, PASSES
-from heirlog.support.errors import Diagnostic, HeirlogError
+from heirlog.passes.registry import DEFAULT_FINISH, DEFAULT_START, DEFAULT_TRIALS, PASSES, Pass
+from heirlog.support.errors import Diagnostic, HeirlogError, printable
 from heirlog.support.options import Options
 from heirlog.support.verdicts import Verdict
+from heirlog.targets import DEFAULT_RING_SIZE
+from heirlog.targets.parameters import SchemeParameters, switching_key_bytes
 
 _FAULTS_OF_LEVELS = {"product_level", "kernel_level", "unrescaled_operand", "unrescaled_result"}
 _BROKEN_FORMS = "init_breaks_lowering"
@@ -38,15 +41,21 @@ def optimise(
     module: Module, options: Options, progress: Callable[[str], None] = lambda name: None, in_place: bool = False
 ) -> Result:
     """Run the passes. With `in_place`, `module` is used up, which saves a copy."""
+    return run_passes(Context(module if in_place else module.clone(), options), progress)
+
+
+def run_passes(context: Context, progress: Callable[[str], None], own_baseline: bool = True) -> Result:
+    """Without `own_baseline`, the estimate leaves out what passes gain before the last lowering, which is quicker."""
+    options = context.options
     for name in options.passes or ():
         if name not in PASSES:
             raise HeirlogError(f"there is no pass named {name}", help=f"the passes are {', '.join(PASSES)}")
-    context = Context(module if in_place else module.clone(), options)
+    running = (*DEFAULT_START, *DEFAULT_FINISH) if options.passes is None else options.passes
     for each in PASSES.values():
-        for field in () if each.name in (options.passes or ()) else each.options:
+        for field in () if each.name in running else each.options:
             if getattr(options, field) is not None:
                 context.warn(None, f"--{field.replace('_', '-')} has no effect here", f"name {each.name} in --passes")
-    return _Pipeline(context, progress).run()
+    return _Pipeline(context, progress).run(own_baseline)
 
 
 def _tally(context: Context) -> costs.Tally:
@@ -75,9 +84,9 @@ class _Pipeline:
         yield
         self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - start, 4)
 
-    def run(self) -> Result:
+    def run(self, own_baseline: bool) -> Result:
         context, named = self.context, self.options.passes
-        names = (*DEFAULT_LOWERINGS, *DEFAULT_FINISH) if named is None else named
+        names = (*DEFAULT_START, *DEFAULT_FINISH) if named is None else named
         trials = DEFAULT_TRIALS if named is None else ()
         # The baseline is taken after the last lowering, and all passes that come later read the same relations.
         split = max((index for index, name in enumerate(names, 1) if PASSES[name].lowers), default=0)
@@ -85,11 +94,17 @@ class _Pipeline:
         ahead = (*(name for group in trials for name in group), *late[:1])
         estimating = self.timed and "place" in names
         with self.timing("analyse"):
-            lowering = any(PASSES[name].applies(context) for name in early)
-        before = self.measure(() if lowering else ahead, priced=estimating and not lowering)[0]
-        baseline = self.lowered_alone(early) if estimating else None
+            # A pass that is sure to change nothing must not cost a run of the engine, so all share the first.
+            lowerings = [PASSES[name] for name in early if PASSES[name].lowers]
+            lowering = any(each.applies(context) for each in lowerings)
+        before = self.measure(early if lowering else (*early, *ahead), priced=estimating and not lowering)[0]
+        baseline = _baseline(context) if estimating and not lowering and early else None
+        others = [name for name in early if not PASSES[name].lowers and PASSES[name].finds_ops(context)]
+        given = context.module.clone() if own_baseline and estimating and lowering and others else None
         for name in early:
             self.run_pass(name)
+        if given and not set(others).isdisjoint(self.ran):
+            baseline = self.lowered_alone(given, lowerings)
         if estimating and baseline is None:
             self.measure(ahead, priced=True)
             baseline = _baseline(context)
@@ -107,7 +122,7 @@ class _Pipeline:
             "format": report.FORMAT,
             "file": context.module.source.name,
             "passes": self.ran,
-            "target": self.options.target,
+            "target": printable(self.options.target),
             "engine": engines.choose(self.options.engine),
             "objective": self.options.objective,
             "before": report.counts(before),
@@ -117,6 +132,7 @@ class _Pipeline:
             "optimal": bool(placed and placed.optimal),
             "check": verdict,
             "noise": noise,
+            "rotation_keys": self.keys(),
             **report.assumptions(context.module, runs, self.options.assumed_trips),
             **context.sections,
             "warnings": list(map(str, context.warnings)),
@@ -137,17 +153,28 @@ class _Pipeline:
             runs = context.executions
             return context.remember(_tally) if priced else costs.untimed_tally(context.analysis, runs), runs
 
-    def lowered_alone(self, names: Sequence[str]) -> tuple[str, Count] | None:
-        """Where lowerings come after other passes, the baseline of the input with those lowerings and nothing else."""
-        lowerings = [PASSES[name] for name in names if PASSES[name].lowers]
-        if len(lowerings) < len(names):
-            # They may fail alone, as manage does on bounds that only unroll makes constant.
-            with self.timing("analyse"), suppress(HeirlogError):
-                alone = Context(self.context.module.clone(), self.options)
-                for each in lowerings:
-                    each.run(alone)
-                return _baseline(alone)
+    def lowered_alone(self, given: Module, lowerings: Sequence[Pass]) -> tuple[str, Count] | None:
+        """Where other passes came before a lowering, the baseline is the input with the lowerings and nothing else."""
+        # They may fail alone, as manage does on bounds that only unroll makes constant.
+        with self.timing("analyse"), suppress(HeirlogError):
+            alone = Context(given, self.options)
+            for each in lowerings:
+                each.run(alone)
+            return _baseline(alone)
         return None
+
+    def keys(self) -> dict[str, Any]:
+        """Where the module has no parameters, sizes are those in a ring of `--ring-size` with one prime in P."""
+        context = self.context
+        if context.op_names.isdisjoint(ROTATING):
+            return report.rotation_keys((), 0)
+        keys, chosen = rotation_keys(context.analysis), SchemeParameters.of(context.module)
+        primes = len(self.options.prime_bits) or 1 + max(
+            (m.level for m in context.analysis.facts.declared.values()), default=0
+        )
+        log_n = (self.options.ring_size or DEFAULT_RING_SIZE).bit_length() - 1
+        size = chosen.key_bytes if chosen else switching_key_bytes(log_n, primes, 1)
+        return report.rotation_keys(keys.shifts, size, [context.module.position(op).line for op in keys.unlisted])
 
     def run_pass(self, name: str) -> None:
         context, revision, placed = self.context, self.context.revision, self.context.placed

@@ -1,14 +1,16 @@
 """The report of one optimisation, as JSON data and as lines for a person. docs/commands.md gives the format."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from heirlog.analysis.costs import Tally
 from heirlog.analysis.executions import Count, Executions
 from heirlog.ir.core import Module
+from heirlog.support.units import byte_size
 
 FORMAT = 1
 _BASELINES = {"input": "", "eager": " against a relinearization after every product", "heir": " against HEIR alone"}
+_SHOWN_SHIFTS = 24
 _ALWAYS_SHOWN = ("products", "relinearizations", "modreduces", "rotations")
 
 
@@ -35,6 +37,19 @@ def estimate(baseline: str, before: Count, after: Count) -> dict[str, Any]:
     return {"baseline": baseline, "before_us": round(before), "after_us": round(after), "speedup": speedup}
 
 
+def rotation_keys(shifts: Collection[int], key_bytes: int, unlisted: Sequence[int] = ()) -> dict[str, Any]:
+    """`unlisted` are the lines of rotations whose shifts are not known."""
+    return {"shifts": sorted(shifts), "bytes": len(shifts) * key_bytes, "unlisted_lines": list(unlisted)}
+
+
+def _keys_line(keys: Mapping[str, Any]) -> str:
+    shifts, unlisted = keys["shifts"], [{"line": line} for line in keys["unlisted_lines"]]
+    shown = [*shifts[:_SHOWN_SHIFTS], "..."] if len(shifts) > _SHOWN_SHIFTS else shifts
+    known = [f"{len(shifts)} ({byte_size(keys['bytes'])}), for shifts {', '.join(map(str, shown))}"] if shifts else []
+    unknown = [f"those of shifts that are not known, at {_lines_of(unlisted)}"] if unlisted else []
+    return f"rotation keys: {'; and '.join(known + unknown)}"
+
+
 def _lines_of(entries: list[dict[str, Any]]) -> str:
     lines = list(dict.fromkeys(str(entry["line"]) for entry in entries))
     shown = [*lines[:8], "..."] if len(lines) > 8 else lines
@@ -52,6 +67,8 @@ def summarise(report: Mapping[str, Any]) -> list[str]:
         left_out = time["baseline"] != "heir" and (after["bootstraps"] or after["kernels"])
         unpriced = ", leaving out bootstraps and kernels" if left_out else ""
         lines.append(f"estimated speed-up on target {report['target']}: {time['speedup']:.2f}x{against}{unpriced}")
+    if (keys := report.get("rotation_keys")) and (keys["shifts"] or keys["unlisted_lines"]):
+        lines.append(_keys_line(keys))
     if report["solver"]:
         proof = "proved optimal" if report["optimal"] else "not proved optimal"
         lines.append(f"placement: {proof} for {report['objective']} ({report['solver']})")

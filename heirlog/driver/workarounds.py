@@ -8,13 +8,15 @@ from heirlog.ir import annotations, attributes, constants, types
 from heirlog.ir.core import LOOP_OPS, Module, Op, Value
 from heirlog.ir.generics import generic_on
 from heirlog.ir.rewriter import Replacement, Rewriter
+from heirlog.ir.symbols import callees
 from heirlog.ir.syntax.reader import parse
 from heirlog.passes.context import Context
 from heirlog.passes.loops import forms as loops
 from heirlog.passes.registry import PASSES
 from heirlog.support.errors import HeirlogError
 from heirlog.support.limits import MAX_UNROLLED_OPS
-from heirlog.targets.parameters import MAX_PRIME_BITS, SchemeParameters
+from heirlog.targets.parameters import SchemeParameters
+from heirlog.targets.primes import MAX_PRIME_BITS
 
 # What HEIR folds once there are annotations loses them, and its noise analysis crashes on slices left unfolded.
 FOLDS_AFTER_UNROLLING = (
@@ -95,9 +97,8 @@ def avoid_integer_kernels(flags: list[str], scheme: str) -> list[str]:
 
 def avoid_unsafe_buffer_reuse(passes: Pipeline) -> Pipeline:
     """HEIR writes results over any dead ciphertext, whose third polynomial or scale then spoils them."""
-    safe = passes.without("lattigo-alloc-to-inplace")
-    # heir-opt does not know this pass by name. It lowers clones and deallocations, of which the pipeline makes none.
-    return safe.without("convert-bufferization-to-memref")
+    # heir-opt does not know the second by name. It lowers clones and deallocations, of which the pipeline makes none.
+    return passes.without("lattigo-alloc-to-inplace", "convert-bufferization-to-memref")
 
 
 def avoid_endless_noise_analysis(context: Context, backend: str) -> int:
@@ -151,6 +152,16 @@ def avoid_too_small_primes(chosen: SchemeParameters, scheme: str) -> Iterator[Sc
         tried = bits
 
 
+def add_spare_primes(module: Module, chosen: SchemeParameters, spare: int) -> None:
+    """HEIR puts every result at level 0. Lattigo's calls are moved up the whole chain, of which it saw the top."""
+    for op in module.walk():
+        if "paramsLiteral" in op.props:
+            op.props = {**op.props, "paramsLiteral": chosen.written_into(module.resolve(op.props["paramsLiteral"]))}
+        for key in ("level", "levelQ") if op.name.startswith("lattigo.") else ():
+            if key in op.props:
+                op.props = {**op.props, key: f"{(attributes.integer(op.props[key]) or 0) + spare} : i64"}
+
+
 def avoid_missing_negation(scheme_level: Module) -> Module:
     """HEIR has a negation for Lattigo, but cannot lower to it. `x - x - x` gets through, for `restore_negation`."""
     rewriter = Rewriter(scheme_level)
@@ -173,6 +184,21 @@ def restore_negation(module: Module) -> None:
                 rewriter.supersede(op, Op("lattigo.rlwe.negate_new", [evaluator, operand], [operand.type]))
                 rewriter.erase_if_unused([zero.op])
     rewriter.commit()
+
+
+def avoid_packing_in_loops(context: Context) -> None:
+    """HEIR packs a public value where it is first used. Inside a loop, that call would hide a linear map."""
+    module = context.module
+    calls = [
+        call for call, helper in callees(module).items() if "client.pack" in helper.attrs.get("heir.interface", "")
+    ]
+    with context.rewrite() as rewriter:
+        for call in calls:
+            anchor, homes = call, {value.block for value in call.operands}
+            while anchor.block.parent.name in LOOP_OPS and anchor.block not in homes:
+                anchor = anchor.block.parent
+            if anchor is not call:
+                rewriter.replace(call, [], rewriter.insert_before(anchor, call.clone({}), call).results)
 
 
 def avoid_public_loop_inits(context: Context) -> None:

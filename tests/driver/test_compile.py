@@ -78,6 +78,22 @@ def test_a_bgv_matrix_product_with_rolled_kernel_loops():
 
 
 @needs_heir
+def test_a_loop_with_a_public_weight_is_seen_as_a_map():
+    source = """!t = tensor<16xf32>
+    func.func @f(%x: !t {secret.secret}, %w: !t) -> !t {
+      %r = affine.for %i = 0 to 16 iter_args(%sum = %x) -> !t {
+        %turned = tensor_ext.rotate %x, %i : !t, index
+        %term = arith.mulf %turned, %w : !t
+        %next = arith.addf %sum, %term : !t
+        affine.yield %next : !t
+      }
+      return %r : !t
+    }"""
+    done = compile(source, "--emit", "managed", "--max-rotation-keys", 4, scheme="ckks")
+    assert re.search(r"rotations +16 -> [4-7]\n", done.stderr) and "validation: proved" in done.stderr
+
+
+@needs_heir
 def test_emit_managed_and_header():
     managed = compile(THREE_PRODUCTS, "--emit", "managed").stdout
     assert managed.count("mgmt.relinearize") == 1 and "loc(" not in managed
@@ -91,6 +107,17 @@ def test_a_polynomial_is_ours_to_lower_only_where_heir_would_expand_it():
     expanded = compile(series, "--emit", "managed", NO_KERNEL, scheme="ckks")
     assert max(map(int, re.findall(r"level = (\d+)", expanded.stdout))) == 3
     assert "polynomial at line 9," in expanded.stderr
+
+
+@needs_heir
+@pytest.mark.parametrize(("radius", "options", "levels"), [(3, "", 3), (3, "scaling-mod-bits=40", 4), (30, "", 4)])
+def test_a_series_is_written_out_where_that_saves_a_level_and_no_precision(radius, options, levels):
+    domain = f"domain_lower = -{radius}.0 : f64, domain_upper = {radius}.0 : f64"
+    source = (
+        f"func.func @f(%x: f32 {{secret.secret}}) -> f32 {{ %r = math.tanh %x {{{domain}}} : f32 return %r : f32 }}"
+    )
+    done = compile(source, "--emit", "managed", "--heir-options", options, scheme="ckks")
+    assert f"levels used: {levels}," in done.stderr and ("kernel.eval_chebyshev" in done.stdout) == (levels == 4)
 
 
 @needs_heir
@@ -122,7 +149,8 @@ def test_heir_options(text, flags):
 
 def fake_heir(folder, failing_pass, action):
     """Tools that copy their input, except that heir-opt does `action` when its flags mention `failing_pass`."""
-    passes = r"builtin.module(\n  secret-insert-mgmt-bgv{a=1},\n  func.func(\n    cse\n  ),\n  generate-param-bgv\n)\n"
+    passes = r"builtin.module(\n  secret-insert-mgmt-bgv{a=1},\n  func.func(\n    cse\n  ),\n  generate-param-bgv,\n"
+    passes += r"  populate-scale-bgv\n)\n"
     script = f"""#!/bin/sh
 for last; do :; done
 case "$*" in
@@ -142,8 +170,8 @@ cat "$last"
     [
         ("secret-insert-mgmt", "kill -KILL $$", "stage 'manage' failed: heir-opt crashed (Killed)"),
         ("secret-insert-mgmt", "echo '%' && exit", "stage 'optimise' failed: heirlog stopped"),
-        ("generate-param", "exec sleep 30", "stage 'lower to bgv' failed: heir-opt did not finish in 2 s"),
-        ("generate-param", "echo 'x.mlir:3:1: error: no' >&2", "exited with status 0\n  x.mlir:3:1: error: no"),
+        ("populate-scale", "exec sleep 30", "stage 'lower to bgv' failed: heir-opt did not finish in 2 s"),
+        ("populate-scale", "echo 'x.mlir:3:1: error: no' >&2", "exited with status 0\n  x.mlir:3:1: error: no"),
         (
             "scheme-to-lattigo",
             "echo why >&2; exit 4",
@@ -164,13 +192,13 @@ def test_a_failure_names_its_stage_and_writes_nothing(failing_pass, action, mess
 
 
 def test_a_warning_that_quotes_the_word_error_is_no_failure(tmp_path):
-    tools = fake_heir(tmp_path, "generate-param", r"printf 'x.mlir:1:1: warning: hm\n  %%a = b // error: c\n' >&2")
+    tools = fake_heir(tmp_path, "populate-scale", r"printf 'x.mlir:1:1: warning: hm\n  %%a = b // error: c\n' >&2")
     assert compile(THREE_PRODUCTS, *tools).stdout.count("mgmt.relinearize") == 1
 
 
 @pytest.mark.parametrize(("name", "advice"), [("relin_call", "inline it"), ("relin_while_sum", "counted loop")])
 def test_known_faults_of_heir_come_with_advice(name, advice, tmp_path):
-    done = compile((CASES / f"{name}.mlir").read_text(), *fake_heir(tmp_path, "generate-param", "exit 1"))
+    done = compile((CASES / f"{name}.mlir").read_text(), *fake_heir(tmp_path, "populate-scale", "exit 1"))
     assert advice in done.stderr and "--keep FOLDER" in done.stderr
 
 
@@ -192,4 +220,4 @@ def test_refusals(tmp_path):
 
 def test_a_failure_with_the_wrong_scheme_for_the_numbers_says_so(tmp_path):
     source = "func.func @f(%x: f32 {secret.secret}) -> f32 { return %x : f32 }"
-    assert "floats need --scheme ckks" in compile(source, *fake_heir(tmp_path, "generate-param", "exit 1")).stderr
+    assert "floats need --scheme ckks" in compile(source, *fake_heir(tmp_path, "populate-scale", "exit 1")).stderr

@@ -12,7 +12,9 @@ from heirlog.driver.job import Job
 from heirlog.driver.lattigo.ciphertexts import Element, Evaluator, Misuse, NoiseExhausted
 from heirlog.support.errors import HeirlogError
 from heirlog.targets import kernels, load_target
-from heirlog.targets.parameters import SECURE_BITS, SchemeParameters, ntt_prime
+from heirlog.targets.parameters import SchemeParameters
+from heirlog.targets.primes import ntt_prime
+from heirlog.targets.security import SECURE_BITS
 
 INTEGERS = SchemeParameters(13, (), (), 65537).with_primes([40, 40, 40], 1)
 REALS = SchemeParameters(13, (), (), log_scale=40).with_primes([50, 40, 40], 1)
@@ -151,11 +153,11 @@ def test_with_heirs_reuse_of_buffers_no_code_is_written(monkeypatch):
 @needs_heir
 def test_primes_are_widened_where_heirs_fail_its_noise_validation(tmp_path):
     identity = "func.func @f(%a: i16 {secret.secret}) -> i16 { return %a : i16 }"
-    compiler = compiler_for(identity, "bgv", tmp_path)
+    compiler = compiler_for(identity, "bgv", tmp_path, parameters="heir")
     lowered = compiler.compile()
     assert "Noise validation failed" in compiler.heir_alone(10).cause
     assert "primes widened" in lowered.summary[-1] and lowered.emitted.parameters.is_secure
-    assert lowered.trace.noise_budget > 0
+    assert lowered.trace.bits_left > 0
 
 
 @needs_heir
@@ -209,8 +211,8 @@ def test_scales_that_drift_apart_get_a_warning():
     squares = "".join(f"%x{k + 1} = arith.mulf %x{k}, %x{k} : f32\n" for k in range(6))
     body = f"{squares}%r = arith.subf %x6, %x0 : f32\nreturn %r : f32"
     source = f"func.func @f(%x0: f32 {{secret.secret}}) -> f32 {{\n{body}\n}}"
-    assert "one is off by 0.36%" in compile(source, "--heir-options", "scaling-mod-bits=30").stderr
-    assert "warning" not in compile(source).stderr
+    assert "one is off by 0.36%" in compile(source, "--heir-options", "scaling-mod-bits=30", "--parameters=heir").stderr
+    assert "warning" not in compile(source, "--heir-options", "scaling-mod-bits=30").stderr
 
 
 def test_the_sides_of_a_branch_must_be_alike_and_the_noisier_counts():

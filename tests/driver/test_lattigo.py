@@ -1,6 +1,7 @@
 """Emitted Go, built and run. Each test makes one build, however many programs it has."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -8,10 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from snippets import marked
 from support import CASES, ROOT, cli, compiler_for, needs_go, needs_heir
 
 from benchmarks.sweep import sweep
-from heirlog.driver.comparison import Conditions, prepare
+from heirlog.driver.comparison import prepare
+from heirlog.driver.conditions import Conditions
 from heirlog.driver.lattigo.execution import Invocation, measure
 from heirlog.driver.lattigo.toolchain import go_module
 from heirlog.targets import KERNEL_ROWS, PRICED, SCHEMES, load_target
@@ -137,6 +140,12 @@ WORKED_ROUND = {
         [2, 1e9],
         [[246.9135]],
     ),
+    "the largest integers that fit": (
+        function("tensor<2xi32>", "%r = arith.addi %a, %a : T"),
+        "bgv",
+        [[16384, -16384]],
+        [[32768, -32768]],
+    ),
     "a bit": (function("i1", "%r = arith.addi %a, %b : T", TWO, "%r, %a"), "bgv", [1, 1], [[0], [1]]),
     "a loop swaps what it carries": (function("f32", SWAP, TWO, "%r#0, %r#1"), "ckks", [1, 2], [[7], [4]]),
 }
@@ -160,22 +169,26 @@ def test_kernels_bootstraps_and_a_loop_of_unknown_length(tmp_path):
           %next = arith.mulf %x, %a : T
           scf.yield %next : T
         }"""
+    # A secure bootstrap takes minutes, so this ring is far too small.
+    primes = "Q = [36028797019389953, 35184372121601], P = [1152921504607338497], logDefaultScale = 45"
+    parameters = f"ckks.schemeParam = #ckks.scheme_param<logN = 10, {primes}>"
     tight = {"heir_options": "greedy-level-budget=1 min-slot-count=8"}
+    deep = (CASES / "level_bootstrap_before_rescale.mlir").read_text()
     product, quartic, cube = decrypted(
         tmp_path,
         (function("tensor<4xf32>", matvec), "ckks", [[1, 2, 3, 4]], {}),
-        ((CASES / "level_bootstrap_before_rescale.mlir").read_text(), "ckks", [0.5], tight),
-        (function("f32", power, "%a: T {secret.secret}, %n: index"), "ckks", [0.5, 2], tight),
+        (deep.replace("attributes {", f"attributes {{{parameters}, "), "ckks", [0.5], tight),
+        (marked(function("f32", power, "%a: T {secret.secret}, %n: index"), parameters), "ckks", [0.5, 2], tight),
     )
     assert np.allclose(product[0], [matrix @ [1, 2, 3, 4]], atol=1e-4) and product[1].counts["kernels"] == 1
     assert np.allclose(quartic[0], -0.4375, atol=1e-3) and quartic[1].counts["bootstraps"] == 1
     assert np.allclose(cube[0], 0.125, atol=1e-3) and cube[1].counts["products"] == 2
 
 
-@pytest.mark.parametrize("seeds", [range(6), range(6, 12)], ids=str)
-def test_random_programs_are_right_and_keep_the_noise_budget_promised(seeds):
-    findings = sweep(seeds, with_heir=False)
-    assert [finding.outcomes for finding in findings] == [[("right", "")]] * len(seeds)
+@pytest.mark.parametrize("maps", [False, True])
+def test_random_programs_are_right_and_keep_the_noise_budget_promised(maps):
+    findings = sweep(range(5), with_heir=False, maps=maps)
+    assert [finding.outcomes for finding in findings] == [[("right", "")]] * 5
     assert min(finding.spare_bits for finding in findings if finding.spare_bits is not None) >= 0
 
 
@@ -247,7 +260,9 @@ def test_the_targets_rules_are_what_lattigo_does():
     with go_module(lambda stage: None) as module:
         (module.folder / "probe").mkdir()
         shutil.copy(ROOT / "tests" / "go" / "probe.go", module.folder / "probe")
-        subprocess.run(["go", "vet", "-trimpath", "./probe"], cwd=module.folder, check=True)
+        subprocess.run(
+            ["go", "vet", "-trimpath", "./probe"], cwd=module.folder, check=True, env={**os.environ, "CGO_ENABLED": "0"}
+        )
         (found,) = module.run(module.build("probe"), {})
     for scheme in SCHEMES:
         target, outcomes = load_target("lattigo", scheme), found[scheme]

@@ -6,17 +6,17 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import median
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import nnls
 
 from heirlog.driver.lattigo.toolchain import go_module, lattigo_version
 from heirlog.targets import FORMAT, KERNEL_ROWS, PRICED, kernels
+from heirlog.targets.prices import MEASURED_SPECIAL_PRIMES, SHAPES
 
 Timings = Mapping[tuple[str, int, int], float]
 """Microseconds by role, level and variant: the degree of the operand or series, or the number of the transform."""
 
 # Diagonals and the log of the ratio of baby to giant steps, chosen so that the steps' costs can be told apart.
-_TRANSFORMS = (((0, 1), -1), ((0, 1, 2, 3), 0), (tuple(range(64)), 0), (tuple(range(8)), 2), ((0, 1, 4, 8, 12), 0))
+_TRANSFORMS = (((0, 1), -1), ((0, 1, 2, 3), 0), (tuple(range(64)), 0), (tuple(range(16)), 4), ((0, 1, 4, 8, 12), 0))
 _Sample = tuple[Mapping[str, int], int, float]
 """The steps that an op takes by the rows that price them, its level, and its time."""
 
@@ -83,14 +83,19 @@ def _rows(timings: Timings, ring_size: int, top_level: int) -> dict[str, list[fl
     return rows
 
 
-def _work(level: int) -> NDArray[np.float64]:
-    """What an op's time is a sum of: a constant, the primes, and the primes of all digits of a key switch."""
-    return np.array([1, level + 1, (level // 2 + 1) * (level + 3)], float)
+def _work(row: str, level: int) -> list[float]:
+    """What a row's time is a sum of. One with no known shape has a constant, the primes, and their square."""
+    return [SHAPES[row](level + 1, MEASURED_SPECIAL_PRIMES)] if row in SHAPES else [1, level + 1, (level + 1) ** 2]
 
 
 def _fit(samples: Sequence[_Sample], top_level: int) -> dict[str, list[float]]:
     names = list(samples[0][0])
-    equations = [np.outer(list(steps.values()), _work(level)).ravel() / max(time, 1) for steps, level, time in samples]
+    equations = [
+        [times * part / max(time, 1) for row, times in steps.items() for part in _work(row, level)]
+        for steps, level, time in samples
+    ]
     weights = nnls(equations, np.ones(len(samples)), maxiter=10_000)[0].reshape(len(names), -1)
     levels = range(top_level + 1)
-    return {name: [float(row @ _work(level)) for level in levels] for name, row in zip(names, weights, strict=True)}
+    return {
+        row: [float(each @ _work(row, level)) for level in levels] for row, each in zip(names, weights, strict=True)
+    }

@@ -11,6 +11,7 @@ from heirlog.support.errors import HeirlogError, Position
 from heirlog.targets.parameters import SchemeParameters
 
 _CONFIGURE = "__configure"
+_ROTATION_GENERATOR = 5
 
 
 class Call(NamedTuple):
@@ -38,7 +39,11 @@ class Protocol:
 
 
 def go_name(function: Op) -> str:
-    name = attributes.symbol_name(function).lstrip("_")
+    return exported(attributes.symbol_name(function))
+
+
+def exported(name: str) -> str:
+    name = name.lstrip("_")
     return name[:1].upper() + name[1:]
 
 
@@ -72,6 +77,22 @@ class Emitted:
             op.props["paramsLiteral"] for op in self._configure.regions[0].ops if "paramsLiteral" in op.props
         )
         return SchemeParameters.read(self.module.resolve(literal))
+
+    @property
+    def bootstraps(self) -> bool:
+        return any("btParamsLiteral" in op.props for op in self._configure.regions[0].ops)
+
+    @property
+    def relinearizes(self) -> bool:
+        return any(op.name == "lattigo.rlwe.gen_relinearization_key" for op in self._configure.regions[0].ops)
+
+    @cached_property
+    def rotation_keys(self) -> list[int]:
+        """The shifts that get a key. A key serves every shift that is equal to it modulo half the ring size."""
+        size, ops = self.parameters.ring_size, self._configure.regions[0].ops
+        elements = {attributes.integer(op.props["galoisElement"]) for op in ops if "galoisElement" in op.props}
+        shifts = range(-size // 4 + 1, size // 4 + 1) if elements else ()
+        return [shift for shift in shifts if pow(_ROTATION_GENERATOR, shift % (size // 2), 2 * size) in elements]
 
     @cached_property
     def protocol(self) -> Protocol:

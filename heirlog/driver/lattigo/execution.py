@@ -27,7 +27,8 @@ class Invocation(NamedTuple):
 class Measurement:
     """Flat decrypted `results`, the processor `seconds` of each evaluation, and the bits of noise budget left.
 
-    If the program did not build or panicked, `status` says which, and `cause` why.
+    If the program did not build or panicked, `status` says which, and `cause` why. Where the code has clocks,
+    `ops` holds the count and the seconds of each kind of op in one evaluation, on average.
     """
 
     results: list[list[int | float]] = field(default_factory=list)
@@ -35,6 +36,7 @@ class Measurement:
     noise_budget: float | None = None
     status: str = "ran"
     cause: str = ""
+    ops: dict[str, Any] = field(default_factory=dict)
 
     @property
     def median_seconds(self) -> float | None:
@@ -48,15 +50,15 @@ def measure(
     progress: Callable[[str], None] = lambda stage: None,
 ) -> list[list[Measurement]]:
     """The programs of a group take turns on one thread, for `rounds` evaluations each or until `seconds` are used."""
-    programs = dict(enumerate(invocation for group in groups for invocation in group))
-    numbers = iter(programs)
-    numbered = [[next(numbers) for _ in group] for group in groups]
-    found: dict[int, Measurement] = {}
+    runs = [invocation for group in groups for invocation in group]
+    distinct = list({id(each.emitted): each.emitted for each in runs}.values())
+    programs, numbers = dict(enumerate(distinct)), {id(emitted): number for number, emitted in enumerate(distinct)}
+    unbuilt: dict[int, Measurement] = {}
     with go_module(progress) as module:
         package = module.folder / "emitted"
         package.mkdir()
         (package / "emitted.go").write_text("package emitted\n")
-        for number, (emitted, _) in programs.items():
+        for number, emitted in programs.items():
             (package / f"p{number}.go").write_text(_numbered(emitted.code, number), encoding="utf-8")
         while True:
             _list_functions(module, programs)
@@ -65,16 +67,18 @@ def measure(
                 break
             except BuildFailure as failure:
                 for number, cause in _blame(failure).items():
-                    found[number] = Measurement(status="does not build", cause=cause)
+                    unbuilt[number] = Measurement(status="does not build", cause=cause)
                     del programs[number]
                     (package / f"p{number}.go").unlink()
-        asked = [[_request(number, programs[number]) for number in group if number in programs] for group in numbered]
+        numbered = [[(numbers[id(each.emitted)], each) for each in group] for group in groups]
+        asked = [[_request(number, each) for number, each in group if number in programs] for group in numbered]
         progress("make keys and run")
-        answers = module.run(binary, {"groups": asked, "rounds": rounds, "seconds": seconds})
-        for done, (answer, number) in enumerate(zip(answers, programs, strict=True), 1):
-            progress(f"ran {done} of {len(programs)}")
-            found[number] = _measurement(answer)
-    return [[found[number] for number in group] for group in numbered]
+        measured = []
+        for answer in module.run(binary, {"groups": asked, "rounds": rounds, "seconds": seconds}):
+            measured.append(_measurement(answer))
+            progress(f"ran {len(measured)} of {sum(map(len, asked))}")
+    answers = iter(measured)
+    return [[unbuilt.get(number) or next(answers) for number, _ in group] for group in numbered]
 
 
 def _numbered(code: str, number: int) -> str:
@@ -84,10 +88,10 @@ def _numbered(code: str, number: int) -> str:
     return re.sub(r"\Apackage \S+", "package emitted", code)
 
 
-def _list_functions(module: GoModule, programs: dict[int, Invocation]) -> None:
+def _list_functions(module: GoModule, programs: dict[int, Emitted]) -> None:
     lines = ["package main", 'import "heirlog/emitted"' if programs else ""]
     lines += ["func init() {", "functions = map[int]map[string]any{"]
-    for number, (emitted, _) in programs.items():
+    for number, emitted in programs.items():
         names = dict.fromkeys(go_name(call.function) for call in emitted.protocol.calls)
         lines.append(f"{number}: {{{', '.join(f'{json.dumps(name)}: emitted.{name}_{number}' for name in names)}}},")
     (module.folder / "run" / "functions.go").write_text("\n".join([*lines, "}", "}", ""]), encoding="utf-8")
@@ -123,7 +127,12 @@ def _measurement(answer: dict[str, Any]) -> Measurement:
     if answer["panic"]:
         return Measurement(status="panics", cause=answer["panic"])
     results = [[_number(_BOOLEANS.get(text, text)) for text in result] for result in answer["results"] or ()]
-    return Measurement(results, answer["seconds"], answer["noise_budget"])
+    rounds = len(answer["seconds"])
+    ops = {
+        kind: {"count": tally["count"] // rounds, "seconds": round(tally["seconds"] / rounds, 6)}
+        for kind, tally in answer["ops"].items()
+    }
+    return Measurement(results, answer["seconds"], answer["noise_budget"], ops=ops)
 
 
 def _number(text: str) -> int | float:

@@ -12,10 +12,10 @@ from heirlog.driver.lattigo.execution import Measurement
 from heirlog.ir import types
 from heirlog.ir.core import Module, Op
 from heirlog.ir.symbols import entry_function
-from heirlog.run.interpreter import run
-from heirlog.run.interpreter.arguments import complete_arguments
-from heirlog.run.interpreter.machine import Machine
-from heirlog.run.interpreter.values import Function, held, settled
+from heirlog.running.interpreter import run
+from heirlog.running.interpreter.arguments import complete_arguments
+from heirlog.running.interpreter.machine import Machine
+from heirlog.running.interpreter.values import Function, held, settled
 from heirlog.support.limits import MAX_STEPS
 from heirlog.targets.parameters import SchemeParameters
 
@@ -68,6 +68,7 @@ def reference(
     fitted: Module | None,
     name: str,
     parameters: SchemeParameters,
+    result_level: int,
     given: Sequence[Any] = (),
     seed: int = 0,
     max_steps: int = MAX_STEPS,
@@ -89,8 +90,8 @@ def reference(
             arguments[index] = held(np.fmod(arguments[index], largest + 1), type)
     results = run(source, name, arguments, max_steps=max_steps).results
     largest_result = max((_distance(result, 0) for result in results), default=0)
-    if not modulus and largest_result >= (limit := parameters.q[0] / 2 ** (parameters.log_scale + 1)):
-        overflow = f"a result reaches {largest_result:.4g}, and these parameters hold {limit:.4g}: raise first-mod-bits"
+    if not modulus and largest_result >= (limit := parameters.largest_result(result_level)):
+        overflow = f"a result reaches {largest_result:.4g}, and these parameters hold {limit:.4g}: give --input-range"
     approximations = run(fitted, name, arguments, max_steps=max_steps).results if fitted else None
     return Reference(arguments, results, approximations, overflow)
 

@@ -1,7 +1,7 @@
 """Following emitted code op by op, on the states of its ciphertexts: what it executes, and whether Lattigo can."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -17,12 +17,14 @@ from heirlog.ir import attributes, symbols, types
 from heirlog.ir.core import Block, Op, Value
 from heirlog.ir.evaluator import EVALUATED, KnownNumbers
 from heirlog.ir.literals import literal
-from heirlog.run.interpreter.tensors import window
+from heirlog.running.interpreter.tensors import window
 from heirlog.targets import Target, kernels
+from heirlog.targets.parameters import SchemeParameters
+from heirlog.targets.prices import Prices
 
 _STEP_LIMIT = 3_000_000
 _DRIFT_WORTH_TELLING = 2**-11
-_METHODS = {"rotate_columns": "rotate", "apply_linear_transform": "transform"}
+_METHODS = {"rotate_columns": "rotate", "hoisted_rotate": "rotate", "apply_linear_transform": "transform"}
 _ROLES = {"rescale": "modreduce", "transform": "kernel", "chebyshev": "kernel"}
 _ARITY = dict.fromkeys(("negate", "relinearize", "rotate", "rescale", "drop_level"), 1)
 _ARITY |= dict.fromkeys(("add", "sub", "mul"), 2)
@@ -35,21 +37,23 @@ class Unfollowable(Exception):
 class _Transform(NamedTuple):
     level: int
     steps: dict[str, int]
+    shifts: set[int]
 
 
 @dataclass
 class Trace:
     """`work` counts the evaluation's ops by role, level and degree, and `fault` is the first misuse of Lattigo.
 
-    `noise_budget` is the least that the model leaves in a BGV or BFV result, in bits. `assumed` says that some
-    loop or branch was not decided, `assumed_trips` that a loop was, and
-    `drift` is the first CKKS sum whose unequal scales cost much precision.
+    `bits_left` is the least that the model leaves in a result: of noise budget, or under CKKS of precision.
+    `result_level` is the lowest of a result. `assumed` says that some loop or branch was not decided, `assumed_trips`
+    that a loop was not, and `drift` is the first CKKS sum whose unequal scales cost much precision.
     """
 
-    ring_size: int
+    parameters: SchemeParameters
     work: dict[tuple[str, int, int], Count] = field(default_factory=lambda: defaultdict(int))
     fault: tuple[Op, Misuse] | None = None
-    noise_budget: float | None = None
+    bits_left: float | None = None
+    result_level: int = 0
     assumed: bool = False
     assumed_trips: bool = False
     drift: tuple[Op, float] | None = None
@@ -58,13 +62,15 @@ class Trace:
     def counts(self) -> dict[str, Count]:
         counts: dict[str, Count] = dict.fromkeys(COUNTED.values(), 0)
         for (role, _, _), runs in self.work.items():
-            if role in COUNTED:
-                counts[COUNTED[role]] += runs
+            if key := COUNTED.get(role.removeprefix("hoisted_")):
+                counts[key] += runs
         return counts
 
-    def microseconds(self, target: Target) -> Count:
-        priced = target.at_ring(self.ring_size)
-        return sum(runs * priced.cost(*work) for work, runs in self.work.items())
+    def prices(self, target: Target) -> Prices:
+        return Prices(target, self.parameters.ring_size, len(self.parameters.p) or 1)
+
+    def microseconds(self, target: Target) -> int:
+        return round(self.prices(target).total({key: float(runs) for key, runs in self.work.items()}))
 
 
 def trace(emitted: Emitted, scheme: str, assumed_trips: int, arguments: Sequence[Any] = ()) -> Trace:
@@ -88,8 +94,8 @@ def _trace(emitted: Emitted, scheme: str, assumed_trips: int, arguments: Sequenc
         values.update(zip(call.outputs, tracer.block(call.function.regions[0]), strict=True))
     results = [cell for number in protocol.evaluate[0].outputs for cell in np.ravel(values[number])]
     sound = [] if tracer.found.fault else [cell for cell in results if isinstance(cell, Element)]
-    budgets = map(tracer.evaluator.budget, sound)
-    tracer.found.noise_budget = min((budget for budget in budgets if budget is not None), default=None)
+    tracer.found.bits_left = min(map(tracer.evaluator.budget, sound), default=None)
+    tracer.found.result_level = min((cell.level for cell in sound), default=0)
     return tracer.found
 
 
@@ -99,7 +105,8 @@ class _Tracer:
     def __init__(self, emitted: Emitted, scheme: str, assumed_trips: int) -> None:
         self.module, self.assumed_trips = emitted.module, assumed_trips
         self.evaluator = Evaluator(scheme, emitted.parameters)
-        self.found = Trace(emitted.parameters.ring_size)
+        self.found = Trace(emitted.parameters)
+        self.keys = {shift % (emitted.parameters.ring_size // 2) for shift in (0, *emitted.rotation_keys)}
         self.known = KnownNumbers(self.module)
         self.objects: dict[Value, Any] = {}
         self.overwritten: set[Element] = set()
@@ -250,19 +257,20 @@ class _Tracer:
                 return self.checked(op, "encrypt", operands[1])
             case "prepare_linear_transform":
                 diagonals, slots = attributes.integers(op.props["diagonal_indices"]), 1 << integer("logSlots")
-                steps = kernels.transform_steps(diagonals, slots, integer("logBabyStepGiantStepRatio"))
-                return _Transform(integer("levelQ"), steps)
+                shape = diagonals, slots, integer("logBabyStepGiantStepRatio")
+                shifts = set[int]().union(*kernels.transform_rotations(*shape))
+                return _Transform(integer("levelQ"), kernels.transform_steps(*shape), shifts)
             case "new_polynomial_evaluator":
                 return None
         method = _METHODS.get(name.removesuffix("_new"), name.removesuffix("_new"))
-        if method not in (*_ARITY, "transform", "chebyshev", "bootstrap"):
+        if method not in (*_ARITY, "transform", "chebyshev", "bootstrap", "decompose"):
             raise Unfollowable(f"it has a {op.name}")
         inputs = operands[1 : 1 + _ARITY.get(method, 1)]
         if not all(isinstance(element, Element) for element in inputs):
             raise Unfollowable(f"a {op.name} reads a ciphertext that nothing has written")
         if not self.overwritten.isdisjoint(inputs):
             self.fail(op, Misuse("its operand has been overwritten"))
-        if method in _ARITY and not name.endswith("_new"):
+        if method in _ARITY and not name.endswith("_new") and name != "hoisted_rotate":
             receiver = operands[1 + _ARITY[method]]
             if receiver is not inputs[0]:
                 self.fail(op, Misuse("it writes over a ciphertext that is not its first operand"))
@@ -271,12 +279,21 @@ class _Tracer:
         steps = {_ROLES.get(method, method): 1}
         if method == "drop_level":
             inputs.append(integer("levelToDrop", 1))
+        elif method == "rotate":
+            shift = (
+                integer("static_shift")
+                if "static_shift" in op.props
+                else operands[2 if name == "hoisted_rotate" else -1]
+            )
+            self.require_keys(op, [] if shift is None else [shift])
+            steps = {name: 1} if name == "hoisted_rotate" else steps
         elif method == "transform":
+            self.require_keys(op, operands[2].shifts)
             inputs.append(operands[2].level)
             steps |= operands[2].steps
         elif method == "chebyshev":
-            inputs += [len(attributes.split(self.module.resolve(op.props["coefficients"]))) - 1, integer("targetScale")]
-            steps["chebyshev"] = kernels.series_products(inputs[1])
+            inputs += [kernels.series_coefficients(self.module, op), integer("targetScale")]
+            steps["chebyshev"] = kernels.series_products(len(inputs[1]) - 1)
         elif method == "bootstrap":
             level = self.evaluator.top
         elif len(inputs) == 2 and not inputs[1].degree:
@@ -288,6 +305,11 @@ class _Tracer:
         for role, times in steps.items() if self.weight else ():
             self.found.work[role, max(level, 0), degree] += times * self.weight
         return self.checked(op, method, *inputs)
+
+    def require_keys(self, op: Op, shifts: Iterable[int]) -> None:
+        for shift in shifts:
+            if shift % (self.found.parameters.ring_size // 2) not in self.keys:
+                self.fail(op, Misuse(f"no key is made for its shift of {shift}"))
 
     def checked(self, op: Op, method: str, *inputs: Any) -> Element:
         """After a fault the trace goes on as best it can, since HEIR's own code is counted too."""

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from heirlog.driver.lattigo.emitted import go_name
+from heirlog.driver.lattigo.emitted import Emitted, configuration, go_name
 from heirlog.ir import attributes, constants, types
 from heirlog.ir.core import Module, Op
 from heirlog.ir.literals import literal
@@ -27,7 +27,7 @@ def before_translation(module: Module) -> None:
 
 
 def after_translation(module: Module, code: str) -> str:
-    return avoid_conversions_to_bool(avoid_rounded_tensors(module, code))
+    return avoid_lopsided_decoding(module, avoid_conversions_to_bool(avoid_rounded_tensors(module, code)))
 
 
 def refuse_names_that_are_not_go(module: Module) -> None:
@@ -111,3 +111,11 @@ def avoid_rounded_tensors(module: Module, code: str) -> str:
 def avoid_conversions_to_bool(code: str) -> str:
     """Go converts no integer to a bool, which is how an `i1` result is decoded."""
     return re.sub(r"= bool\((\w+\[i\])\)", r"= \1&1 != 0", code)
+
+
+def avoid_lopsided_decoding(module: Module, code: str) -> str:
+    """Lattigo decodes (t - 1) / 2, the largest integer that fits, as -(t + 1) / 2."""
+    if not (modulus := configuration(module) and Emitted(module, code).parameters.plaintext_modulus):
+        return code
+    mend = rf"for i, n := range \1 {{ if n == {modulus // 2 - modulus} {{ \1[i] = {modulus // 2} }} }}"
+    return re.sub(r"(?m)^ *\w+\.Decode\(\w+, (\w+_int64)\)$", rf"\g<0>\n  {mend}", code)

@@ -41,10 +41,11 @@ type program struct {
 }
 
 type outcome struct {
-	Results     [][]string `json:"results"`
-	Seconds     []float64  `json:"seconds"`
-	NoiseBudget *float64   `json:"noise_budget"`
-	Panic       string     `json:"panic"`
+	Results     [][]string             `json:"results"`
+	Seconds     []float64              `json:"seconds"`
+	NoiseBudget *float64               `json:"noise_budget"`
+	Ops         map[string]clock.Tally `json:"ops"`
+	Panic       string                 `json:"panic"`
 }
 
 // request lists groups of programs. Those of one group take turns, for Rounds rounds or until Seconds are used.
@@ -95,8 +96,10 @@ func (p *program) attempt(work func()) {
 }
 
 func (p *program) evaluate() float64 {
+	clock.Tallies = map[string]clock.Tally{}
 	p.run(p.Encrypt)
 	runtime.GC()
+	clock.Tallies = p.outcome.Ops
 	seconds := clock.Seconds(func() { p.run(p.Evaluate) })
 	p.outcome.Seconds = append(p.outcome.Seconds, seconds)
 	return seconds
@@ -172,7 +175,7 @@ func runGroup(group []*program, rounds int, limit float64) {
 	// Bootstrapping keys take gigabytes, and by default Go lets its heap grow to twice what is live.
 	debug.SetGCPercent(20)
 	for _, p := range group {
-		p.values = map[int]reflect.Value{}
+		p.values, p.outcome.Ops = map[int]reflect.Value{}, map[string]clock.Tally{}
 		p.attempt(func() { p.run(p.Setup) })
 	}
 	var memory runtime.MemStats

@@ -1,0 +1,21 @@
+"""How a program is to be run and judged."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from heirlog.support.limits import MAX_STEPS
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conditions:
+    """Each field is the option of `heirlog run` or `heirlog compare` of the same name."""
+
+    arguments: Sequence[Any] = ()
+    seed: int = 0
+    max_steps: int = MAX_STEPS
+    tolerance: float = 1e-3
+    fit_tolerance: float = 0.05
+    rounds: int = 1
+    seconds: float = 0
+    profile: bool = False

@@ -1,0 +1,72 @@
+"""The parameters of a compiled program, as JSON data and as lines for a person. docs/parameters.md has the keys."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from heirlog.driver.lattigo.emitted import Emitted
+from heirlog.driver.lattigo.trace import Trace
+from heirlog.explain.ring import smaller_ring
+from heirlog.support.units import byte_size
+from heirlog.targets.parameters import SchemeParameters, switching_key_bytes
+from heirlog.targets.security import Ring, bootstrapping_keys, bootstrapping_primes
+
+
+def security(rings: list[Ring]) -> dict[str, Any]:
+    listed = [
+        {"purpose": ring.purpose, "modulus_bits": math.ceil(round(ring.bits, 3)), "allowed_bits": ring.limit}
+        for ring in rings
+    ]
+    return {"meets_128_bits": all(ring.is_secure for ring in rings), "rings": listed}
+
+
+def of_parameters(chosen: SchemeParameters, slots: int, rotates: bool, bootstraps: bool) -> dict[str, Any]:
+    return {
+        **chosen.summary(),
+        "security": security(chosen.rings(bootstraps)),
+        "largest_result": chosen.largest_result(),
+        "smaller_ring": smaller_ring(chosen, slots, rotates, bootstraps),
+    }
+
+
+def of_go(emitted: Emitted, trace: Trace | None, slots: int) -> dict[str, Any]:
+    chosen, shifts = emitted.parameters, emitted.rotation_keys
+    refreshing = switching_key_bytes(chosen.log_n, *bootstrapping_primes(len(chosen.q))) * emitted.bootstraps
+    sizes = {
+        "relinearization": chosen.key_bytes * emitted.relinearizes,
+        "rotation": chosen.key_bytes * len(shifts),
+        "bootstrapping": refreshing * bootstrapping_keys(chosen.log_n),
+    }
+    left = None if trace is None or trace.bits_left is None else round(trace.bits_left, 1)
+    return {
+        **of_parameters(chosen, slots, bool(shifts), emitted.bootstraps),
+        "largest_result": chosen.largest_result(trace.result_level if trace else 0),
+        "key_bytes": sizes,
+        "least_noise_budget_bits" if chosen.plaintext_modulus else "estimated_precision_bits": left,
+    }
+
+
+def summarise(data: Mapping[str, Any]) -> list[str]:
+    q, p = (" + ".join(map(str, data[key])) for key in ("prime_bits", "special_prime_bits"))
+    encoding = (
+        f"scale 2^{data['scale_bits']}" if data["scale_bits"] else f"plaintext modulus {data['plaintext_modulus']}"
+    )
+    used = [
+        f"{ring['modulus_bits']} of {ring['allowed_bits']} bits for {ring['purpose']}"
+        for ring in data["security"]["rings"]
+    ]
+    room = [f"results up to {data['largest_result']:.6g} in size fit"]
+    if (bits := data.get("least_noise_budget_bits")) is not None:
+        room.append(f"at least {bits} bits of noise budget are left")
+    if bits := data.get("estimated_precision_bits"):
+        room.append(f"about {bits:.0f} bits of precision where all values are within 1")
+    elif bits == 0:
+        room.append("the noise model, which takes the worst of each product, promises no precision: run measures it")
+    lines = [
+        f"parameters: ring size {data['ring_size']}, {encoding}, Q of {q} bits, P of {p or 0}",
+        f"security: {'' if data['security']['meets_128_bits'] else 'below '}128 bits, with {', '.join(used)}",
+        f"room: {'; '.join(room)}",
+    ]
+    if sizes := [f"{byte_size(size)} for {use}" for use, size in data.get("key_bytes", {}).items() if size]:
+        lines.append(f"keys: {', '.join(sizes)}")
+    return [*lines, f"ring: {data['smaller_ring']}"]

@@ -1,0 +1,160 @@
+"""BGV and BFV parameters. Time depends only on the numbers of primes, so their sizes are spent on noise budget."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from decimal import Decimal
+
+from heirlog.analysis.noise_bounds import Bounds, Parameters, bounds_for, lattigo_model
+from heirlog.driver.parameters.circuit import Circuit
+from heirlog.driver.parameters.demands import LEAST_BITS_OVER_RING, MOST_SPECIAL_PRIMES, Choice, Demands
+from heirlog.solvers.sharing import share_out
+from heirlog.targets import Target
+from heirlog.targets.parameters import SchemeParameters
+from heirlog.targets.prices import Prices
+from heirlog.targets.primes import MAX_PRIME_BITS, just_below, primes_above, primes_below
+from heirlog.targets.security import LARGEST_LOG_N, Ring
+
+_LARGEST_NOISE = Decimal(2) ** 4000
+_HOPELESS_BITS_PER_PRIME = 4
+# HEIR keeps a BGV scale, which is a residue modulo t, in 32 signed bits.
+_LARGEST_MODULUS = {"bgv": 2_100_000_000, "bfv": 1 << MAX_PRIME_BITS - 2}
+
+
+def choose(circuit: Circuit, demands: Demands, target: Target, margin: float) -> Choice | None:
+    """The cheapest ring and numbers of primes that can leave every ciphertext `margin` bits of noise budget."""
+    options = []
+    # A rotation goes round half the slots.
+    for log_n in demands.log_sizes(rows=2 if circuit.has("rotate") else 1):
+        modulus = _plaintext_modulus(demands, log_n)
+        needed = demands.slots * (2 if circuit.has("rotate") else 1)
+        # HEIR reads no plaintext type whose modulus is not 1 modulo the ring size.
+        if SchemeParameters(log_n, (), (), modulus).slots < needed or (modulus - 1) % (1 << log_n):
+            continue
+        sizer = _Sizer(circuit, demands, log_n, modulus, margin)
+        for primes in sizer.chain_lengths():
+            work = sizer.at_length(primes).work
+            for count in range(1, min(primes, MOST_SPECIAL_PRIMES) + 1):
+                options.append((Prices(target, 1 << log_n, count).total(work), log_n, primes, count, sizer))
+    for time, _, primes, count, sizer in sorted(options, key=lambda option: option[:4]):
+        if found := sizer.fitted(primes, count):
+            return Choice(found, time)
+    return None
+
+
+def _plaintext_modulus(demands: Demands, log_n: int) -> int:
+    needed = min(2 * math.ceil(demands.largest), _LARGEST_MODULUS[demands.scheme])
+    if "plaintext-modulus" in demands.fixed or needed < demands.plaintext_modulus:
+        return demands.plaintext_modulus
+    return next(primes_above(needed, 2 << min(log_n, LARGEST_LOG_N)))
+
+
+def _noise(circuit: Circuit, bounds: Bounds) -> list[Decimal]:
+    found: list[Decimal] = []
+    for role, operands, level, degree in circuit.nodes:
+        given = [found[operand] for operand in operands]
+        found.append(min(bounds.after(role, given, level, degree) if given else bounds.fresh(), _LARGEST_NOISE))
+    return found
+
+
+def _log2(number: Decimal) -> float:
+    return float(number.ln()) / math.log(2)
+
+
+class _Sizer:
+    """Sizes the primes of one ring."""
+
+    def __init__(self, circuit: Circuit, demands: Demands, log_n: int, modulus: int, margin: float) -> None:
+        self._circuit, self._scheme, self._margin = circuit, demands.scheme, margin
+        self._ring, self._limit = SchemeParameters(log_n, (), (), modulus), Ring("evaluation", log_n, 0).limit
+        self._least = log_n + LEAST_BITS_OVER_RING
+        self._given = demands.bfv_bits if "bfv-mod-bits" in demands.fixed and self._scheme == "bfv" else 0
+        self._needs = self._needed_bits()
+
+    def at_length(self, primes: int) -> Circuit:
+        """Under BFV every op has all the primes."""
+        if self._scheme != "bfv":
+            return self._circuit
+        work: dict[tuple[str, int, int], float] = {}
+        for (row, _, degree), runs in self._circuit.work.items():
+            work[row, primes - 1, degree] = work.get((row, primes - 1, degree), 0) + runs
+        return Circuit([node._replace(level=primes - 1) for node in self._circuit.nodes], work)
+
+    def _bounds(self, q: Sequence[float], p: Sequence[float]) -> Bounds:
+        ring = self._ring
+        model = Parameters(self._scheme, ring.ring_size, tuple(q), ring.plaintext_modulus, 0, tuple(p), cautious=False)
+        return bounds_for(model)
+
+    def _needed_bits(self) -> list[float]:
+        """A first guess: each prime just divides the noise back to a rounding's, and P is as large as can be."""
+        circuit = self.at_length(1)
+        bounds = self._bounds([MAX_PRIME_BITS] * (circuit.top + 1), [2 * MAX_PRIME_BITS])
+        noise, needs = _noise(circuit, bounds), [0.0] * (circuit.top + 1)
+        for node in circuit.nodes:
+            if node.role == "modreduce":
+                needs[node.level] = max(needs[node.level], _log2(noise[node.operands[0]] / bounds.rounding(1)))
+        last = max((bound for bound, node in zip(noise, circuit.nodes, strict=True) if not node.level), default=0)
+        needs[0] = _log2(2 * bounds.t * max(last, bounds.rounding(1))) + self._margin
+        return needs
+
+    def chain_lengths(self) -> Iterator[int]:
+        if self._scheme != "bfv":
+            yield self._circuit.top + 1
+        elif self._needs[0] + self._least <= self._limit:
+            fewest = math.ceil(self._needs[0] / (self._given or MAX_PRIME_BITS))
+            yield from range(fewest, fewest + 3)
+
+    def _budget(self, circuit: Circuit, bounds: Bounds) -> float:
+        """A little less than the least that any level has left, so that a gain at any level shows."""
+        largest: dict[int, Decimal] = {}
+        for bound, node in zip(_noise(circuit, bounds), circuit.nodes, strict=True):
+            level = max(node.level - (node.role == "modreduce"), 0)
+            largest[level] = max(bound, largest.get(level, bound))
+        used = sum((bound / bounds.capacity(level) for level, bound in largest.items()), Decimal("1e-99"))
+        return -_log2(used)
+
+    def fitted(self, primes: int, count: int) -> SchemeParameters | None:
+        circuit, bfv = self.at_length(primes), self._scheme == "bfv"
+        if sum(self._needs) - _HOPELESS_BITS_PER_PRIME * primes + count * self._least > self._limit:
+            return None
+        # The sizes are those of P's primes, then of Q's: under BFV one for all.
+        first = max(self._least, self._ring.plaintext_modulus.bit_length() + 1)
+        ranges = [range(least, MAX_PRIME_BITS + 1) for least in (self._least, first, *[self._least] * (primes - 1))]
+        if bfv:
+            ranges = [ranges[0], range(self._given, self._given + 1) if self._given else ranges[1]]
+        weights, start = ([count, primes], [self._needs[0] / primes]) if bfv else ([count, *[1] * primes], self._needs)
+
+        def expanded(sizes: Sequence[int]) -> tuple[list[int], list[int]]:
+            return list(sizes[1:]) * (primes if bfv else 1), [sizes[0]] * count
+
+        def budget(sizes: Sequence[int]) -> float:
+            return self._budget(circuit, self._bounds(*expanded(sizes)))
+
+        sizes = share_out(self._limit, ranges, weights, [max(start), *start], budget)
+        chosen = sizes and self._with_primes(*expanded(sizes))
+        if not chosen or self._budget(circuit, bounds_for(lattigo_model(self._scheme, chosen))) < self._margin:
+            return None
+        return chosen
+
+    def _with_primes(self, q: list[int], p: list[int]) -> SchemeParameters | None:
+        log_n, modulus = self._ring.log_n, self._ring.plaintext_modulus
+        primes = list(just_below(q + p, log_n, [modulus]))
+        if not primes or primes[0] <= modulus:
+            return None
+        if self._scheme == "bfv":
+            primes[0] = _unscaling_prime(primes, len(q), self._ring) or primes[0]
+        return replace(self._ring, q=tuple(primes[: len(q)]), p=tuple(primes[len(q) :]))
+
+
+def _unscaling_prime(primes: Sequence[int], length: int, ring: SchemeParameters) -> int | None:
+    """A first prime, nearly as large, that makes Q equal -1 modulo t.
+
+    Lattigo divides the scale of a BFV product by -Q, and pays in noise to add two terms of different scales.
+    """
+    modulus, step = ring.plaintext_modulus, 2 * ring.ring_size
+    if math.gcd(modulus, step * math.prod(primes)) != 1:
+        return None
+    wanted = -pow(math.prod(primes[1:length]), -1, modulus)
+    residue = 1 + step * ((wanted - 1) * pow(step, -1, modulus) % modulus)
+    found = next(primes_below(primes[0], step * modulus, primes[1:], residue), 0)
+    return found if found > primes[0] // 2 else None

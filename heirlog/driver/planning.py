@@ -1,0 +1,134 @@
+"""Optimising a packed program in each way that might be the fastest, with the parameters that each would get."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from heirlog.driver.parameters import ckks
+from heirlog.driver.parameters.chooser import Chooser
+from heirlog.driver.parameters.circuit import circuit_of
+from heirlog.driver.parameters.demands import Demands
+from heirlog.driver.pipeline import Result, run_passes
+from heirlog.driver.room import largest_result
+from heirlog.driver.stages import Stages
+from heirlog.ir.core import Module
+from heirlog.passes.context import Context, Emission
+from heirlog.support.errors import HeirlogError
+from heirlog.targets.parameters import SchemeParameters
+from heirlog.targets.prices import Prices
+from heirlog.targets.security import LARGEST_LOG_N
+
+_BUDGET_STEP = 2
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An optimised program. `chooser` is None where the parameters are not ours to choose."""
+
+    context: Context
+    result: Result
+    chooser: Chooser | None
+
+    @property
+    def levels(self) -> int:
+        return int(self.result.report.get("manage", {}).get("levels", 0))
+
+    @property
+    def expense(self) -> tuple[float, ...]:
+        """With no parameters to price it by, bootstraps outweigh all else, and a longer chain can double the ring."""
+        if self.chooser:
+            return (0, self.chooser.best.microseconds) if self.chooser.best else (1, self.levels)
+        data = self.result.report
+        work = data["estimate"]["after_us"] if data["estimate"] else data["after"]["relinearizations"]
+        return data["after"]["bootstraps"], self.levels, work
+
+
+class Planner:
+    """`demands` says what HEIR's passes are set to."""
+
+    def __init__(self, stages: Stages, demands: Demands) -> None:
+        self._stages, self._demands = stages, demands
+        self._user_budget = demands.heirs_budget if "greedy-level-budget" in demands.fixed else None
+
+    def plan(self, module: Module, budget: int | None, emission: Emission) -> Plan:
+        """`module` is used up."""
+        stages = self._stages
+        context = Context(module, replace(stages.options, level_budget=budget, max_error=None), emission)
+        result = run_passes(context, lambda step: stages.heir.progress(f"optimise: {step}"), own_baseline=False)
+        if not self._chooses(module):
+            return Plan(context, result, None)
+        if fault := self._demands.contradiction:
+            raise HeirlogError(fault, help="change it in --heir-options")
+        circuit, demands = circuit_of(context.analysis, context.executions), self._demands
+        if stages.options.input_range or demands.sized_by_range:
+            demands = replace(demands, largest=largest_result(context.analysis, stages.options, demands.scale_bits))
+        return Plan(context, result, Chooser(circuit, demands, context.analysis.target))
+
+    def emission(self, module: Module) -> Emission:
+        job, settings = self._stages.job, module.resolve(module.attributes().get("backend.config_override", ""))
+        kernels = job.scheme == "ckks" and "hasKernelLinearTransform = 0" not in settings
+        return Emission(hoists=True, kernels=kernels) if job.backend == "lattigo" else Emission()
+
+    def plans(self, packed: Context) -> Iterator[Plan]:
+        """Whether a level is worth more than some time shows only once the parameters are chosen."""
+        emission, traded = self.emission(packed.module), False
+        for each in (emission._replace(level_weight=1), emission._replace(level_weight=0)):
+            for plan in self._by_budget(packed, lambda budget: self.plan(packed.module.clone(), budget, each)):  # noqa: B023
+                plan.context.summary[:0] = packed.summary
+                traded |= plan.context.traded_time_for_levels
+                yield plan
+            if not traded:
+                return
+
+    def _chooses(self, module: Module) -> bool:
+        job = self._stages.job
+        ours = job.backend == "lattigo" and job.parameters == "auto" and "parameter-file" not in self._demands.fixed
+        return ours and not any(key.endswith(".schemeParam") for key in module.attributes())
+
+    def _by_budget(self, packed: Context, plan: Callable[[int | None], Plan]) -> Iterator[Plan]:
+        demands, given = self._demands, self._user_budget
+        if demands.scheme != "ckks":
+            yield plan(given)
+        elif self._chooses(packed.module):
+            yield from self._with_and_without_bootstraps(packed, plan)
+        elif given is None and self._stages.job.parameters == "auto" and (stated := SchemeParameters.of(packed.module)):
+            yield plan(len(stated.q) - 1)
+        else:
+            yield plan(demands.heirs_budget if given is None else given)
+
+    def _with_and_without_bootstraps(self, packed: Context, plan: Callable[[int | None], Plan]) -> Iterator[Plan]:
+        """Bootstraps cost precision, so there are none where the user's budget, or else HEIR's, needs none."""
+        demands, given = self._demands, self._user_budget
+        longest, budget = (ckks.longest_chain(demands, bootstraps) for bootstraps in (False, True))
+        if given is not None and given <= budget:
+            yield plan(given)
+            return
+        best = None
+        if _may_fit(packed, longest := longest if given is None else min(given, longest)):
+            try:
+                best = plan(None)
+            except HeirlogError:  # such as a nest of loops too large to unroll
+                best = None
+        if best and best.levels <= longest and best.chooser and best.chooser.best:
+            yield best
+            bootstrap = Prices(best.chooser.target, 1 << LARGEST_LOG_N).cost("bootstrap", 0)
+            if given is not None or best.levels <= demands.heirs_budget or best.expense < (0, bootstrap):
+                return
+        yield (best := plan(budget))
+        # With as many bootstraps, a shorter chain makes every op cheaper.
+        while given is None and best.result.report["after"]["bootstraps"] and best.levels > _BUDGET_STEP:
+            try:
+                shorter = plan(best.levels - _BUDGET_STEP)
+            except HeirlogError:  # one op needs more
+                return
+            if shorter.expense >= best.expense:
+                return
+            yield (best := shorter)
+
+
+def _may_fit(packed: Context, levels: int) -> bool:
+    """Whether to try the program with no bootstrap. Folding may halve its depth."""
+    analysis = packed.analysis
+    analysis.need("level_consuming_loop", "trip_count", "first_trip_depth")
+    trips = analysis.mapping("trip_count")
+    short = all(trips.get(loop, levels + 1) <= levels for loop in analysis.members("level_consuming_loop"))
+    return short and max(analysis.members("first_trip_depth"), default=0) <= 2 * levels

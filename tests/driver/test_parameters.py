@@ -1,0 +1,180 @@
+import math
+import os
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import CASES, CORPUS, case, cli, compiler_for, needs_go, needs_heir
+
+import heirlog
+from benchmarks import deep, security
+from heirlog.analysis.executions import count_executions
+from heirlog.analysis.relations import Analysis
+from heirlog.driver.parameters import ckks
+from heirlog.driver.parameters.chooser import Chooser
+from heirlog.driver.parameters.circuit import circuit_of
+from heirlog.driver.parameters.demands import Demands
+from heirlog.targets import load_target
+from heirlog.targets.security import SECURE_BITS
+
+FAST = ("--engine", "clingo")
+
+
+def squarings(depth, element="f32"):
+    """With a rotation at the top level."""
+    lines = ["%k = arith.constant 1 : index", "%x0 = tensor_ext.rotate %x, %k : T, index"]
+    lines += [f"%x{n + 1} = arith.mul{element[0]} %x{n}, %x{n} : T" for n in range(depth)]
+    text = "\n".join(["func.func @f(%x: T {secret.secret}) -> T {", *lines, f"return %x{depth} : T", "}"])
+    return text.replace("T", f"tensor<8x{element}>")
+
+
+def chooser(scheme, depth, **demands):
+    options = heirlog.Options(scheme=scheme, engine="clingo", passes=("manage", "place"))
+    module = heirlog.optimise(heirlog.parse(squarings(depth, "f32" if scheme == "ckks" else "i16")), options).module
+    analysis = Analysis(module, options)
+    circuit = circuit_of(analysis, count_executions(analysis, 16))
+    return Chooser(circuit, Demands(scheme=scheme, **demands), load_target("lattigo", scheme))
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_every_choice_is_secure_and_has_slots_and_primes_that_suit_its_ring(seed):
+    draw, scheme = random.Random(seed), ("ckks", "bgv", "bfv")[seed % 3]
+    depth, slots = draw.randint(0, 6), 1 << draw.randint(3, 13)
+    chosen = chooser(scheme, depth, slots=slots).best.parameters
+    primes = chosen.q + chosen.p
+    assert math.prod(primes) < 2 ** SECURE_BITS[chosen.log_n] and chosen.ring_size >= 2 * slots
+    assert len(set(primes)) == len(primes) and chosen.p and (scheme == "bfv" or len(chosen.q) == depth + 1)
+    assert all(prime % (2 * chosen.ring_size) == 1 and pow(3, prime - 1, prime) == 1 for prime in primes)
+
+
+def test_one_key_switching_prime_halves_the_ring_that_heir_takes():
+    found = chooser("ckks", 2)
+    heirs, ours = ckks.heirs_choice(found.demands, 2), found.best.parameters
+    assert (heirs.ring_size, len(heirs.p), ours.ring_size, len(ours.p)) == (16384, 2, 8192, 1)
+
+
+def test_what_the_user_set_is_kept():
+    given = {"scale_bits": 38, "first_bits": 47, "fixed": ("scaling-mod-bits", "first-mod-bits")}
+    chosen = chooser("ckks", 3, largest=1e6, **given).best.parameters
+    assert (chosen.log_scale, chosen.prime_bits) == (38, (47, 38, 38, 38))
+    given = {"plaintext_modulus": 786433, "fixed": ("plaintext-modulus",)}
+    assert chooser("bgv", 1, largest=1e7, **given).best.parameters.plaintext_modulus == 786433
+
+
+def test_room_is_made_for_the_largest_result():
+    assert chooser("bgv", 1, largest=1e6).best.parameters.largest_result() >= 1e6
+    choice = chooser("ckks", 1, largest=1e9).best
+    assert choice.spare == 1 and choice.parameters.largest_result(1) >= 1e9
+
+
+def test_there_is_no_choice_where_no_ring_is_secure():
+    found = chooser("ckks", 45)
+    assert found.best is None and "no ring with 128-bit security carries 45 levels" in found.obstacle()[0]
+
+
+@pytest.mark.parametrize(("log_n", "warned"), [(12, True), (13, False)])
+def test_check_reports_parameters_that_fall_short(log_n, warned):
+    primes = "Q = [36028797019389953, 35184372121601], P = [1152921504607338497], logDefaultScale = 45"
+    text = f"module attributes {{ckks.schemeParam = #ckks.scheme_param<logN = {log_n}, {primes}>}} {{ {squarings(0)} }}"
+    verdict = heirlog.check(heirlog.parse(text), heirlog.Options(engine="clingo"))
+    assert ("insecure_parameters" in [finding.code for finding in verdict.diagnostics]) == warned
+    assert ("fall short" in verdict.summary) == warned
+
+
+@needs_heir
+def test_the_summary_and_explain_show_the_choice():
+    done = heirlog.compile(heirlog.parse(squarings(5)), heirlog.Options(scheme="ckks", engine="clingo"))
+    chosen, summary = done.report["parameters"], "\n".join(done.summary)
+    assert chosen["security"]["meets_128_bits"] and chosen["key_bytes"]["rotation"] > 0 and not done.warnings
+    for start in ("parameters: ring size 16384", "security: 128 bits", "room: results up to 512", "keys: "):
+        assert f"\n{start}" in summary
+    managed = heirlog.compile(heirlog.parse(squarings(5)), heirlog.Options(scheme="ckks"), emit="managed").text
+    assert "for ring size 8192, these would have to go: " in cli("explain", "-", *FAST, input=managed).stdout
+
+
+def compiled(text, scheme, *options, backend="lattigo"):
+    return cli("compile", "-", "--scheme", scheme, "--backend", backend, *FAST, *options, input=text)
+
+
+@needs_heir
+@pytest.mark.parametrize("emit", ["managed", "scheme", "code"])
+def test_security_is_stated_whatever_is_emitted(emit):
+    primes = "Q = [36028797019389953, 35184372121601], P = [1152921504607338497], logDefaultScale = 45"
+    text = f"module attributes {{ckks.schemeParam = #ckks.scheme_param<logN = 12, {primes}>}} {{ {squarings(1)} }}"
+    messages = compiled(text, "ckks", "--emit", emit).stderr
+    assert messages.count("fall short of 128-bit security") == 1 and "security: below 128 bits" in messages
+
+
+@needs_heir
+@pytest.mark.parametrize(("backend", "options"), [("openfhe", ()), ("lattigo", ("--parameters=heir", "--emit=scheme"))])
+def test_an_overflow_of_heirs_plaintext_modulus_is_refused(backend, options):
+    done = compiled(squarings(2, "i64"), "bgv", "--input-range", -20, 20, *options, backend=backend)
+    assert done.exit_code == 1 and "plaintext_overflow" in done.stderr
+
+
+@needs_heir
+@pytest.mark.parametrize(
+    ("scheme", "options", "status", "message"),
+    [
+        ("ckks", ["--heir-options=scaling-mod-bits=60"], 0, "Q of 60 + 60 + 60 bits"),
+        ("ckks", ["--heir-options=scaling-mod-bits=21"], 0, "warning: scale 2^21 leaves a fresh ciphertext about"),
+        ("ckks", ["--heir-options=scaling-mod-bits=70"], 1, "a prime may have at most 60 bits"),
+        ("ckks", ["--heir-options=first-mod-bits=40"], 1, "leaves no room above the scale"),
+        ("ckks", ["--backend-options=entry-function=g"], 1, "there is no function named @g"),
+        ("bgv", ["--plaintext-modulus=786433"], 0, "set no parameter"),
+        ("bgv", ["--heir-options=plaintext-modulus=257 min-slot-count=8"], 1, "1 modulo twice the ring size"),
+        ("bgv", ["--input-range", -90000, 90000], 1, "plaintext_overflow"),
+    ],
+)
+def test_settings_at_and_past_the_limits(scheme, options, status, message):
+    done = compiled(squarings(1, "f32" if scheme == "ckks" else "i64"), scheme, *options)
+    assert done.exit_code == status and message in done.stderr
+
+
+@needs_heir
+def test_scales_stay_together_on_a_long_chain_of_squares_and_constants(tmp_path):
+    lowered = compiler_for(deep.PROGRAMS["fan_out"](), "ckks", tmp_path, "min-slot-count=16").compile()
+    assert (len(lowered.emitted.parameters.q), lowered.trace.drift, lowered.warnings) == (22, None, [])
+
+
+@needs_heir
+def test_a_longer_chain_replaces_bootstraps_unless_the_user_set_a_budget(tmp_path):
+    free = compiler_for(squarings(12), "ckks", tmp_path / "free").compile().emitted
+    assert (free.bootstraps, len(free.parameters.q)) == (False, 13)
+    heirs = compiler_for(squarings(3), "ckks", tmp_path / "heirs", "greedy-level-budget=2", parameters="heir")
+    assert heirs.compile().emitted.bootstraps and "fall short of 128-bit security" in str(heirs.warnings)
+
+
+@needs_heir
+@needs_go
+def test_lattigo_reads_back_secure_rings_unless_heirs_bootstrapping_is_asked_for():
+    refreshed = security.Program("deep", squarings(3), heir_options="greedy-level-budget=2")
+    built = [security.compiled(refreshed), security.compiled(refreshed, "heir")]
+    built += [security.compiled(security.Program(s, squarings(2, "i16"), s)) for s in ("bgv", "bfv")]
+    found = security.read_back(built)
+    assert [[ring.is_secure for ring in rings] for rings in found] == [[True, True], [True, False], [True], [True]]
+    for emitted, rings in zip(built, found, strict=True):
+        assert np.allclose(
+            [r[1:] for r in rings], [r[1:] for r in emitted.parameters.rings(emitted.bootstraps)], atol=1
+        )
+
+
+@needs_heir
+@needs_go
+@pytest.mark.skipif("HEIR_CHECKOUT" not in os.environ, reason="it takes minutes, and HEIR_CHECKOUT is not set")
+def test_no_ring_of_the_suite_or_of_the_deep_programs_passes_the_bound():
+    programs = list(security.programs(CORPUS.parent / "suite.tsv", Path(os.environ["HEIR_CHECKOUT"])))
+    found = security.read_back(list(map(security.compiled, programs)))
+    assert len(found) == 25 and all(rings and all(ring.is_secure for ring in rings) for rings in found)
+
+
+@needs_heir
+@needs_go
+def test_a_large_product_fits_once_the_range_is_stated():
+    module, path = case("range_lattigo_product_overflows"), CASES / "range_lattigo_product_overflows.mlir"
+    assert "results up to 512 in size fit" in cli("compile", path, "--scheme=ckks", "--backend=lattigo", *FAST).stderr
+    options = heirlog.Options(scheme="ckks", engine="clingo", input_range=(0, 4000))
+    assert np.allclose(heirlog.run(module, options, [3000, 4000], backend="lattigo")["results"], 12e6, atol=0.1)
+    with pytest.raises(heirlog.HeirlogError, match="some inputs in the range give a wrong result"):
+        heirlog.compile(module, options, heir_options="first-mod-bits=55")
