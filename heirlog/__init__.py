@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "Compiled",
     "Diagnostic",
     "HeirlogError",
     "Module",
@@ -11,14 +12,17 @@ __all__ = [
     "Result",
     "Verdict",
     "check",
+    "compare",
+    "compile",
     "derive",
     "load",
     "optimise",
     "parse",
+    "run",
 ]
 
 if TYPE_CHECKING:
-    from heirlog.api import check, derive, load, optimise, parse
+    from heirlog.api import Compiled, check, compare, compile, derive, load, optimise, parse, run
     from heirlog.driver.pipeline import Result
     from heirlog.ir.core import Module
     from heirlog.support.errors import Diagnostic, HeirlogError

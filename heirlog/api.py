@@ -1,16 +1,27 @@
 """The functions of the public interface. docs/python.md lists it."""
 
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from numbers import Real
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from heirlog.analysis.relations import Analysis
+from heirlog.driver.conditions import Conditions
 from heirlog.driver.pipeline import Result
 from heirlog.driver.pipeline import optimise as run_pipeline
-from heirlog.ir.core import Module
+from heirlog.ir.core import Module, Source
 from heirlog.ir.syntax import reader
 from heirlog.support import files
+from heirlog.support.errors import Diagnostic, HeirlogError
+from heirlog.support.json_data import json_data
 from heirlog.support.options import Options
 from heirlog.support.verdicts import Verdict
+
+if TYPE_CHECKING:
+    from heirlog.driver.compiler import Compiler
 
 
 def parse(text: str, name: str = "<string>") -> Module:
@@ -44,3 +55,101 @@ def derive(module: Module, relation: str, options: Options | None = None) -> lis
     """The rows that `heirlog query` prints."""
     analysis = Analysis(module, options or Options())
     return analysis.named(analysis.resolve(relation))
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """What `heirlog compile` writes, reports and prints."""
+
+    text: str
+    report: dict[str, Any]
+    warnings: list[Diagnostic]
+    summary: list[str]
+
+
+def compile(module: Module, options: Options, *, backend: str = "lattigo", **settings: Any) -> Compiled:
+    """What `heirlog compile` does. `options` must name the scheme, and `settings` are its other flags."""
+    with _compiling(module, options, backend, settings, runs=False) as compiler:
+        ours = compiler.compile()
+        data = compiler.report_against_heir(ours)
+    return Compiled(ours.text, json_data(data), compiler.warnings, compiler.summary(data))
+
+
+def compare(module: Module, options: Options, arguments: Sequence[Any] = (), **settings: Any) -> dict[str, Any]:
+    """The report of `heirlog compare`. Wrong code is no error here: read `["comparison"]["heirlog"]["status"]`."""
+    from heirlog.driver import comparison
+
+    given = _conditions(arguments, settings, rounds=101, seconds=10)
+    with _compiling(module, options, settings.pop("backend", "lattigo"), settings) as compiler:
+        data, trial = comparison.compare(compiler, given)
+    return dict(json_data({**data, "warnings": [*data["warnings"], *map(str, trial.warnings)]}))
+
+
+def run(
+    module: Module,
+    options: Options | None = None,
+    arguments: Sequence[Any] = (),
+    *,
+    backend: str | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """What `heirlog run` prints, with its `warnings`. `backend` is None for cleartext, "seal" or "lattigo"."""
+    from heirlog.driver import runs
+
+    options, given, warnings = options or Options(), _conditions(arguments, settings), list[Diagnostic]()
+    _expect(module=(module, Module), options=(options, Options))
+    if backend == "lattigo":
+        with _compiling(module, options, backend, settings) as compiler:
+            ran, warnings = runs.on_lattigo(compiler, given), compiler.warnings
+    elif backend in (None, "seal"):
+        _refuse_others(settings, ["function"])
+        program = module, settings.get("function"), options, given
+        ran = runs.on_seal(*program, lambda stage: None) if backend else runs.in_cleartext(*program)
+    else:
+        raise HeirlogError("backend must be one of None, seal, lattigo")
+    return dict(json_data({**ran.data, "warnings": list(map(str, (*warnings, *ran.warnings)))}))
+
+
+def _conditions(arguments: Sequence[Any], settings: dict[str, Any], **defaults: Any) -> Conditions:
+    """Takes its fields out of `settings`."""
+    _expect(arguments=(arguments, Iterable))
+    given = {name: settings.pop(name) for name in Conditions.__dataclass_fields__ if name in settings}
+    for name, value in given.items():
+        whole = name in ("seed", "max_steps", "rounds")
+        if not isinstance(value, int if whole else int | float) or value < (name in ("max_steps", "rounds")):
+            raise HeirlogError(f"{name} must be a{' whole' * whole} number that is not too small, not {value!r}")
+    return Conditions(arguments=json_data(list(arguments)), **defaults | given)
+
+
+def _expect(**given: tuple[object, type]) -> None:
+    for name, (value, kind) in given.items():
+        if not isinstance(value, kind):
+            raise HeirlogError(f"{name} must be of type {kind.__name__}, not {type(value).__name__}")
+
+
+def _refuse_others(settings: dict[str, Any], known: Sequence[str]) -> None:
+    if unknown := sorted(settings.keys() - set(known)):
+        raise HeirlogError(f"there is no setting named {unknown[0]} here")
+
+
+def _compiling(
+    module: Module, options: Options, backend: str, settings: dict[str, Any], runs: bool = True
+) -> "AbstractContextManager[Compiler]":
+    from heirlog.driver.compiler import Job, compiling
+
+    _expect(module=(module, Module), options=(options, Options))
+    if options.scheme is None:
+        raise HeirlogError("compiling needs a scheme", help='give Options(scheme="ckks"), "bgv" or "bfv"')
+    folders = {name: Path(path) for name in ("keep", "heir_bin") if (path := settings.pop(name, None))}
+    limit = settings.pop("stage_time_limit", 600)
+    _expect(stage_time_limit=(limit, Real))
+    if function := settings.pop("function", None):
+        settings["backend_options"] = f"{settings.get('backend_options', '')} entry-function={function}".strip()
+    _refuse_others(settings, [name for name in Job.__dataclass_fields__ if name != "scheme"])
+    # Messages give the lines of the file, unless the module is no longer what that says.
+    source, text = module.source, str(module)
+    source = source if str(reader.parse(source.text)) == text else Source(source.name, text)
+    job = Job(scheme=options.scheme, backend=backend, **settings)
+    if runs and not job.emits_go:
+        raise HeirlogError('only Go can be run, so backend must be "lattigo" and emit "code"')
+    return compiling(source, job, options, folders.get("keep"), folders.get("heir_bin"), limit)

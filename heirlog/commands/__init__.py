@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from heirlog.support.errors import HeirlogError
+from heirlog.support.errors import HeirlogError, printable
 
 COMMANDS = ("opt", "check", "explain", "facts", "query", "run", "calibrate", "compile", "compare")
 
@@ -32,7 +32,7 @@ class _Commands(click.Group):
         except MemoryError:
             click.echo("heirlog: error: out of memory", err=True)
         except OSError as fault:
-            click.echo(f"{fault.filename or 'heirlog'}: error: {fault.strerror or fault}", err=True)
+            click.echo(printable(f"{fault.filename or 'heirlog'}: error: {fault.strerror or fault}"), err=True)
         sys.exit(1)
 
 

@@ -67,7 +67,7 @@ def command(
 
 
 def _on_seal(schemes: Sequence[str], ring_size: int, top_level: int | None, rounds: int) -> str:
-    from heirlog.run.encrypted.calibration import calibration_chain, measure, target_file
+    from heirlog.running.encrypted.calibration import calibration_chain, measure, target_file
 
     chains = [calibration_chain(scheme, ring_size, top_level) for scheme in schemes]
     label, hidden = "heirlog: timing SEAL", not sys.stderr.isatty()

@@ -14,7 +14,8 @@ import click
 from heirlog.ir.core import Module
 from heirlog.ir.syntax.reader import parse
 from heirlog.support import files
-from heirlog.support.errors import HeirlogError
+from heirlog.support.errors import HeirlogError, printable
+from heirlog.support.json_data import json_data
 from heirlog.support.limits import MAX_STEPS
 from heirlog.support.options import Options
 from heirlog.targets import SCHEMES
@@ -53,6 +54,14 @@ def _bit_sizes(context: click.Context, parameter: click.Parameter, text: str | N
     return tuple(click.IntRange(2, 64).convert(size, parameter, context) for size in sizes)
 
 
+def _interval(
+    context: click.Context, parameter: click.Parameter, ends: tuple[float, float] | None
+) -> tuple[float, float] | None:
+    if ends and not -math.inf < ends[0] <= ends[1] < math.inf:
+        raise click.BadParameter("give two finite numbers, the lower first, such as -4 4")
+    return ends
+
+
 def _arguments(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> list[Any]:
     def parsed(text: str) -> Any:
         try:
@@ -82,6 +91,14 @@ noise_options = together(
 )
 time_limit_option = option("--time-limit", "Seconds that each solver may take.", type=click.FloatRange(0, 1e6, True))
 assumed_trips_option = option("--assumed-trips", "Trips assumed where not known.", type=click.IntRange(1, 1 << 20))
+input_range_option = option(
+    "--input-range",
+    "The least and the largest element of any argument.  [default: -1 1, as HEIR assumes]",
+    type=float,
+    nargs=2,
+    metavar="LOW HIGH",
+    callback=_interval,
+)
 output_option = click.option("-o", "--output", type=PATH, help="Write here, not to standard output.")
 report_option = click.option("--report", type=PATH, help="Write the summary here as JSON.")
 optimiser_options = together(
@@ -92,6 +109,8 @@ optimiser_options = together(
     assumed_trips_option,
     time_limit_option,
     option("--level-budget", "The highest level; a deeper CKKS program gets bootstraps.", type=click.IntRange(0, 1000)),
+    option("--max-rotation-keys", "Spend time to need no more rotation keys.", type=click.IntRange(0)),
+    input_range_option,
     option("--poly-method", "How lower-poly evaluates a polynomial.", "depth", "ps", "horner"),
 )
 heir_options = together(
@@ -100,6 +119,25 @@ heir_options = together(
         multiple=True,
         metavar="TEXT",
         help="Options of --mlir-to-SCHEME, or heir-opt flags; may be repeated.",
+    ),
+    click.option(
+        "--parameters",
+        type=click.Choice(["auto", "heir"]),
+        default="auto",
+        show_default=True,
+        help="For Lattigo: the fastest ring and primes with 128-bit security, or HEIR's.",
+    ),
+    click.option(
+        "--fits",
+        type=click.Choice(["heir", "heirlog"]),
+        default="heir",
+        show_default=True,
+        help="Whose polynomials stand for functions such as a sigmoid.",
+    ),
+    option(
+        "--max-error",
+        "With --fits heirlog, take the least degree with this error.",
+        type=click.FloatRange(0, None, True),
     ),
     click.option("--backend-options", default="", metavar="TEXT", help="Options of --scheme-to-BACKEND."),
     click.option("--keep", type=PATH, metavar="FOLDER", help="Keep each stage's file and messages here."),
@@ -155,7 +193,7 @@ def read_input(file: str) -> tuple[str, str]:
         if sys.stdin is None:
             raise HeirlogError("standard input is closed")
         return files.read_stream(sys.stdin.buffer, "<stdin>"), "<stdin>"
-    return files.read_text(Path(file)), file
+    return files.read_text(Path(file)), printable(file)
 
 
 def read_module(file: str) -> Module:
@@ -165,7 +203,7 @@ def read_module(file: str) -> Module:
 def keep_apart(flag: str, path: Path | None, *programs: str | Path | None) -> None:
     """Refuse to write something that is no program over one."""
     if path and not path.is_char_device() and path.resolve() in [Path(other).resolve() for other in programs if other]:
-        raise click.UsageError(f"{flag} would overwrite the program in {path}")
+        raise click.UsageError(f"{flag} would overwrite the program in {printable(str(path))}")
 
 
 def write_output(text: str, output: Path | None = None) -> None:
@@ -181,17 +219,6 @@ def write_output(text: str, output: Path | None = None) -> None:
         # Python would meet the same fault again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise HeirlogError(f"cannot write to standard output: {fault.strerror}") from None
-
-
-def json_data(data: Any) -> Any:
-    """`data` in JSON's own types. JSON has no infinity or NaN, so those become strings."""
-    if isinstance(data, dict):
-        return {key: json_data(item) for key, item in data.items()}
-    if hasattr(data, "tolist"):
-        return json_data(data.tolist())
-    if isinstance(data, list | tuple):
-        return list(map(json_data, data))
-    return str(data) if isinstance(data, float) and not math.isfinite(data) else data
 
 
 @contextmanager

@@ -9,8 +9,10 @@ import click
 from heirlog.analysis.costs import COUNTED
 from heirlog.commands import common
 from heirlog.commands.compile import compilation
-from heirlog.driver.comparison import Conditions, compare
+from heirlog.driver.comparison import compare
+from heirlog.driver.conditions import Conditions
 from heirlog.support.errors import HeirlogError, Position
+from heirlog.support.units import duration
 
 _SIDES = {"heir": "HEIR", "heirlog": "heirlog"}
 
@@ -38,13 +40,15 @@ def command(file: str, function: str | None, report: Path | None, **chosen: Any)
     Example: heirlog compare examples/sum_of_products.mlir --backend lattigo --scheme ckks
     """
     common.keep_apart("--report", report, file)
-    conditions = Conditions(**{name: chosen.pop(name) for name in Conditions.__dataclass_fields__})
+    conditions = Conditions(**{name: chosen.pop(name) for name in Conditions.__dataclass_fields__ if name in chosen})
     with compilation(file, **common.with_entry_function(chosen, function)) as compiler:
-        data, reference = compare(compiler, conditions)
+        data, trial = compare(compiler, conditions)
+    for warning in trial.warnings:
+        click.echo(warning, err=True)
     with common.reporting(report, data):
         common.write_output(table(data))
     if (ours := data["comparison"]["heirlog"])["status"] != "right":
-        raise HeirlogError(_verdict("heirlog", ours), Position(data["file"]), reference.overflow)
+        raise HeirlogError(_verdict("heirlog", ours), Position(data["file"]), trial.reference.overflow)
 
 
 def _verdict(name: str, side: dict[str, Any]) -> str:
@@ -52,8 +56,8 @@ def _verdict(name: str, side: dict[str, Any]) -> str:
     return f"{name}'s code {status}: {side['cause']}"
 
 
-def _time(seconds: float) -> str:
-    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
+def _security(parameters: dict[str, Any]) -> str:
+    return "128 bits" if parameters["security"]["meets_128_bits"] else "below 128 bits"
 
 
 def _primes(parameters: dict[str, Any]) -> str:
@@ -68,7 +72,7 @@ def table(data: dict[str, Any]) -> str:
     def row(label: str, key: str, show: Callable[[Any], str]) -> list[str]:
         return [label, *("-" if side[key] is None else show(side[key]) for side in sides)]
 
-    rows = [["", *_SIDES.values()], row("result", "status", str), row("time", "seconds", _time)]
+    rows = [["", *_SIDES.values()], row("result", "status", str), row("time", "seconds", duration)]
     if measured["speedup"]:
         rows.append(["speed-up", "", f"{measured['speedup']:.2f}x"])
     rows.append(row("error", "max_error", "{:.2g}".format))
@@ -81,6 +85,7 @@ def table(data: dict[str, Any]) -> str:
     rows += [
         row("ring size", "parameters", lambda found: str(found["ring_size"])),
         row("primes", "parameters", _primes),
+        row("security", "parameters", _security),
     ]
     for key in dict.fromkeys(COUNTED.values()):
         counts = [side["counts"][key] if side["counts"] else None for side in sides]
@@ -96,6 +101,8 @@ def table(data: dict[str, Any]) -> str:
         )
     if (estimate := data["estimate"]) and estimate["baseline"] == "heir" and estimate["speedup"]:
         lines.append(f"estimated: {estimate['speedup']:.2f}x")
+    if len({_security(side["parameters"]) for side in sides if side["parameters"]}) > 1:
+        lines.append("the two sides are not equally secure, so their times are not alike either")
     if sides[0]["status"] != "right":
         lines.append(_verdict("HEIR", sides[0]))
     return "\n".join(lines) + "\n"

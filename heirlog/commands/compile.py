@@ -1,8 +1,7 @@
 """heirlog compile"""
 
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -10,15 +9,11 @@ from typing import Any
 import click
 
 from heirlog.commands import common
-from heirlog.driver.compiler import Compiler
-from heirlog.driver.heir_tools import Heir
+from heirlog.driver.compiler import Compiler, compiling
 from heirlog.driver.job import BACKENDS, OUTPUTS, Job
-from heirlog.driver.stages import Stages
 from heirlog.ir.core import Source
 from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options
-
-_SECONDS_FOR_HEIR_ALONE = 10
 
 
 @contextmanager
@@ -29,25 +24,18 @@ def compilation(
     if chosen["scheme"] is None:
         raise click.UsageError("Missing option '--scheme'. Choose from bgv, bfv, ckks.")
     job = Job(**{field.name: chosen.pop(field.name) for field in fields(Job) if field.name in chosen})
+    if chosen["max_error"] and job.fits != "heirlog":
+        raise click.UsageError("--max-error needs --fits heirlog")
     options = Options(scheme=job.scheme, **chosen)
     text, name = common.read_input(file)
-    with ExitStack() as stack:
-        workspace = keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="heirlog-")))
-        workspace.mkdir(parents=True, exist_ok=True)
-        if Path(file).resolve() in workspace.resolve().glob("[0-9][0-9]-*"):
-            raise HeirlogError(f"the files kept in {keep} could overwrite {file}", help="keep them elsewhere")
-        heir = Heir(workspace, stage_time_limit, heir_bin, stack.enter_context(common.progress()))
-        compiler = Compiler(Stages(Source(name, text), heir, job, options))
+    if keep and Path(file).resolve() in keep.resolve().glob("[0-9][0-9]-*"):
+        raise HeirlogError(f"the files kept in {keep} could overwrite {file}", help="keep them elsewhere")
+    source = Source(name, text)
+    with common.progress() as show, compiling(source, job, options, keep, heir_bin, stage_time_limit, show) as compiler:
         try:
             yield compiler
-        except HeirlogError as fault:
-            if not fault.diagnostic.message.startswith("stage "):
-                raise
-            kept = f"the files of each stage are in {keep}" if keep else "--keep FOLDER keeps the files of each stage"
-            help = "\nhelp: ".join(filter(None, [fault.diagnostic.help, kept]))
-            raise HeirlogError(fault.diagnostic.message, fault.diagnostic.position, help) from None
         finally:
-            heir.progress("")
+            show("")
             for warning in compiler.warnings:
                 click.echo(warning, err=True)
 
@@ -77,7 +65,7 @@ def command(file: str, output: Path | None, report: Path | None, **chosen: Any) 
     common.keep_apart("--report", report, file, output)
     with compilation(file, **chosen) as compiler:
         ours = compiler.compile()
-        data = compiler.report(ours, compiler.heir_alone(_SECONDS_FOR_HEIR_ALONE) if ours.trace else None)
+        data = compiler.report_against_heir(ours)
     with common.reporting(report, data):
         common.write_output(ours.text, output)
     for line in compiler.summary(data):

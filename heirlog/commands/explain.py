@@ -6,12 +6,16 @@ from typing import Any
 
 import click
 
-from heirlog.analysis import executions
+from heirlog.analysis import executions, workload
 from heirlog.analysis.relations import Analysis
 from heirlog.commands import common
+from heirlog.driver.parameters.outlook import outlook
 from heirlog.explain import overview, relations, values
+from heirlog.explain import profile as profiles
 from heirlog.explain.graph import Graph
 from heirlog.support.options import Options
+from heirlog.targets import DEFAULT_RING_SIZE, load_target
+from heirlog.targets.prices import Prices
 from heirlog.validate.checks.noise import Noise
 
 _EXPLAINED_VALUES = 20
@@ -28,11 +32,12 @@ def _graph_path(context: click.Context, parameter: click.Parameter, path: Path |
 @click.argument("value", required=False, metavar="[%VALUE]")
 @click.option("--line", type=click.IntRange(1), help="Of the values with this name, the one defined on this line.")
 @click.option("--graph", type=common.PATH, callback=_graph_path, help="Draw the dataflow into a .dot or .svg file.")
+@click.option("--profile", is_flag=True, help="Instead, estimate the time of each kind of op and of each line.")
 @common.analysis_options
 @common.assumed_trips_option
 @common.noise_options
 @common.time_limit_option
-def command(file: str, value: str | None, line: int | None, graph: Path | None, **chosen: Any) -> None:
+def command(file: str, value: str | None, line: int | None, graph: Path | None, profile: bool, **chosen: Any) -> None:
     """Say why each relinearization and bootstrap is there, or why a value is as it is.
 
     With no value: how often each relinearization runs, which products it serves and which op forces it;
@@ -43,8 +48,13 @@ def command(file: str, value: str | None, line: int | None, graph: Path | None, 
     """
     if line is not None and value is None:
         raise click.UsageError("--line needs a %VALUE")
+    if profile and (value or graph):
+        raise click.UsageError("--profile takes no %VALUE and no --graph")
     options = Options(**chosen)
     analysis = Analysis(common.read_module(file), options)
+    if profile:
+        common.write_output("\n".join(_profile(analysis, options)) + "\n")
+        return
     found = [] if value is None else values.find(analysis, value, line)
     analysis.need(*relations.RELATIONS, *executions.RELATIONS)
     known = relations.Relations(analysis)
@@ -61,6 +71,24 @@ def command(file: str, value: str | None, line: int | None, graph: Path | None, 
             sections.append([f"{len(found)} values have this name, {len(sections)} shown; choose with --line"])
     else:
         sections = [[*overview.describe(known, options.assumed_trips), *noise.least()]]
+        if ring := outlook(analysis, executions.count_executions(analysis, options.assumed_trips)):
+            sections.append(ring.lines)
     common.write_output("\n\n".join(map("\n".join, sections)) + "\n")
     for finding in (*noise.errors, *noise.warnings):
         click.echo(replace(finding, severity="warning"), err=True)
+
+
+def _profile(analysis: Analysis, options: Options) -> list[str]:
+    """A module that is marked for Lattigo is priced as `compile` would emit it, unless another target is given."""
+    runs, module = executions.count_executions(analysis, options.assumed_trips), analysis.module
+    lattigo = "backend.lattigo" in module.attributes()
+    target = load_target("lattigo", analysis.scheme) if lattigo and options.target == "heir" else analysis.target
+    ring = None if options.ring_size else outlook(analysis, runs)
+    size = ring.parameters.ring_size if ring else options.ring_size or DEFAULT_RING_SIZE
+    prices = Prices(target, size, len(ring.parameters.p) or 1) if ring else Prices(target, size)
+    lines = [f"{module.source.name}: estimated time on target {target.name}, at ring size {size}"]
+    if not analysis.mapping("level"):
+        lines.append("with no levels, ops are priced at level 1 and as they stand: heirlog opt --scheme adds the rest")
+    if runs.assumed_loops or runs.assumed_branches:
+        lines.append(f"assumed: {options.assumed_trips} trips where not known, and each open branch half the time")
+    return lines + profiles.describe(module, workload.steps(analysis, runs, hoisting=lattigo), prices)

@@ -8,6 +8,7 @@ import click
 from heirlog.analysis.relations import Analysis
 from heirlog.commands import common
 from heirlog.datalog.export import WRITERS, ExportedRelation
+from heirlog.support.errors import printable
 from heirlog.support.options import Options
 
 
@@ -33,6 +34,6 @@ def command(file: str, output: Path, derived: bool, format: str, **chosen: Any) 
         tables = {
             name: ExportedRelation.of(analysis.program, own, analysis.numbered(own)) for name, own in names.items()
         }
-        source = Path(analysis.module.source.name).name.encode(errors="replace").decode()
-        WRITERS[format](output, tables, source)
-    click.echo(f"{output}: {len(tables)} relations, {sum(len(table.rows) for table in tables.values())} rows", err=True)
+        WRITERS[format](output, tables, Path(analysis.module.source.name).name)
+    rows = sum(len(table.rows) for table in tables.values())
+    click.echo(f"{printable(str(output))}: {len(tables)} relations, {rows} rows", err=True)

@@ -9,7 +9,7 @@ from support import CASES, ROOT, cli
 
 from heirlog.commands import COMMANDS, opt
 from heirlog.support import files
-from heirlog.targets import load_target
+from heirlog.targets import PRICED, load_target
 
 SAMPLE = CASES / "relin_loop_product_and_sum.mlir"
 PROCESS = [sys.executable, ROOT / "cli.py", "opt", SAMPLE, "--engine", "clingo"]
@@ -106,6 +106,11 @@ def test_a_missing_or_failing_souffle(tmp_path, monkeypatch):
     [
         ("format = ", "not valid TOML"),
         ("format = 2", "format 1, not 2"),
+        ('\nformat = "1"', "mine.toml:2: error: format must be an integer, not '1'"),
+        ("format = true", "format must be an integer"),
+        ("format = 1.0", "format must be an integer"),
+        ("ckks = 1", "ckks must be a table"),
+        ('[bgv]\nmax_degree = "2"', "mine.toml:2: error: max_degree must be an integer"),
         ("mixed = true", "no key mixed"),
         ('accepts_quadratic = ["rotate"]', "accepts_quadratic must be"),
         ("[ckks.costs]\nadd = [-1]", "costs must be"),
@@ -122,6 +127,15 @@ def test_a_target_amends_its_base(tmp_path):
     mine, seal = load_target(str(tmp_path / "mine.toml"), "ckks"), load_target("seal", "ckks")
     assert [mine.cost("sub", level) for level in (0, 1, 3)] == [10, 20, 40] and mine.cost("add", 1, degree=2) == 30
     assert mine.mixed_degree and mine.cost("rotate", 2) == seal.cost("rotate", 2) > 0
+
+
+@pytest.mark.parametrize("scheme", ["bgv", "ckks"])
+@pytest.mark.parametrize("name", ["heir", "seal"])
+def test_no_cost_of_seal_falls_with_level(name, scheme):
+    target = load_target(name, scheme)
+    for role in PRICED:
+        costs = [target.cost(role, level) for level in range(12)]
+        assert costs == sorted(costs) and costs[-1] > 0, role
 
 
 def test_a_solver_out_of_time_gives_a_sound_plan_that_says_so():
