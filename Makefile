@@ -9,7 +9,7 @@ demo: $(VENV)/.has-$(EXTRAS)
 	$(BIN)/heirlog opt examples/dot_product.mlir
 
 test: $(VENV)/.has-$(EXTRAS)
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -n auto --dist worksteal
 
 lint: $(VENV)/.has-heir,lint,plot,seal,test
 	$(BIN)/ruff check .

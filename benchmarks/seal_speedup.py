@@ -15,10 +15,10 @@ import numpy as np
 
 from heirlog.driver.pipeline import optimise
 from heirlog.ir.syntax.reader import parse
-from heirlog.run.encrypted import decrypted, plan
-from heirlog.run.encrypted.backend import Backend, Execution, rotations
-from heirlog.run.encrypted.circuit import EncryptedCircuit
-from heirlog.run.encrypted.parameters import choose_chain
+from heirlog.running.encrypted import decrypted, plan
+from heirlog.running.encrypted.backend import Backend, Execution, rotations
+from heirlog.running.encrypted.circuit import EncryptedCircuit
+from heirlog.running.encrypted.parameters import choose_chain
 from heirlog.support.limits import MAX_STEPS
 from heirlog.support.options import Options
 

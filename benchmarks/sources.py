@@ -2,10 +2,11 @@
 
 import math
 import random
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 SCHEMES = ("bgv", "bfv", "ckks")
-_MOST_DEPTH = 3
+MOST_DEPTH = 3
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,10 @@ class SourceProgram:
     heir_options: str
 
 
-class _Writer:
-    def __init__(self, draw: random.Random, scheme: str) -> None:
+class Writer:
+    def __init__(self, draw: random.Random, scheme: str, lengths: Sequence[int] = (0, 4, 8, 8, 8, 16)) -> None:
         self.draw, self.floats = draw, scheme == "ckks"
-        self.length = draw.choice((0, 4, 8, 8, 8, 16))
+        self.length = draw.choice(lengths)
         element = "f32" if self.floats else draw.choice(("i16", "i16", "i32", "i64"))
         self.type = f"tensor<{self.length}x{element}>" if self.length else element
         # Results must fit CKKS's first prime, or the plaintext modulus.
@@ -64,7 +65,7 @@ class _Writer:
     def combine(self, kind: str, left: Term, right: Term) -> Term | None:
         size = left.size * right.size if kind == "mul" else left.size + right.size
         depth = max(left.depth, right.depth) + (kind == "mul")
-        if size > self.largest or depth > _MOST_DEPTH:
+        if size > self.largest or depth > MOST_DEPTH:
             return None
         return Term(self.arithmetic(kind, left.name, right.name), size, depth)
 
@@ -89,7 +90,7 @@ class _Writer:
         trips, change = draw.randint(2, 5), draw.choice(("add", "sub", "rotate", "none"))
         size = start.size + trips * (walker.size + trips * step.size) * factor.size
         depth = max(start.depth, max(walker.depth, step.depth, factor.depth) + 1)
-        if size > self.largest or depth > _MOST_DEPTH:
+        if size > self.largest or depth > MOST_DEPTH:
             return None
         results, counter, total, moving = (self.fresh() for _ in range(4))
         carried = f"iter_args({total} = {start.name}, {moving} = {walker.name}) -> ({self.type}, {self.type})"
@@ -132,10 +133,10 @@ class _Writer:
         )
 
 
-def source_program(seed: int) -> SourceProgram:
+def source_program(seed: int, kind: Callable[[random.Random, str], Writer] = Writer) -> SourceProgram:
     """Six seeds in a row cover the three schemes on both targets."""
     draw, scheme = random.Random(seed), SCHEMES[seed % 3]
-    writer = _Writer(draw, scheme)
-    slots = draw.choice((max(8, writer.length), 1 << math.ceil(math.log2(draw.uniform(16, 1024)))))
+    writer = kind(draw, scheme)
+    slots = max(draw.choice((8, 1 << math.ceil(math.log2(draw.uniform(16, 1024))))), writer.length)
     unrolled = " unroll-fhe-kernel-loops=true" if draw.random() < 0.25 else ""
     return SourceProgram(writer.function(), scheme, ("heir", "lattigo")[seed % 2], f"min-slot-count={slots}{unrolled}")

@@ -1,7 +1,8 @@
 """What do HEIR's own Lattigo examples gain? Each goes through `heirlog compare`, at its own flags.
 
-    python -m benchmarks.suite ../shared/suite.tsv HEIR_CHECKOUT [NAME...] [--seconds 10]
+    python -m benchmarks.suite ../shared/suite.tsv HEIR_CHECKOUT [NAME...] [--seconds 10] [--after-mul]
 
+With --after-mul, each is also timed against HEIR with greedy-modulus-switch-after-mul=true.
 The exit status is 1 if any code of ours is not right.
 """
 
@@ -44,6 +45,11 @@ def _estimated(report: dict[str, Any]) -> float | None:
     return estimate["speedup"] if estimate and estimate["baseline"] == "heir" else None
 
 
+def _ratio(measured: dict[str, Any]) -> str:
+    ratio, status = f"{measured['speedup']:.2f}" if measured["speedup"] else "", measured["heir"]["status"]
+    return ratio if status == "right" else f"{ratio} (HEIR {status})".strip()
+
+
 def row(name: str, scheme: str, report: dict[str, Any]) -> str:
     measured = report["comparison"]
     heir, ours = measured["heir"], measured["heirlog"]
@@ -73,17 +79,36 @@ def main() -> int:
     parser.add_argument("heir", type=Path, help="a checkout of google/heir")
     parser.add_argument("names", nargs="*", help="only these programs")
     parser.add_argument("--seconds", default="10", help="for the evaluations of each program")
+    parser.add_argument("--after-mul", action="store_true")
     arguments = parser.parse_args()
     with arguments.suite.open() as table:
         programs = [p for p in csv.DictReader(table, delimiter="\t") if p["name"] in (arguments.names or [p["name"]])]
-    print(HEADER, "|---|---|" + "---:|" * 7, sep="\n")
-    reports = []
+    print(
+        HEADER + " Against after-mul |" * arguments.after_mul,
+        "|---|---|" + "---:|" * (7 + arguments.after_mul),
+        sep="\n",
+    )
+    reports, others = [], []
     for program in programs:
-        options = ("--scheme", program["scheme"], "--heir-options", program["heir_flags"])
-        if report := compare(arguments.heir / program["source"], *options, "--seconds", arguments.seconds):
-            print(row(program["name"], program["scheme"], report), flush=True)
+        source = arguments.heir / program["source"]
+        options = (
+            "--scheme",
+            program["scheme"],
+            "--heir-options",
+            program["heir_flags"],
+            "--seconds",
+            arguments.seconds,
+        )
+        if report := compare(source, *options):
+            cell = ""
+            if arguments.after_mul:
+                other = compare(source, *options, "--heir-options", "greedy-modulus-switch-after-mul=true")
+                others += [other] if other else []
+                cell = f" {_ratio(other['comparison']) if other else ''} |"
+            print(row(program["name"], program["scheme"], report) + cell, flush=True)
             reports.append(report)
     print_means(reports)
+    print_means(others)
     return exit_status(reports, len(programs))
 
 
