@@ -62,7 +62,7 @@ def _shift_further(module: Module, op: Op) -> None:
 
 def _constants(module: Module, in_helpers: bool) -> list[Op]:
     """Those of the client's helpers, or those of the other functions that are not shifts or indices."""
-    functions = [function for function in module.functions() if is_client_helper(function) == in_helpers]
+    functions = [function for function in module.functions() if is_client_helper(module, function) == in_helpers]
     found = [op for function in functions for op in function.walk() if op.name == "arith.constant"]
     return [op for op in found if in_helpers or op.results[0].type != "index"]
 

@@ -8,7 +8,7 @@ from heirlog.ir import annotations, attributes, constants, types
 from heirlog.ir.core import LOOP_OPS, Module, Op, Value
 from heirlog.ir.generics import generic_on
 from heirlog.ir.rewriter import Replacement, Rewriter
-from heirlog.ir.symbols import callees
+from heirlog.ir.symbols import callees, interface
 from heirlog.ir.syntax.reader import parse
 from heirlog.passes.context import Context
 from heirlog.passes.loops import forms as loops
@@ -189,9 +189,7 @@ def restore_negation(module: Module) -> None:
 def avoid_packing_in_loops(context: Context) -> None:
     """HEIR packs a public value where it is first used. Inside a loop, that call would hide a linear map."""
     module = context.module
-    calls = [
-        call for call, helper in callees(module).items() if "client.pack" in helper.attrs.get("heir.interface", "")
-    ]
+    calls = [call for call, helper in callees(module).items() if "client.pack" in interface(module, helper).roles]
     with context.rewrite() as rewriter:
         for call in calls:
             anchor, homes = call, {value.block for value in call.operands}

@@ -1,9 +1,28 @@
 """Which function a call names, which function a user means, and what a function declares."""
 
-from heirlog.ir import annotations, types
+from contextlib import suppress
+from typing import NamedTuple
+
+from heirlog.ir import annotations, attributes, types
 from heirlog.ir.attributes import symbol_name, unquote
-from heirlog.ir.core import Block, Module, Op
+from heirlog.ir.core import Attributes, Block, Module, Op
 from heirlog.support.errors import HeirlogError, Position
+
+_ROLE_ATTRIBUTES = {
+    "client.enc_func": "client.encrypt",
+    "client.enc_zero_func": "client.encrypt_zero",
+    "client.pack_func": "client.pack",
+    "client.dec_func": "client.decrypt",
+    "client.preprocessed_func": "client.preprocessed",
+}
+
+
+class Interface(NamedTuple):
+    """What HEIR made a function for: its roles, the function that it serves, and the argument or result of that."""
+
+    roles: frozenset[str] = frozenset()
+    serves: str = ""
+    place: int | None = None
 
 
 def callees(module: Module) -> dict[Op, Op]:
@@ -38,10 +57,23 @@ def is_private(function: Op) -> bool:
     return function.props.get("sym_visibility") == '"private"'
 
 
-def is_client_helper(function: Op) -> bool:
+def interface(module: Module, function: Op) -> Interface:
+    """HEIR lists the roles in `heir.interface`, or gives a helper one attribute that is named for its role."""
+    for key, text in function.attrs.items():
+        if key == "heir.interface" or key in _ROLE_ATTRIBUTES:
+            entries: Attributes = {}
+            roles = [_ROLE_ATTRIBUTES[key]] if key in _ROLE_ATTRIBUTES else []
+            with suppress(attributes.Malformed):
+                entries = attributes.parse_dictionary(module.resolve(text))
+                roles += map(unquote, attributes.split(entries.get("roles", "[]")))
+            place = attributes.integer(entries.get("index", ""))
+            return Interface(frozenset(roles), unquote(entries.get("func_name", "")), place)
+    return Interface()
+
+
+def is_client_helper(module: Module, function: Op) -> bool:
     """Whether HEIR made this function to encrypt, decrypt or pack on the client's side."""
-    roles = function.attrs.get("heir.interface", "")
-    return "client." in roles or any(key.startswith("client.") for key in function.attrs)
+    return any(role.startswith("client.") for role in interface(module, function).roles)
 
 
 def entry_function(module: Module, name: str | None = None) -> Op:
@@ -51,8 +83,8 @@ def entry_function(module: Module, name: str | None = None) -> Op:
         called = set(callees(module).values())
 
         def rank(op: Op) -> tuple[bool, ...]:
-            entry = '"entry"' in op.attrs.get("heir.interface", "")
-            return not entry, is_client_helper(op), op in called, is_private(op)
+            entry = "entry" in interface(module, op).roles
+            return not entry, is_client_helper(module, op), op in called, is_private(op)
 
         chosen = sorted(functions, key=rank)
     else:

@@ -15,6 +15,7 @@ from heirlog.ir import annotations, attributes
 from heirlog.ir.annotations import KEY, Mgmt, Side
 from heirlog.ir.core import NO_ATTRIBUTES, Attributes, Op, Value
 from heirlog.ir.rewriter import Rewriter
+from heirlog.ir.symbols import interface
 
 _RELATIONS = ("secret", "level", "high_degree", "follows_annotation", "encoded_for", "opaque_op")
 _LOWERING_OPS = ("mgmt.modreduce", "mgmt.level_reduce")
@@ -220,13 +221,10 @@ def _set_slots(rewriter: Rewriter, op: Op, side: Side, slots: list[Attributes]) 
 def _annotate_decryption(rewriter: Rewriter) -> None:
     """HEIR's client helper for a result takes it at the level at which it is returned."""
     module = rewriter.module
-    functions = {function.props["sym_name"]: function for function in module.functions()}
+    functions = {attributes.symbol_name(function): function for function in module.functions()}
     for helper in functions.values():
-        text = module.resolve(helper.attrs.get("heir.interface", ""))
-        decrypts = '"client.decrypt"' in text and text.startswith("{")
-        interface = attributes.parse_dictionary(text) if decrypts else NO_ATTRIBUTES
-        if function := functions.get(interface.get("func_name", "")):
-            results = dict(enumerate(annotations.slots(function, "res")))
-            index = attributes.integer(interface.get("index", "")) or 0
-            if mgmt := annotations.read(results.get(index, NO_ATTRIBUTES)):
+        roles, serves, place = interface(module, helper)
+        if "client.decrypt" in roles and serves in functions:
+            results = dict(enumerate(annotations.slots(functions[serves], "res")))
+            if mgmt := annotations.read(results.get(place or 0, NO_ATTRIBUTES)):
                 _Writer(rewriter, dict.fromkeys(helper.regions[0].args[:1], mgmt)).annotate(helper)

@@ -148,3 +148,10 @@ def test_the_large_values_case_names_the_room_that_they_outgrow(primes):
     done = cli("run", path, "--encrypted", "--arg", "[1, 2, 3, 60]", "--engine", "clingo", *primes)
     assert done.exit_code == bool(primes)
     assert ("outgrow the 20 bits that the last prime leaves above the scale" in done.stderr) == bool(primes)
+
+
+@pytest.mark.parametrize("name", ["f", "my_client.f", "client.pack"])
+def test_no_name_makes_an_entry_function_a_helper_that_goes_unchecked(name):
+    roles = f'attributes {{heir.interface = {{func_name = "{name}", roles = ["entry", "server.evaluate"]}}}} {{\n'
+    source = text(DIFFERENCE).replace("@f", f"@{name}").replace("{\n", roles, 1)
+    assert found(source, (-3, 3)) == found(text(DIFFERENCE), (-3, 3)) != []

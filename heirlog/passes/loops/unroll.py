@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from heirlog.ir.core import LOOP_OPS, Op, Value
+from heirlog.ir.core import LOOP_OPS, Module, Op, Value
 from heirlog.ir.evaluator import trip_count
 from heirlog.ir.rewriter import Replacement
 from heirlog.ir.symbols import is_client_helper
@@ -30,7 +30,7 @@ def run(context: Context) -> None:
     while not context.op_names.isdisjoint(LOOP_OPS):
         context.analysis.need(*RELATIONS)
         unroller.refusals.clear()
-        found = [loop for loop in loops.find_loops(context.analysis) if not _in_client_helper(loop.op)]
+        found = [loop for loop in loops.find_loops(context.analysis) if not _in_client_helper(context.module, loop.op)]
         count = first_trips.rewrite_trips(context, found, lambda loop: unroller.unroll(loop, factor))
         total += count
         # Unrolling a loop fully may give the loops inside it constant bounds.
@@ -42,9 +42,9 @@ def run(context: Context) -> None:
         context.summary.append(f"unroll: loops unrolled{f' by {factor}' if factor else ''}: {total}")
 
 
-def _in_client_helper(op: Op) -> bool:
+def _in_client_helper(module: Module, op: Op) -> bool:
     """HEIR's packing and encryption helpers have long cleartext loops, which would only use up the limit."""
-    return any(outer.name == "func.func" and is_client_helper(outer) for outer in op.ancestors())
+    return any(outer.name == "func.func" and is_client_helper(module, outer) for outer in op.ancestors())
 
 
 class _Unroller:

@@ -1,18 +1,16 @@
 """A packed function as its user calls it: through the helpers that HEIR wrote to encrypt and decrypt for it."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from heirlog.ir import annotations, attributes, types
 from heirlog.ir.core import Block, Module, Op, Value
-from heirlog.ir.symbols import callees
+from heirlog.ir.symbols import callees, interface
 from heirlog.running.interpreter.values import fits
 
 _ROLES = {"client.encrypt": "arg", "client.pack": "arg", "client.decrypt": "result"}
-_ATTRIBUTES = {"client.enc_func": "arg", "client.pack_func": "arg", "client.dec_func": "result"}
 
 
 class Packing(NamedTuple):
@@ -63,10 +61,9 @@ def helpers_of(module: Module, function: Op) -> dict[tuple[str, int], Op]:
     """The helpers of `function`, by "arg" or "result" and its number."""
     helpers = {}
     for op in function.block.ops if function.regions[0].ops else ():
-        with suppress(attributes.Malformed):
-            name, side, index = _purpose(module, op)
-            if name == attributes.symbol_name(function) and index is not None:
-                helpers[side, index] = op
+        roles, serves, place = interface(module, op)
+        if op.name == "func.func" and serves == attributes.symbol_name(function) and place is not None:
+            helpers |= {(side, place): op for role, side in _ROLES.items() if role in roles}
     return helpers
 
 
@@ -82,21 +79,6 @@ def function_for(module: Module, function: Op, given: Sequence[Any]) -> Op:
 
 def _signature(function: Op) -> tuple[Sequence[str], Sequence[str]]:
     return types.signature(function.props["function_type"])
-
-
-def _purpose(module: Module, op: Op) -> tuple[str, str, int | None]:
-    """The function that `op` serves, and the argument or result. HEIR has two ways to write that."""
-    for key, text in op.attrs.items() if op.name == "func.func" else ():
-        if key == "heir.interface" or key in _ATTRIBUTES:
-            entries = attributes.parse_dictionary(module.resolve(text))
-            roles = map(attributes.unquote, attributes.split(entries.get("roles", "[]")))
-            if side := _ATTRIBUTES.get(key) or next(filter(None, map(_ROLES.get, roles)), None):
-                return (
-                    attributes.unquote(entries.get("func_name", "")),
-                    side,
-                    attributes.integer(entries.get("index", "")),
-                )
-    return "", "", None
 
 
 def _fitting(module: Module, helper: Op | None, side: str, packed: str) -> Op | None:

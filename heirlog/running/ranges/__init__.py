@@ -36,6 +36,7 @@ def bound(
         for function, arguments in inputs.items():
             machine.run(function, [each.bounds() for each in arguments])
     except (TooLong, HeirlogError):
-        helpers = {op for helper in filter(is_client_helper, analysis.module.functions()) for op in helper.walk()}
+        module = analysis.module
+        helpers = {op for each in module.functions() if is_client_helper(module, each) for op in each.walk()}
         return {value: (-math.inf, math.inf) for (value,) in analysis.rows("secret") if value.op not in helpers}
     return {value: (low + 0.0, high + 0.0) for value, (low, high) in machine.ranges.items()}

@@ -25,7 +25,7 @@ def described(options: Options) -> str:
 
 def entries(module: Module) -> list[Op]:
     """The functions that are entered from outside: those that no other function calls, but for the client's helpers."""
-    functions = [op for op in module.functions() if op.regions[0].ops and not is_client_helper(op)]
+    functions = [op for op in module.functions() if op.regions[0].ops and not is_client_helper(module, op)]
     calls: dict[Op, set[Op]] = {op: set() for op in functions}
     for call, callee in callees(module).items():
         for caller in filter(calls.__contains__, call.ancestors()):

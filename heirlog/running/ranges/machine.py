@@ -142,7 +142,7 @@ class RangeMachine(Machine):
     def _called(self, op: Op, *operands: Any) -> Any:
         """A helper that packs public data runs once, at the interpreter's full speed, or else is only summarised."""
         function = self._functions[op]
-        if not is_client_helper(function) or not self._secret.isdisjoint([*op.operands, *op.results]):
+        if not is_client_helper(self.module, function) or not self._secret.isdisjoint([*op.operands, *op.results]):
             return self._known[op.name](op, *operands)
         if function not in self._packers:
             self._packers[function] = self._packer(function)

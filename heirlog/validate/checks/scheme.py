@@ -14,7 +14,7 @@ from typing import Literal
 from heirlog.ir import attributes
 from heirlog.ir.attributes import Malformed
 from heirlog.ir.core import Module, Op, Value
-from heirlog.ir.symbols import callees
+from heirlog.ir.symbols import callees, interface
 from heirlog.support.errors import Diagnostic
 from heirlog.support.options import Options
 from heirlog.support.verdicts import Verdict
@@ -84,7 +84,7 @@ class _Checker:
         self._stored: dict[tuple[str, str], list[Value]] = defaultdict(list)
         for op in module.walk():
             if op.name == "preprocessing.store":
-                self._stored[_site(op)] += op.operands[:1]
+                self._stored[_site(module, op)] += op.operands[:1]
 
     def _element(self, value: Value) -> Element | None:
         if value.type not in self._elements:
@@ -102,7 +102,7 @@ class _Checker:
         if op.name == "lwe.rlwe_encode" and op.results:
             self._encode(op)
         elif op.name == "preprocessing.load" and op.results:
-            for source in self._stored[_site(op)]:
+            for source in self._stored[_site(self.module, op)]:
                 self._edge(op, source, op.results[0])
         values = [*op.operands, *op.results, *(value for region in op.regions for value in region.args)]
         encrypted = [(value, self._element(value)) for value in values if is_encrypted(value.type)]
@@ -294,20 +294,17 @@ class _Checker:
                     message = f"{op.name} works at level {level}, but {name(plaintext)} is encoded at level {encoded}"
                     return self._fault(op, "plaintext_level", message)
             elif maker and maker.name == "preprocessing.load":
-                sources = self._stored[_site(maker)]
+                sources = self._stored[_site(self.module, maker)]
             elif maker and maker.name in _PASS_ON:
                 sources = [source for source in maker.operands if self._element(source)]
             pending += (source for source in sources if source not in seen)
             seen.update(sources)
 
 
-def _site(op: Op) -> tuple[str, str]:
+def _site(module: Module, op: Op) -> tuple[str, str]:
     """Where HEIR keeps a plaintext that it encodes ahead: the entry function that it is for, and a number."""
-    interface = next(
-        (outer.attrs.get("heir.interface", "") for outer in op.ancestors() if outer.name == "func.func"), ""
-    )
-    entry = re.search(r'func_name\s*=\s*"([^"]*)"', interface)
-    return entry[1] if entry else "", op.props.get("site_id", "")
+    entry = next((interface(module, outer).serves for outer in op.ancestors() if outer.name == "func.func"), "")
+    return entry, op.props.get("site_id", "")
 
 
 def _difference(first: Element, second: Element) -> tuple[str, object, object] | None:
