@@ -14,7 +14,7 @@ from heirlog.targets import PRICED, load_target
 
 pytest.importorskip("seal", reason="seal-python is not installed")
 
-from heirlog.running.encrypted import plan, run_encrypted
+from heirlog.running.encrypted import calibration, plan, run_encrypted
 
 
 def program(type, body):
@@ -134,6 +134,13 @@ def test_an_exhausted_budget_exits_1():
     flags = ["--arg", 3, "--arg", 2, "--encrypted", "--ring-size", 4096, "--prime-bits", "30,30"]
     done = cli("run", CASES / "order_difference_of_squares.mlir", *flags)
     assert done.exit_code == 1 and "exhausted" in done.stderr and not json.loads(done.stdout)["encrypted"]["matches"]
+
+
+def test_noise_in_a_calibration_makes_no_cost_fall_with_level():
+    times = enumerate([100, 660, 596])
+    timings = {(role, level, degree): time for level, time in times for role in PRICED for degree in (1, 2)}
+    written = calibration.target_file([(calibration.calibration_chain("ckks", 8192, 2), timings)], 1)
+    assert tomllib.loads(written)["ckks"]["costs"] == {role: [100, 628, 628] for role in PRICED}
 
 
 def test_calibrate_writes_a_target(tmp_path):

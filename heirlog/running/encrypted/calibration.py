@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import median
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 
 from heirlog.running.encrypted.backend import Backend, Execution
 from heirlog.running.encrypted.circuit import Gate
@@ -76,6 +77,7 @@ def target_file(measured: Sequence[tuple[Chain, Timings]], rounds: int) -> str:
         lines += ["", f"[{chain.scheme}.costs]"]
         for role in PRICED:
             degree = 2 if role == "relinearize" else 1
-            row = [round(timings.get((role, level, degree), 0)) for level in range(len(chain.prime_bits))]
-            lines.append(f"{role} = {row}")
+            times = [timings.get((role, level, degree), 0) for level in range(len(chain.prime_bits))]
+            # One more prime is never less work. A cost that fell by noise would have plans keep to a higher level.
+            lines.append(f"{role} = {[round(time) for time in isotonic_regression(times).x]}")
     return "\n".join(lines) + "\n"
