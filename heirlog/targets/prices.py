@@ -19,7 +19,9 @@ def _digits(q: int, p: int) -> int:
 
 
 def _decomposition(q: int, p: int) -> float:
-    return _digits(q, p) + (q * max(q, p) / 7 if p > 1 else 0)
+    """Lattigo extends a digit of one prime coefficient by coefficient, which is slower than its code for several."""
+    single = q if p == 1 else int(q % p == 1)
+    return _digits(q, p) + 0.4 * single * (q + p) + (q * max(q, p) / 7 if p > 1 else 0)
 
 
 def _inner_product(q: int, p: int) -> float:

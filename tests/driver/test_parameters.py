@@ -16,6 +16,7 @@ from heirlog.driver.parameters.chooser import Chooser
 from heirlog.driver.parameters.circuit import circuit_of
 from heirlog.driver.parameters.demands import Demands
 from heirlog.targets import load_target
+from heirlog.targets.prices import Prices
 from heirlog.targets.security import SECURE_BITS
 
 FAST = ("--engine", "clingo")
@@ -178,3 +179,13 @@ def test_a_large_product_fits_once_the_range_is_stated():
     assert np.allclose(heirlog.run(module, options, [3000, 4000], backend="lattigo")["results"], 12e6, atol=0.1)
     with pytest.raises(heirlog.HeirlogError, match="some inputs in the range give a wrong result"):
         heirlog.compile(module, options, heir_options="first-mod-bits=55")
+
+
+# Microseconds for a rotation on Lattigo 6.1.0 at ring size 8192, by primes of Q, with one, two and three primes in P.
+MEASURED_ROTATIONS = {1: (1039, 1410, 1807), 2: (2075, 1793, 2219), 3: (3370, 3100, 2704), 4: (5017, 3630, 4443)}
+
+
+@pytest.mark.parametrize(("primes", "times"), MEASURED_ROTATIONS.items())
+def test_prices_rank_the_numbers_of_key_switching_primes_as_lattigo_does(primes, times):
+    prices = [Prices(load_target("lattigo", "ckks"), 8192, count).cost("rotate", primes - 1) for count in (1, 2, 3)]
+    assert np.argsort(prices).tolist() == np.argsort(times).tolist()
