@@ -12,6 +12,7 @@ from heirlog.solvers import wrapping
 from heirlog.solvers.interruptible import killably
 
 REAL = 0
+_FEW_PRODUCTS = 32
 Number = int | Fraction
 
 
@@ -139,11 +140,12 @@ class Prover:
             solver = make_solver(ctx=self._context)
             solver.set(rlimit=effort)
             facts = [encoding.ranges[number] for number in cone if number in encoding.ranges]
-            solver.add(facts + [encoding.literal(*condition) for condition in conditions])
-            decide = partial(_decide, solver, {n: encoding.inputs[n] for n in cone if n in encoding.inputs})
+            facts += [encoding.literal(*condition) for condition in conditions]
+            decide = partial(_decide, solver, facts, {n: encoding.inputs[n] for n in cone if n in encoding.inputs})
             seconds = deadline - time.monotonic()
-            if any(self._terms[n].bits == REAL and self._terms[n].operator == "mul" for n in cone):
-                # On real polynomials of high degree, Z3 can go for minutes without a look at either limit.
+            products = [self._terms[n].bits for n in cone if self._terms[n].operator == "mul"]
+            if REAL in products or len(products) > _FEW_PRODUCTS:
+                # Z3 can take minutes to assert or check a polynomial of high degree, with no look at either limit.
                 answer = killably(decide, seconds)
             else:
                 solver.set(timeout=max(1, min(int(seconds * 1000) + 1, 1 << 31)))
@@ -192,7 +194,8 @@ class Prover:
         return z3.Function(term.operator, *(arg.sort() for arg in args), sort)(*args)
 
 
-def _decide(solver: Any, inputs: Mapping[int, Any]) -> Answer:
+def _decide(solver: Any, facts: Sequence[Any], inputs: Mapping[int, Any]) -> Answer:
+    solver.add(facts)
     status = solver.check()
     if status != z3.sat:
         return Answer("unsatisfiable" if status == z3.unsat else "unknown", {})

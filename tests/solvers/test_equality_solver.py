@@ -1,5 +1,6 @@
 """Constant folding, both Z3 encodings and the interpreter agree on every integer operator."""
 
+import time
 from fractions import Fraction
 from itertools import product
 
@@ -97,3 +98,15 @@ def test_grouping_keeps_every_trip_in_order():
         end = terms.numbers[Mirror(terms, wanted, set(), int.__eq__).grouping(LoopBounds(first, last, by, "slt")).upper]
         grouped = [start + k * step for start in range(lower, end, step * factor) for k in range(factor)]
         assert [*grouped, *range(end, upper, step)] == [*range(lower, upper, step)]
+
+
+def test_the_time_limit_also_ends_the_asserting_of_a_large_polynomial(monkeypatch):
+    prover = Prover()
+    prover.define(0, Expression("input", 8))
+    for number in range(1, 41):
+        prover.define(number, Expression("mul", 8, (number - 1, 0)))
+    prover.define(41, Expression("eq", 1, (40, 0)))
+    assert prover.satisfy([(41, True)], 10**8, 60).status == "satisfiable"
+    monkeypatch.setattr(z3.Solver, "add", lambda *_: time.sleep(5))
+    monkeypatch.setattr(z3.Solver, "check", lambda *_: z3.unsat)
+    assert prover.satisfy([(41, True)], 10**8, 0.05).status == "unknown"
