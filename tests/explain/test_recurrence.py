@@ -5,7 +5,7 @@ from math import inf
 
 import pytest
 
-from heirlog.explain import recurrence
+from heirlog.explain import max_plus, recurrence
 from heirlog.ir.core import Op, Value
 
 
@@ -14,7 +14,14 @@ def values(count):
 
 
 def squared(trip, inits, times):
-    return recurrence._compose(recurrence._power(trip, times), inits)
+    def composed(outer, inner):
+        return {value: recurrence.through(paths, inner) for value, paths in outer.items()}
+
+    power = {value: {value: 0} for value in trip}
+    for bit in f"{times:b}":
+        power = composed(power, power)
+        power = composed(power, trip) if bit == "1" else power
+    return composed(power, inits)
 
 
 def random_loop(rng):
@@ -32,7 +39,7 @@ def random_loop(rng):
 def test_leaping_agrees_with_squaring():
     rng = random.Random(0)
     for _ in range(150):
-        (trip, inits), times = random_loop(rng), rng.choice([0, 1, 2, 7, 60, 10**5, 10**8 + 1])
+        (trip, inits), times = random_loop(rng), rng.choice([0, 1, 2, 7, 60, 10**5, 10**8 + 1, 10**30])
         assert recurrence.after(trip, inits, times) == squared(trip, inits, times)
 
 
@@ -55,10 +62,31 @@ def test_cycles_with_a_long_common_period_are_still_exact():
     assert [found[ring[-1]][None] for ring in rings] == [10**6 // len(ring) for ring in rings]
 
 
+@pytest.fixture
+def layers_applied(monkeypatch):
+    counts, product = [], max_plus._Lengths.product
+
+    def counting(self, layers, state):
+        counts.append(len(layers))
+        return product(self, layers, state)
+
+    monkeypatch.setattr(max_plus._Lengths, "product", counting)
+    return counts
+
+
+def ring_of_products(ring):
+    return {value: {None: 0, value: 1, ring[at - 1]: 1} for at, value in enumerate(ring)}
+
+
 @pytest.mark.parametrize("times", [10**8, None])
-def test_a_wide_loop_takes_work_in_proportion_to_its_width(times, monkeypatch):
-    ring, calls, through = values(400), [], recurrence.through
-    monkeypatch.setattr(recurrence, "through", lambda paths, state: calls.append(len(paths)) or through(paths, state))
-    trip = {value: {None: 0, value: 1, ring[at - 1]: 1} for at, value in enumerate(ring)}
-    found = recurrence.deepest(trip, dict.fromkeys(ring, recurrence.FRESH), times)
-    assert {paths[None] for paths in found.values()} == {times or inf} and sum(calls) < 40 * len(ring)
+def test_a_wide_loop_takes_few_steps(times, layers_applied):
+    ring = values(400)
+    found = recurrence.deepest(ring_of_products(ring), dict.fromkeys(ring, recurrence.FRESH), times)
+    assert {paths[None] for paths in found.values()} == {times or inf} and sum(layers_applied) < 40
+
+
+def test_a_wide_loop_inside_another_takes_steps_in_proportion_to_its_width(layers_applied):
+    ring, outer = values(100), values(100)
+    inits = {value: {None: 0, start: 0} for value, start in zip(ring, outer, strict=True)}
+    found = recurrence.after(ring_of_products(ring), inits, 10**8)
+    assert found == {value: dict.fromkeys([None, *outer], 10**8) for value in ring} and sum(layers_applied) < 600

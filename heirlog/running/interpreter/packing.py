@@ -59,7 +59,7 @@ class Packing(NamedTuple):
 
 def helpers_of(module: Module, function: Op) -> dict[tuple[str, int], Op]:
     """The helpers of `function`, by "arg" or "result" and its number."""
-    helpers = {}
+    helpers: dict[tuple[str, int], Op] = {}
     for op in function.block.ops if function.regions[0].ops else ():
         roles, serves, place = interface(module, op)
         if op.name == "func.func" and serves == attributes.symbol_name(function) and place is not None:
