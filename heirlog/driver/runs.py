@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from heirlog.analysis.costs import COUNTED
 from heirlog.driver.conditions import Conditions
+from heirlog.ir.attributes import symbol_name
 from heirlog.ir.core import Module
 from heirlog.running.interpreter import run
 from heirlog.support.errors import Diagnostic, HeirlogError, Position
@@ -30,7 +31,8 @@ class Ran(NamedTuple):
 
 def in_cleartext(module: Module, function: str | None, options: Options, given: Conditions) -> Ran:
     outcome = run(module, function, given.arguments, seed=given.seed, options=options, max_steps=given.max_steps)
-    warnings = faults_met(module, options, function, outcome.arguments, max_steps=given.max_steps)
+    name = symbol_name(outcome.function)
+    warnings = faults_met(outcome.module, options, name, outcome.arguments, max_steps=given.max_steps)
     return Ran({"results": outcome.results, "counts": _counts(outcome.counts)}, warnings)
 
 

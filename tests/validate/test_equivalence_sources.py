@@ -161,6 +161,15 @@ def test_run_takes_the_sources_arguments_or_packed_ones():
         run(parse(packed(DIAGONALS)), None, [[1, 2, 3]])
 
 
+@pytest.mark.parametrize(("second", "warned"), [(10, False), (1000, True)])
+def test_run_watches_the_limits_through_the_helpers_too(second, warned):
+    primes = "Q = [36028797019389953], P = [1152921504607338497], logDefaultScale = 45"
+    text = f"module attributes {{ckks.schemeParam = #ckks.scheme_param<logN = 13, {primes}>}} {{ {packed(DIAGONALS)} }}"
+    done = cli("run", "-", "--engine", "clingo", "--arg", f"[1, {second}]", input=text)
+    assert json.loads(done.stdout)["results"] == [[1 + 2 * second, 3 + 4 * second]]
+    assert ("[modulus_overflow]" in done.stderr) == warned
+
+
 @needs_corpus
 def test_heirs_packed_dot_product_is_its_source():
     old = """func.func @dot_product(%a: T {secret.secret}, %b: T {secret.secret}) -> i16 {

@@ -19,10 +19,13 @@ __all__ = ["Outcome", "run"]
 
 
 class Outcome:
-    """What a run took and gave. Integers are signed 64-bit numbers (Python's, if wider), and an `i1` is 0 or 1."""
+    """What a run took and gave. Integers are signed 64-bit numbers (Python's, if wider), and an `i1` is 0 or 1.
+
+    `function` is the one that took the `arguments`, in `module`: a packed one has its helpers around it there.
+    """
 
     def __init__(self, machine: Machine, function: Op, arguments: list[Any], options: Options) -> None:
-        self.arguments = arguments
+        self.module, self.function, self.arguments = machine.module, function, arguments
         returned = zip(machine.run(function, arguments), function.regions[0].ops[-1].operands, strict=True)
         self.results = [exported(data, value.type) for data, value in returned]
         self._machine, self._options = machine, options
@@ -39,7 +42,7 @@ class Outcome:
     @cached_property
     def counts(self) -> Counter[str]:
         """How often ciphertext ops of each role ran."""
-        return self._machine.count_roles(Analysis(self._machine.module, self._options).mapping("ciphertext_op"))
+        return self._machine.count_roles(Analysis(self.module, self._options).mapping("ciphertext_op"))
 
 
 def run(
