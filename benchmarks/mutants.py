@@ -7,7 +7,7 @@ import numpy as np
 
 from heirlog.analysis.relations import Analysis
 from heirlog.ir import attributes, constants, types
-from heirlog.ir.core import Module, Op
+from heirlog.ir.core import ROTATING_OPS, Module, Op
 from heirlog.ir.literals import literal
 from heirlog.ir.symbols import is_client_helper
 from heirlog.running import interpreter
@@ -45,7 +45,7 @@ def _subtract(module: Module, op: Op) -> None:
 
 
 def _rotations(module: Module) -> list[Op]:
-    return [op for op in module.walk() if op.name in ("tensor_ext.rotate", "kernel.linear_transform")]
+    return [op for op in module.walk() if op.name in ROTATING_OPS]
 
 
 def _shift_further(module: Module, op: Op) -> None:

@@ -113,7 +113,7 @@ def run(
 def _conditions(arguments: Sequence[Any], settings: dict[str, Any], **defaults: Any) -> Conditions:
     """Takes its fields out of `settings`."""
     _expect(arguments=(arguments, Iterable))
-    given = {name: settings.pop(name) for name in Conditions.__dataclass_fields__ if name in settings}
+    given = Conditions.take(settings)
     for name, value in given.items():
         whole = name in ("seed", "max_steps", "rounds")
         if not isinstance(value, int if whole else int | float) or value < (name in ("max_steps", "rounds")):

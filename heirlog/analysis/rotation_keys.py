@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from heirlog.analysis.relations import Analysis
 from heirlog.ir import types
-from heirlog.ir.core import Block, Op
+from heirlog.ir.core import ROTATING_OPS, Block, Op
 from heirlog.ir.evaluator import EVALUATED, KnownNumbers, Number, trip_count
 from heirlog.targets import kernels
 
-ROTATING = ("tensor_ext.rotate", "kernel.linear_transform")
 _MOST_STEPS = 300_000
 
 
@@ -27,11 +26,11 @@ class Keys(NamedTuple):
 
 def rotation_keys(analysis: Analysis) -> Keys:
     """Loops and branches are followed as far as public constants decide them."""
-    rotating = [op for op, _ in analysis.rows("ciphertext_op") if op.name in ROTATING]
+    rotating = [op for op, _ in analysis.rows("ciphertext_op") if op.name in ROTATING_OPS]
     by_op = {
-        op: set[int]().union(*kernels.transform_rotations(*kernels.transform_shape(op)))
+        op: kernels.transform_shifts(*kernels.transform_shape(op))
         for op in rotating
-        if op.name != ROTATING[0]
+        if op.name == "kernel.linear_transform"
     }
     follower = _Follower(analysis, [op for op in rotating if op not in by_op])
     if follower.leading:

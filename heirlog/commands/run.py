@@ -29,7 +29,7 @@ def command(file: str, function: str | None, backend: str | None, encrypted: boo
 
     Example: heirlog run dot.mlir --arg '[1, 2, 3, 4]' --arg 2 --encrypted
     """
-    given = Conditions(**{name: chosen.pop(name) for name in Conditions.__dataclass_fields__ if name in chosen})
+    given = Conditions(**Conditions.take(chosen))
     if backend:
         from heirlog.commands.compile import compilation
 

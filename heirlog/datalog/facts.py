@@ -112,7 +112,7 @@ class Facts:
                 if isinstance(value, int) and abs(value) < _INTEGER_LIMIT:
                     yield number, _symbol(name), value
             if op.name == "kernel.linear_transform" and "diagonal_indices" in op.props:
-                shifts = set[int]().union(*kernels.transform_rotations(*kernels.transform_shape(op)))
+                shifts = kernels.transform_shifts(*kernels.transform_shape(op))
                 yield from ((number, "heirlog.shift", shift) for shift in shifts if shift < _INTEGER_LIMIT)
 
     def _integer_properties(self, op: Op) -> dict[str, Number]:

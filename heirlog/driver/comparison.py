@@ -17,8 +17,8 @@ from heirlog.driver.lattigo.toolchain import find_go
 from heirlog.driver.lowering import Lowered, follow
 from heirlog.driver.parameters.description import security
 from heirlog.ir.syntax.reader import parse
+from heirlog.running.ranges.limits import NO_MODULI
 from heirlog.support.errors import Diagnostic, HeirlogError, Position
-from heirlog.targets.parameters import SchemeParameters
 from heirlog.validate.checks.ranges import faults_met
 
 
@@ -106,7 +106,7 @@ def prepare(compiler: Compiler, conditions: Conditions, patience: float | None) 
     for index, each in enumerate(compiled):
         if isinstance(each, Lowered) and each.emitted and each.trace and each.trace.assumed:
             compiled[index] = replace(each, trace=follow(compiler.stages, each.emitted, expected.arguments).trace)
-    options, met = compiler.stages.options, (name, expected.arguments, SchemeParameters(0, (), ()))
+    options, met = compiler.stages.options, (name, expected.arguments, NO_MODULI)
     warnings = faults_met(compiler.fitted, options, *met, conditions.max_steps) if compiler.fitted else []
     return Trial(compiled, expected, warnings)
 

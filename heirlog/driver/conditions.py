@@ -19,3 +19,8 @@ class Conditions:
     rounds: int = 1
     seconds: float = 0
     profile: bool = False
+
+    @classmethod
+    def take(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        """Takes the entries that are its fields out of `settings`."""
+        return {name: settings.pop(name) for name in cls.__dataclass_fields__ if name in settings}

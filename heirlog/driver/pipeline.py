@@ -9,10 +9,10 @@ from typing import Any
 
 from heirlog.analysis import costs
 from heirlog.analysis.executions import Count, Executions
-from heirlog.analysis.rotation_keys import ROTATING, rotation_keys
+from heirlog.analysis.rotation_keys import rotation_keys
 from heirlog.datalog import engines
 from heirlog.driver import report
-from heirlog.ir.core import Module
+from heirlog.ir.core import ROTATING_OPS, Module
 from heirlog.ir.syntax.reader import parse
 from heirlog.passes.context import Context
 from heirlog.passes.place import placement as place
@@ -166,7 +166,7 @@ class _Pipeline:
     def keys(self) -> dict[str, Any]:
         """Where the module has no parameters, sizes are those in a ring of `--ring-size` with one prime in P."""
         context = self.context
-        if context.op_names.isdisjoint(ROTATING):
+        if context.op_names.isdisjoint(ROTATING_OPS):
             return report.rotation_keys((), 0)
         keys, chosen = rotation_keys(context.analysis), SchemeParameters.of(context.module)
         primes = len(self.options.prime_bits) or 1 + max(

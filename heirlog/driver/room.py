@@ -6,6 +6,7 @@ from dataclasses import replace
 from heirlog.analysis.relations import Analysis
 from heirlog.ir.core import Module
 from heirlog.running.ranges import value_ranges
+from heirlog.running.ranges.limits import NO_MODULI
 from heirlog.support.errors import Diagnostic
 from heirlog.support.options import Options
 from heirlog.targets.parameters import SchemeParameters
@@ -34,6 +35,6 @@ def range_faults(
     """Polynomials have their domains only in the `fitted` program. With no stated range, nothing is an error."""
     found = list(check_ranges(managed, options, parameters).diagnostics)
     if fitted:
-        domains = check_ranges(Analysis(fitted, options), options, SchemeParameters(0, (), ())).diagnostics
+        domains = check_ranges(Analysis(fitted, options), options, NO_MODULI).diagnostics
         found = [*domains, *(fault for fault in found if fault.code != "outside_domain")]
     return found if options.input_range else [replace(fault, severity="warning") for fault in found]

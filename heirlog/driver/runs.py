@@ -10,9 +10,9 @@ from heirlog.driver.conditions import Conditions
 from heirlog.ir.attributes import symbol_name
 from heirlog.ir.core import Module
 from heirlog.running.interpreter import run
+from heirlog.running.ranges.limits import NO_MODULI
 from heirlog.support.errors import Diagnostic, HeirlogError, Position
 from heirlog.support.options import Options
-from heirlog.targets.parameters import SchemeParameters
 from heirlog.validate.checks.ranges import faults_met
 
 if TYPE_CHECKING:
@@ -62,8 +62,8 @@ def on_seal(
         },
     }
     # SEAL's parameters are its own, so of the module's limits only those that need none apply.
-    unknown, none = replace(options, prime_bits=(), plaintext_modulus=None), SchemeParameters(0, (), ())
-    warnings = faults_met(module, unknown, function, ran.cleartext.arguments, none, given.max_steps)
+    unknown = replace(options, prime_bits=(), plaintext_modulus=None)
+    warnings = faults_met(module, unknown, function, ran.cleartext.arguments, NO_MODULI, given.max_steps)
     help = "the noise budget is exhausted" if ran.noise_budget == 0 else ""
     mismatch = HeirlogError(f"the decrypted results are off by {ran.error:.3g}", Position(module.source.name), help)
     data = {"results": ran.results, "counts": _counts(ran.cleartext.counts), "encrypted": encrypted}

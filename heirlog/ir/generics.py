@@ -1,4 +1,4 @@
-"""Building a `secret.generic`."""
+"""Building a `secret.generic`, and looking out of one."""
 
 from heirlog.ir import types
 from heirlog.ir.core import Op, Value
@@ -10,3 +10,10 @@ def generic_on(secret: Value) -> Op:
     body = generic.add_region([types.plain_of(secret.type)])
     body.append(Op("secret.yield", body.args))
     return generic
+
+
+def from_outside(value: Value) -> Value:
+    """What is passed in for an argument of a `secret.generic`; any other value itself."""
+    while value.op.name == "secret.generic" and value.owner is not value.op:
+        value = value.op.operands[value.block.args.index(value)]
+    return value

@@ -12,7 +12,7 @@ _REPEATING = re.compile(r"(?:\((?:[-+\w ]+ [-+] |-)?slot(?: [-+] [-+\w ]+)?\)|sl
 
 def period(module: Module, argument: Value) -> int:
     """After how many slots a function's argument repeats itself. Where no layout says so, its length."""
-    function, slots = argument.op, (1, *types.shape(argument.type))[-1] or 1
+    function, slots = argument.op, types.row_length(argument.type)
     if function.name != "func.func":
         return slots
     slot = annotations.slots(function, "arg")[argument.block.args.index(argument)]

@@ -34,6 +34,11 @@ def shape(type: str) -> tuple[int | None, ...]:
     return tuple(None if size == "?" else int(size) for size in match[2].split("x")[:-1]) if match else ()
 
 
+def row_length(type: str) -> int:
+    """The size of the last axis, which a rotation turns; 1 for a scalar, or where it is not known."""
+    return (1, *shape(type))[-1] or 1
+
+
 @lru_cache(maxsize=1024)
 def is_shaped(type: str) -> bool:
     return _SHAPED.fullmatch(plain_of(type)) is not None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from heirlog.ir import attributes, types
 from heirlog.ir.constants import uniform_value
 from heirlog.ir.core import Module, Op, Value
+from heirlog.ir.generics import from_outside
 from heirlog.ir.syntax.forms import FLOAT_PREDICATES
 from heirlog.polynomials import functions
 from heirlog.polynomials.functions import BINARY, UNARY, Line, RealFunction
@@ -57,10 +58,8 @@ class Patterns:
     def constant(self, value: Value) -> float | None:
         """The finite number in every element of `value`, if it is a constant."""
         while True:
-            op = value.op
-            if op.name == "secret.generic" and value.owner is not op:
-                value = op.operands[op.regions[0].args.index(value)]
-            elif op.name in _WRAPPERS and op.operands:
+            op = from_outside(value).op
+            if op.name in _WRAPPERS and op.operands:
                 value = op.operands[0]
             else:
                 number = uniform_value(self.module, op)

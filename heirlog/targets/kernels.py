@@ -12,11 +12,11 @@ def transform_shape(op: Op) -> tuple[list[int], int, int]:
     """The diagonals, the slots and the log of the ratio of baby to giant steps of a `kernel.linear_transform`."""
     ratio = re.match(r"\d{1,9}(\.\d*(e[-+]?\d\d?)?)?", op.props.get("bsgs_ratio", "1"), re.IGNORECASE)
     log_ratio = int(math.log2(max(float(ratio[0]), 1))) if ratio else 0
-    slots = (1, *types.shape(op.operands[0].type))[-1] or 1
+    slots = types.row_length(op.operands[0].type)
     return list(attributes.integers(op.props["diagonal_indices"])), slots, log_ratio
 
 
-def transform_rotations(diagonals: Collection[int], slots: int, log_ratio: int) -> tuple[set[int], set[int]]:
+def _transform_rotations(diagonals: Collection[int], slots: int, log_ratio: int) -> tuple[set[int], set[int]]:
     """The shifts of its baby steps, and of its giant steps."""
     shifts = {diagonal % slots for diagonal in diagonals}
 
@@ -34,9 +34,15 @@ def transform_rotations(diagonals: Collection[int], slots: int, log_ratio: int) 
     return baby - {0}, giant - {0}
 
 
+def transform_shifts(diagonals: Collection[int], slots: int, log_ratio: int) -> set[int]:
+    """Those that need a key."""
+    baby, giant = _transform_rotations(diagonals, slots, log_ratio)
+    return baby | giant
+
+
 def transform_steps(diagonals: Collection[int], slots: int, log_ratio: int) -> dict[str, int]:
     """The rotations and plaintext products of a transform, by the rows of a target that price them."""
-    baby, giant = map(len, transform_rotations(diagonals, slots, log_ratio))
+    baby, giant = map(len, _transform_rotations(diagonals, slots, log_ratio))
     return {"linear_transform": 1, "baby_step": baby, "giant_step": giant, "diagonal": len(diagonals)}
 
 

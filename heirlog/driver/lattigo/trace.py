@@ -66,11 +66,9 @@ class Trace:
                 counts[key] += runs
         return counts
 
-    def prices(self, target: Target) -> Prices:
-        return Prices(target, self.parameters.ring_size, len(self.parameters.p) or 1)
-
     def microseconds(self, target: Target) -> int:
-        return round(self.prices(target).total({key: float(runs) for key, runs in self.work.items()}))
+        prices = Prices(target, self.parameters.ring_size, len(self.parameters.p) or 1)
+        return round(prices.total({key: float(runs) for key, runs in self.work.items()}))
 
 
 def trace(emitted: Emitted, scheme: str, assumed_trips: int, arguments: Sequence[Any] = ()) -> Trace:
@@ -258,7 +256,7 @@ class _Tracer:
             case "prepare_linear_transform":
                 diagonals, slots = attributes.integers(op.props["diagonal_indices"]), 1 << integer("logSlots")
                 shape = diagonals, slots, integer("logBabyStepGiantStepRatio")
-                shifts = set[int]().union(*kernels.transform_rotations(*shape))
+                shifts = kernels.transform_shifts(*shape)
                 return _Transform(integer("levelQ"), kernels.transform_steps(*shape), shifts)
             case "new_polynomial_evaluator":
                 return None

@@ -25,7 +25,7 @@ def outlook(analysis: Analysis, executions: Executions) -> Outlook | None:
     lattigo = analysis.scheme and analysis.facts.declared and "backend.lattigo" in module.attributes()
     if not secret or not (chosen or lattigo):
         return None
-    circuit, slots = circuit_of(analysis, executions), max((1, *types.shape(value.type))[-1] or 1 for value in secret)
+    circuit, slots = circuit_of(analysis, executions), max(types.row_length(value.type) for value in secret)
     if not chosen and analysis.scheme:
         demands = Demands(scheme=analysis.scheme, slots=slots)
         best = Chooser(circuit, demands, load_target("lattigo", analysis.scheme)).best

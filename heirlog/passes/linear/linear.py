@@ -3,8 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from heirlog.analysis.rotation_keys import ROTATING
-from heirlog.ir.core import Module
+from heirlog.ir.core import ROTATING_OPS, SERIES_OPS, Module
 from heirlog.passes.context import Context
 from heirlog.passes.linear import setting
 from heirlog.support.errors import HeirlogError
@@ -19,7 +18,7 @@ def relations(context: Context) -> tuple[str, ...]:
 def _has_work(context: Context) -> bool:
     """Scales that are written as numbers follow from the ops as they are."""
     declared = context.analysis.facts.declared.values()
-    wanted = setting.may_fold(context) or not context.op_names.isdisjoint(ROTATING)
+    wanted = setting.may_fold(context) or not context.op_names.isdisjoint(ROTATING_OPS)
     return wanted and all(mgmt.scale is None for mgmt in declared)
 
 
@@ -73,7 +72,7 @@ def _simplify(context: Context) -> dict[str, int]:
 
     counts = dict.fromkeys(("maps", "products", "sunk_rotations", "scalings"), 0)
     if setting.may_fold(context):
-        counts["scalings"] = 0 if context.op_names.isdisjoint(scalings.POLYNOMIALS) else scalings.fold(context)
+        counts["scalings"] = 0 if context.op_names.isdisjoint(SERIES_OPS) else scalings.fold(context)
         current = context.remember(setting.Setting)
         with context.rewrite() as rewriter:
             counts["products"] = products.regroup(current, rewriter)

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from heirlog.analysis.rotation_keys import ROTATING
-from heirlog.ir.core import Block, Op, Value
+from heirlog.ir.core import ROTATING_OPS, Block, Op, Value
 from heirlog.ir.faults import FAULTS
 from heirlog.ir.rewriter import Rewriter
 from heirlog.passes.linear.graph import Graph, Node, Pricer, below
@@ -32,7 +31,8 @@ def rewrite(setting: Setting, rewriter: Rewriter, key_price: float) -> list[Chan
     """Gives the regions that were replaced."""
     linear: set[Op] = setting.context.analysis.members("linear_op")
     # A kernel is opened only where another can be written, or where its keys have to go.
-    kernels = [] if setting.context.emission.kernels or key_price else [op for op in linear if op.name == ROTATING[1]]
+    opens = setting.context.emission.kernels or key_price
+    kernels = [] if opens else [op for op in linear if op.name == "kernel.linear_transform"]
     closed = {outer for op in kernels for outer in (op, *op.ancestors())}
     changes: list[Change] = []
     pending = [function.regions[0] for function in setting.context.module.functions()]
@@ -103,7 +103,7 @@ class _Maps:
         names = {inner.name for op in region.ops for inner in op.walk()}
         if len(region.ops) == 1 and self._is_plain_rotation(region.ops[0]):
             return region.ops[0].operands[0].op.name == "tensor_ext.rotate"
-        rotates = not names.isdisjoint(ROTATING) or any(
+        rotates = not names.isdisjoint(ROTATING_OPS) or any(
             value.op.name == "tensor_ext.rotate" for op in region.ops for value in op.operands
         )
         return rotates or (self._setting.folds and not region.ops[-1].regions and any("mul" in name for name in names))

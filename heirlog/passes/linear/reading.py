@@ -9,6 +9,7 @@ import numpy as np
 from heirlog.ir import attributes, types
 from heirlog.ir.core import Block, Module, Op, Value
 from heirlog.ir.evaluator import EVALUATED, KnownNumbers, trip_count
+from heirlog.ir.generics import from_outside
 from heirlog.ir.literals import literal
 from heirlog.passes.linear.graph import Graph, Node, Transform
 from heirlog.passes.linear.weights import Weight, Weights
@@ -35,9 +36,8 @@ class Publics:
 
     def _constant(self, value: Value) -> Any:
         """Its data, if it is a constant of finite numbers."""
+        value = from_outside(value)
         op = value.op
-        if op.name == "secret.generic" and value.owner is not op:
-            return self._constant(op.operands[value.block.args.index(value)])
         if op.name == "arith.constant" and op not in self._literals:
             data = np.asarray(literal(self.module, op.props["value"], value.type))
             self._literals[op] = data if data.dtype.kind != "f" or np.isfinite(data).all() else None

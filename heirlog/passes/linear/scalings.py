@@ -6,12 +6,10 @@ from fractions import Fraction
 import numpy as np
 
 from heirlog.ir import constants, types
-from heirlog.ir.core import Module, Op
+from heirlog.ir.core import SERIES_OPS, Module, Op
 from heirlog.passes.context import Context
 from heirlog.polynomials.series import Series, evaluation, read_series
 from heirlog.targets import kernels
-
-POLYNOMIALS = ("polynomial.eval", "kernel.eval_chebyshev")
 
 
 def fold(context: Context) -> int:
@@ -21,7 +19,7 @@ def fold(context: Context) -> int:
     with context.rewrite() as rewriter:
         for op in ops:
             for result, factor in (op.operands, op.operands[::-1]) if op.name == "arith.mulf" else ():
-                if result.op.name in POLYNOMIALS and uses[result] == 1 and result.block is op.block:
+                if result.op.name in SERIES_OPS and uses[result] == 1 and result.block is op.block:
                     number = constants.stored_value(module, factor.op)
                     if number and (scaled := _scaled(module, result.op, number)):
                         rewriter.supersede(op, scaled)

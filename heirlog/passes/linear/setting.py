@@ -7,6 +7,7 @@ from heirlog.analysis import executions, workload
 from heirlog.ir import layouts, types
 from heirlog.ir.core import Op, Value
 from heirlog.ir.evaluator import KnownNumbers
+from heirlog.ir.generics import from_outside
 from heirlog.ir.rewriter import Rewriter
 from heirlog.passes.context import Context
 from heirlog.targets import DEFAULT_RING_SIZE
@@ -60,10 +61,8 @@ class Setting:
 
     def period(self, value: Value) -> int:
         """A layout binds the client that encrypts an argument, but no function that passes one."""
-        while value.op.name == "secret.generic" and value.owner is not value.op:
-            value = value.op.operands[value.block.args.index(value)]
-        slots = (1, *types.shape(value.type))[-1] or 1
-        return slots if value.block in self._called else layouts.period(self.context.module, value)
+        value, module = from_outside(value), self.context.module
+        return types.row_length(value.type) if value.block in self._called else layouts.period(module, value)
 
     def level_price(self, value: Value) -> float:
         """What it is worth, for each time that `value` is computed, to have it one level higher."""

@@ -6,9 +6,9 @@ import numpy as np
 
 from heirlog.ir import attributes, types
 from heirlog.ir.arrays import Array, Function, held
-from heirlog.ir.constants import number
 from heirlog.ir.core import Module, Op
 from heirlog.running.interpreter.tensors import checked, rotated
+from heirlog.targets.kernels import series_coefficients
 
 
 def kernel(module: Module, op: Op) -> Function | None:
@@ -16,8 +16,7 @@ def kernel(module: Module, op: Op) -> Function | None:
     if op.name == "polynomial.eval":
         return _polynomial(module, op)
     if op.name == "kernel.eval_chebyshev":
-        items = attributes.split(module.resolve(op.props["coefficients"]))
-        coefficients = [number(item.partition(":")[0].strip(), "f64") for item in items]
+        coefficients = series_coefficients(module, op)
         return lambda x: held(np.polynomial.chebyshev.chebval(_wide(x), coefficients), op.results[0].type)
     if op.name == "kernel.linear_transform":
         return lambda x, diagonals: held(_linear_transform(op, _wide(x), _wide(diagonals)), op.results[0].type)

@@ -60,6 +60,10 @@ class Machine:
             except RecursionError:
                 raise self.module.error(function, "calls nest too deeply to run") from None
 
+    @property
+    def ops_run(self) -> int:
+        return sum(len(block.ops) * visits for block, visits in self.visits.items())
+
     def count_roles(self, roles: Mapping[Op, str]) -> Counter[str]:
         counts: Counter[str] = Counter()
         for op, role in roles.items():

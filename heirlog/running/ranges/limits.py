@@ -8,19 +8,19 @@ from typing import NamedTuple
 
 from heirlog.analysis.relations import Analysis
 from heirlog.ir import types
-from heirlog.ir.core import Module, Op, Value
+from heirlog.ir.core import SERIES_OPS, Module, Op, Value
 from heirlog.polynomials.patterns import ANYWHERE, Patterns, stated_domain
 from heirlog.polynomials.series import DOMAIN_KEYS
 from heirlog.running.ranges.inputs import entries
 from heirlog.support.errors import HeirlogError, Position
 from heirlog.support.options import Options
-from heirlog.targets.parameters import SchemeParameters
+from heirlog.targets.parameters import ATTRIBUTES, SchemeParameters
 
 BOOTSTRAP_LIMIT = 10.0
 """Lattigo restores x as (256 / 2π) sin(2πx / 256), which is 1% short here."""
 _DOMAIN_TOLERANCE = 1e-5
-_SERIES = ("polynomial.eval", "kernel.eval_chebyshev")
-_KEYS = ("ckks.schemeParam", "bgv.schemeParam")
+NO_MODULI = SchemeParameters(0, (), ())
+"""In place of a module's own parameters, these set no limit."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class Moduli(NamedTuple):
 def moduli_of(module: Module, options: Options, parameters: SchemeParameters | None = None) -> Moduli:
     """What the options say, completed by `parameters` or else by the module's `schemeParam`."""
     attributes = module.attributes()
-    text = module.resolve(" ".join(attributes.get(key, "") for key in _KEYS))
+    text = module.resolve(" ".join(attributes.get(key, "") for key in ATTRIBUTES))
     if re.search(r"\d{40}", text):
         raise HeirlogError("a number in the schemeParam is out of range", Position(module.source.name))
     known = parameters or SchemeParameters.read(text)
@@ -73,12 +73,12 @@ def limits(analysis: Analysis, moduli: Moduli) -> list[Limit]:
 
 def _domains(analysis: Analysis) -> Iterator[Limit]:
     module, patterns = analysis.module, Patterns(analysis.module)
-    stating = [op for op in analysis.facts.ops if op.name in _SERIES or not op.attrs.keys().isdisjoint(DOMAIN_KEYS)]
+    stating = [op for op in analysis.facts.ops if op.name in SERIES_OPS or not op.attrs.keys().isdisjoint(DOMAIN_KEYS)]
     found: list[Limit] = []
     matched: set[Op] = set()
     # Last first, so that the exp inside a sigmoid is not taken for a function of its own.
     for op in reversed(analysis.facts.ops) if stating else ():
-        if op.name in _SERIES and op.operands:
+        if op.name in SERIES_OPS and op.operands:
             operand, domain, subject = op.operands[0], stated_domain(module, op), op.name
             chebyshev = "chebyshev" in op.name + module.resolve(op.props.get("polynomial", ""))
             if op.name.startswith("kernel.") or (domain == ANYWHERE and chebyshev and types.is_float(operand.type)):

@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from heirlog.ir import attributes, types
+from heirlog.ir import types
 from heirlog.ir.arrays import Function
-from heirlog.ir.constants import number
 from heirlog.ir.core import Module, Op
 from heirlog.polynomials.functions import UNARY, RealFunction
 from heirlog.polynomials.patterns import ANYWHERE, Patterns
 from heirlog.polynomials.series import Series, read_series
+from heirlog.running.interpreter.kernels import diagonal_rows
 from heirlog.running.interpreter.tensors import rotated, tensor_op
 from heirlog.running.interpreter.values import settled
 from heirlog.running.ranges.curves import Curves, series_range
 from heirlog.running.ranges.intervals import Interval, hull, integer_range, lifted, spanning, unknown
+from heirlog.targets.kernels import series_coefficients
 
 _RING: dict[str, Function] = {
     **{f"arith.{name}{kind}": getattr(operator, name) for name in ("add", "sub", "mul") for kind in "if"},
@@ -83,9 +84,7 @@ def _on_intervals(module: Module, op: Op, curves: Curves) -> Function | None:
         case "polynomial.eval":
             return _series(read_series(module, op))
         case "kernel.eval_chebyshev":
-            items = attributes.split(module.resolve(op.props["coefficients"]))
-            terms = {k: number(item.partition(":")[0].strip(), "f64") for k, item in enumerate(items)}
-            return _series(Series.of("chebyshev", terms))
+            return _series(Series.of("chebyshev", dict(enumerate(series_coefficients(module, op)))))
         case "kernel.linear_transform":
             return partial(_linear_transform, op)
     return (lambda *operands: Interval(0, 1)) if types.element(type) == "i1" else None
@@ -155,8 +154,7 @@ def _series(series: Series) -> Function:
 
 def _linear_transform(op: Op, x: Interval, diagonals: Interval) -> Interval:
     x, diagonals = x.shaped(op.operands[0].type), diagonals.shaped(op.operands[1].type)
-    shifts, chosen = attributes.integers(op.props["diagonal_indices"]), op.props.get("source_row_indices")
-    pairs = zip(shifts, attributes.integers(chosen) if chosen else range(len(shifts)), strict=True)
+    pairs = diagonal_rows(op, len(diagonals.low))
     terms = (Interval(rotated(x.low, shift), rotated(x.high, shift)) * diagonals[row] for shift, row in pairs)
     return sum(terms, Interval(0, 0))
 

@@ -56,7 +56,7 @@ class Watcher:
         machine = _Watching(self._module, max_steps, self._watched)
         with suppress(HeirlogError):
             machine.run(self._twins.get(function, function), arguments)
-        self.steps += sum(len(block.ops) * visits for block, visits in machine.visits.items())
+        self.steps += machine.ops_run
         return machine.seen
 
 

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 from heirlog.ir import types
-from heirlog.ir.core import Op, Value
+from heirlog.ir.core import SERIES_OPS, Op, Value
 
 RELATIVE_TOLERANCE = 0.05
 """The default of `--fit-tolerance`: a part of the largest element of a result, if that is above 1."""
-_SERIES = ("polynomial.eval", "kernel.eval_chebyshev")
 _PIECEWISE = ("arith.select", "arith.maximumf", "arith.minimumf", "arith.maxnumf", "arith.minnumf")
 
 
@@ -28,7 +27,7 @@ def find_approximation(new: list[Op], old: list[Op]) -> Approximation | None:
     names = {op.name for op in new}
     lost = [op for op in old if op.name not in names and _is_function(op)]
     if lost and any(
-        op.name in _SERIES or (op.name == "arith.mulf" and not any(map(_is_fixed, op.operands))) for op in new
+        op.name in SERIES_OPS or (op.name == "arith.mulf" and not any(map(_is_fixed, op.operands))) for op in new
     ):
         return Approximation(lost)
     return None

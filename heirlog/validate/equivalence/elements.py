@@ -15,7 +15,7 @@ import numpy as np
 
 from heirlog.ir import linalg, types
 from heirlog.ir.arrays import Array, Function, limited, sized
-from heirlog.ir.core import Op, Value
+from heirlog.ir.core import SERIES_OPS, Op, Value
 from heirlog.ir.syntax.forms import ARITHMETIC
 from heirlog.running.interpreter.kernels import diagonal_rows
 from heirlog.running.interpreter.machine import Machine
@@ -33,7 +33,7 @@ from heirlog.validate.equivalence.terms import Node, Terms, is_dynamic
 MAX_ELEMENT_OPS = 4_000_000
 MAX_TERMS = 400_000
 _MAX_MACHINE_STEPS = 30_000_000
-_ELEMENTWISE = (ARITHMETIC - {"arith.constant"}) | {"polynomial.eval", "kernel.eval_chebyshev"}
+_ELEMENTWISE = (ARITHMETIC - {"arith.constant"}) | SERIES_OPS
 
 
 class Element:

@@ -5,10 +5,9 @@ rows of that length. That is the tensor's own rotation if its length divides N/2
 """
 
 from heirlog.ir import types
-from heirlog.ir.core import Module
+from heirlog.ir.core import ROTATING_OPS, Module
 from heirlog.support.errors import Diagnostic
 from heirlog.targets.parameters import SchemeParameters
-from heirlog.validate.equivalence.operations import ROTATIONS
 
 
 def uneven_rotations(*modules: Module) -> list[Diagnostic]:
@@ -17,7 +16,7 @@ def uneven_rotations(*modules: Module) -> list[Diagnostic]:
         stated = [module.resolve(text) for name, text in module.attributes().items() if name.endswith(".schemeParam")]
         row = SchemeParameters.read(stated[0]).ring_size // 2 if stated else 0
         for op in module.walk():
-            length = (types.shape(op.results[0].type) or (0,))[-1] if op.name in ROTATIONS else 0
+            length = (types.shape(op.results[0].type) or (0,))[-1] if op.name in ROTATING_OPS else 0
             if length and (length & length - 1 or row % length):
                 slots = f"a row of {row} slots" if row else "a row of slots"
                 message = f"the proof takes this rotation to be cyclic over {length} elements, "

@@ -6,7 +6,7 @@ from functools import cache, partial, reduce
 
 from heirlog.ir import attributes, types
 from heirlog.ir.affine import parse_affine
-from heirlog.ir.core import Op
+from heirlog.ir.core import ROTATING_OPS, Op
 from heirlog.ir.faults import FAULTS
 from heirlog.ir.integers import operation_of
 from heirlog.ir.syntax.forms import INTEGER_PREDICATES
@@ -17,8 +17,7 @@ from heirlog.validate.equivalence.programs import Comparand
 from heirlog.validate.equivalence.terms import Node, Terms, is_dynamic, unsized
 
 Builder = Callable[..., int]
-ROTATIONS = frozenset({"tensor_ext.rotate", "kernel.linear_transform"})
-MOVES_ROWS = ROTATIONS | {
+MOVES_ROWS = ROTATING_OPS | {
     f"tensor.{name}" for name in ("extract_slice", "insert_slice", "concat", "collapse_shape", "expand_shape", "cast")
 }
 _RING = {f"arith.{name}{suffix}": name for name in ("add", "sub", "mul") for suffix in "if"}

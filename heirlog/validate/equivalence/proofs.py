@@ -7,13 +7,13 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from heirlog.ir import layouts, types
-from heirlog.ir.core import LOOP_OPS, Op
+from heirlog.ir.core import LOOP_OPS, ROTATING_OPS, Op
 from heirlog.validate.equivalence.approximations import Approximation
 from heirlog.validate.equivalence.budget import Budget
 from heirlog.validate.equivalence.controls import Control, Mirror, Unroller
 from heirlog.validate.equivalence.execution import Behaviour, Hazard, SymbolicExecution
 from heirlog.validate.equivalence.lowerings import Lowerings
-from heirlog.validate.equivalence.operations import MOVES_ROWS, ROTATIONS
+from heirlog.validate.equivalence.operations import MOVES_ROWS
 from heirlog.validate.equivalence.programs import Comparand, Key
 from heirlog.validate.equivalence.terms import Number, Terms
 
@@ -179,7 +179,7 @@ def by_slots(pair: Pair) -> Proved | Doubt:
         terms.periods, control = assumed, Unroller(terms, rolled)
         old, new = pair.execute(pair.original, control), pair.execute(pair.program, control)
         if (found := pair.compare(new, old, terms.equal)) is None:
-            method = "exact algebra on slots" if names.isdisjoint(ROTATIONS) else ROTATION_ALGEBRA
+            method = "exact algebra on slots" if names.isdisjoint(ROTATING_OPS) else ROTATION_ALGEBRA
             return Proved.of(method, terms)._replace(laid_out=bool(assumed))
         doubt = found
     return doubt
@@ -191,4 +191,4 @@ def _periods(pair: Pair) -> dict[int, int]:
         return {}
     arguments = pair.original.functions[pair.key].regions[0].args
     periods = {index: layouts.period(pair.original.module, value) for index, value in enumerate(arguments)}
-    return {index: n for index, n in periods.items() if n < ((1, *types.shape(arguments[index].type))[-1] or 1)}
+    return {index: n for index, n in periods.items() if n < types.row_length(arguments[index].type)}

@@ -65,8 +65,7 @@ def run(
     except HeirlogError as error:
         return error.diagnostic if any(text in error.diagnostic.message for text in _FAILURES) else None
     returned = zip(results, function.regions[0].ops[-1].operands, strict=True)
-    taken = sum(len(block.ops) * visits for block, visits in machine.visits.items())
-    return Returned([exported(data, value.type) for data, value in returned], taken)
+    return Returned([exported(data, value.type) for data, value in returned], machine.ops_run)
 
 
 def widened(program: Comparand) -> Comparand:
