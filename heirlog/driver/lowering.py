@@ -146,14 +146,15 @@ def _lower(stages: Stages, rest: Pipeline, backend_flag: str, managed: Path, cho
         reuse_buffers(Analysis(module, stages.options))
         if configuration(module):
             hoisting.hoist_rotations(module)
-        lowered = follow(stages, Emitted(module, ""))
+        emitted = Emitted(module, "")
+        lowered = follow(stages, emitted)
     if lowered.trace and lowered.trace.fault:
         op, fault = lowered.trace.fault
         kind = _TooNoisy if isinstance(fault, NoiseExhausted) else StageFailure
         cause = Diagnostic(f"a {op.name.removesuffix('_new')} made from this would fail: {fault}", module.position(op))
         raise kind("check the Lattigo calls", f"the Go would be wrong, so none was written\n{cause}")
     lowered.warnings += [*doubts, *_cautions(module, lowered)]
-    emitted, limit = Emitted(module, ""), stages.options.max_rotation_keys
+    limit = stages.options.max_rotation_keys
     if limit is not None and configuration(module) and (needed := len(emitted.rotation_keys)) > limit:
         raise StageFailure("check the Lattigo calls", f"HEIR's Go needs {needed} rotation keys, not {limit}")
     entry = emitted.entry_name if configuration(module) else ""

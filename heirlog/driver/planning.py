@@ -51,13 +51,13 @@ class Planner:
 
     def plan(self, module: Module, budget: int | None, emission: Emission) -> Plan:
         """`module` is used up."""
-        stages = self._stages
+        stages, chooses = self._stages, self._chooses(module)
+        if chooses and (fault := self._demands.contradiction):
+            raise HeirlogError(fault, help="change it in --heir-options")
         context = Context(module, replace(stages.options, level_budget=budget, max_error=None), emission)
         result = run_passes(context, lambda step: stages.heir.progress(f"optimise: {step}"), own_baseline=False)
-        if not self._chooses(module):
+        if not chooses:
             return Plan(context, result, None)
-        if fault := self._demands.contradiction:
-            raise HeirlogError(fault, help="change it in --heir-options")
         circuit, demands = circuit_of(context.analysis, context.executions), self._demands
         if stages.options.input_range or demands.sized_by_range:
             demands = replace(demands, largest=largest_result(context.analysis, stages.options, demands.scale_bits))
