@@ -1,17 +1,16 @@
 """From a source program to backend code: HEIR's pipeline, with heirlog in the middle. See docs/heir.md."""
 
 import math
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from heirlog.analysis import costs
 from heirlog.driver import report, workarounds
-from heirlog.driver.heir_tools import Heir, Pipeline, StageFailure
+from heirlog.driver.heir_tools import Heir, Pipeline, StageFailure, workspace
 from heirlog.driver.job import Job
 from heirlog.driver.lattigo.emitted import configuration
 from heirlog.driver.lowering import Lowered, lower, lower_alone
@@ -162,13 +161,13 @@ class Compiler:
             stages.heir.save("optimised.mlir", lowered.text)
         else:
             try:
-                lowered = lower(stages, self._rest, result.module, own_levels, chooser)
+                lowered = lower(stages, self._rest, result.module, plan.demands, own_levels, chooser)
             except StageFailure as failure:
                 if failure.stalled or not own_levels or not failure.stage.endswith(stages.job.scheme):
                     raise
                 lowest = min((mgmt.level for mgmt in context.analysis.facts.declared.values()), default=0)
                 rest = workarounds.avoid_folds_that_lose_annotations(self._rest, lowest)
-                lowered = lower(stages, rest, result.module, own_levels, chooser)
+                lowered = lower(stages, rest, result.module, plan.demands, own_levels, chooser)
         go = lowered.emitted
         chosen = go.parameters if go and configuration(go.module) else lowered.stated
         spare = chooser.best.spare if go and chooser and chooser.best else 0
@@ -271,12 +270,10 @@ def compiling(
     stage_time_limit: float = 600,
     progress: Callable[[str], None] = lambda stage: None,
 ) -> Iterator[Compiler]:
-    """A compiler with a folder to work in, which is `keep` or a temporary one."""
-    with ExitStack() as stack:
-        workspace = keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="heirlog-")))
-        workspace.mkdir(parents=True, exist_ok=True)
+    """A compiler with a folder to work in. Its files end up in `keep`, if that is given."""
+    with workspace(keep) as folder:
         try:
-            yield Compiler(Stages(source, Heir(workspace, stage_time_limit, heir_bin, progress), job, options))
+            yield Compiler(Stages(source, Heir(folder, stage_time_limit, heir_bin, progress), job, options))
         except HeirlogError as fault:
             if not fault.diagnostic.message.startswith("stage "):
                 raise

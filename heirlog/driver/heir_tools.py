@@ -6,7 +6,9 @@ import shutil
 import signal
 import subprocess
 import sysconfig
-from collections.abc import Callable, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -35,6 +37,15 @@ def find_tool(name: str, directory: Path | None = None) -> Path:
     if not found:
         raise HeirlogError(f"{name} is not installed", help="pip install heir-py==2026.11.1, or give --heir-bin FOLDER")
     return Path(found)
+
+
+@contextmanager
+def workspace(keep: Path | None) -> Iterator[Path]:
+    """A folder for the files of one compilation."""
+    with ExitStack() as stack:
+        folder = keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="heirlog-")))
+        folder.mkdir(parents=True, exist_ok=True)
+        yield folder
 
 
 class StageFailure(HeirlogError):

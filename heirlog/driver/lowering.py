@@ -14,8 +14,9 @@ from heirlog.driver.lattigo.buffers import reuse_buffers
 from heirlog.driver.lattigo.ciphertexts import NoiseExhausted
 from heirlog.driver.lattigo.emitted import Emitted, configuration, exported
 from heirlog.driver.lattigo.trace import Trace, Unfollowable, trace
+from heirlog.driver.openfhe.lowering import Cpp, scheme_passes, to_cpp
 from heirlog.driver.parameters.chooser import Chooser
-from heirlog.driver.parameters.demands import Choice, write_choice
+from heirlog.driver.parameters.demands import Choice, Demands, write_choice
 from heirlog.driver.scales import assign_scales
 from heirlog.driver.stages import Stages
 from heirlog.ir import attributes
@@ -42,6 +43,7 @@ class Lowered:
     warnings: list[Diagnostic] = field(default_factory=list)
     summary: list[str] = field(default_factory=list)
     stated: SchemeParameters | None = None
+    cpp: Cpp | None = None
 
 
 class _TooNoisy(StageFailure):
@@ -49,11 +51,15 @@ class _TooNoisy(StageFailure):
 
 
 def lower(
-    stages: Stages, rest: Pipeline, managed: Module, own_levels: bool = False, chooser: Chooser | None = None
+    stages: Stages, rest: Pipeline, managed: Module, demands: Demands, own_levels: bool, chooser: Chooser | None
 ) -> Lowered:
     """Run `rest`, which is HEIR's pipeline after ciphertext management, and go on as far as the job says."""
     job, rest = stages.job, workarounds.avoid_second_placement(rest)
     rest, managed = rotation_guards.without_regrouping(rest), rotation_guards.guarded(managed)
+    if job.backend == "openfhe":
+        path, lowered = _scheme_level(stages, scheme_passes(rest, demands), stages.save("optimised.mlir", managed))
+        cpp = None if job.emit == "scheme" else to_cpp(stages, path, demands)
+        return replace(lowered, text=cpp.code, cpp=cpp) if cpp else lowered
     backend = job.backend_flag
     if job.emits_go:
         passes = stages.heir.pipeline([backend])
@@ -77,7 +83,7 @@ def lower(
 def _with_heirs_parameters(stages: Stages, rest: Pipeline, backend: str, managed: Module, own_levels: bool) -> Lowered:
     job, path = stages.job, stages.save("optimised.mlir", managed)
     choosing, later = rest.cut("generate-param-", after=True)
-    if job.backend != "lattigo" or job.scheme == "ckks" or not later.passes:
+    if job.scheme == "ckks" or not later.passes:
         return _lower(stages, rest, backend, path)
     module = stages.read(stages.run(f"lower to {job.scheme}", [choosing.flag], path, "parameters.mlir"))
     holder = next((block.parent for block in module.containers() if _PARAMETERS in block.parent.attrs), None)
@@ -108,7 +114,7 @@ def _with_heirs_parameters(stages: Stages, rest: Pipeline, backend: str, managed
     raise last
 
 
-def _lower(stages: Stages, rest: Pipeline, backend_flag: str, managed: Path, choice: Choice | None = None) -> Lowered:
+def _scheme_level(stages: Stages, rest: Pipeline, managed: Path, choice: Choice | None = None) -> tuple[Path, Lowered]:
     job, heir, stage = stages.job, stages.heir, f"lower to {stages.job.scheme}"
     try:
         if rotation_guards.GUARD in files.read_text(managed):
@@ -129,14 +135,15 @@ def _lower(stages: Stages, rest: Pipeline, backend_flag: str, managed: Path, cho
     doubts = [fault for fault in (verdict.diagnostics if verdict else ()) if not unseen or fault.code != unseen]
     if causes := "\n".join(str(fault) for fault in doubts if fault.severity == "error"):
         raise StageFailure(stage, f"what HEIR made fails its check, so nothing was written\n{causes}")
-    stated = SchemeParameters.of(module)
+    return scheme, Lowered(files.read_text(scheme), warnings=doubts, stated=SchemeParameters.of(module))
+
+
+def _lower(stages: Stages, rest: Pipeline, backend_flag: str, managed: Path, choice: Choice | None = None) -> Lowered:
+    job, (scheme, at_scheme_level) = stages.job, _scheme_level(stages, rest, managed, choice)
     if job.emit == "scheme":
-        return Lowered(files.read_text(scheme), warnings=doubts, stated=stated)
-    negates = job.emits_go and any(op.name.endswith(".negate") for op in module.walk())
-    given = workarounds.avoid_missing_negation(module) if negates else scheme
-    backend = stages.run(f"lower to {job.backend}", [backend_flag], given, "backend.mlir")
-    if not job.emits_go:
-        return Lowered(stages.translate(backend), warnings=doubts, stated=stated)
+        return at_scheme_level
+    given = workarounds.avoid_missing_negation(stages.read(scheme)) if ".negate" in at_scheme_level.text else scheme
+    backend = stages.run("lower to lattigo", [backend_flag], given, "backend.mlir")
     with stages.own("check the Lattigo calls"):
         module = stages.read(backend)
         workarounds.restore_negation(module)
@@ -153,7 +160,7 @@ def _lower(stages: Stages, rest: Pipeline, backend_flag: str, managed: Path, cho
         kind = _TooNoisy if isinstance(fault, NoiseExhausted) else StageFailure
         cause = Diagnostic(f"a {op.name.removesuffix('_new')} made from this would fail: {fault}", module.position(op))
         raise kind("check the Lattigo calls", f"the Go would be wrong, so none was written\n{cause}")
-    lowered.warnings += [*doubts, *_cautions(module, lowered)]
+    lowered.warnings += [*at_scheme_level.warnings, *_cautions(module, lowered)]
     limit = stages.options.max_rotation_keys
     if limit is not None and configuration(module) and (needed := len(emitted.rotation_keys)) > limit:
         raise StageFailure("check the Lattigo calls", f"HEIR's Go needs {needed} rotation keys, not {limit}")

@@ -26,6 +26,7 @@ class Plan:
 
     context: Context
     result: Result
+    demands: Demands
     chooser: Chooser | None
 
     @property
@@ -56,12 +57,13 @@ class Planner:
             raise HeirlogError(fault, help="change it in --heir-options")
         context = Context(module, replace(stages.options, level_budget=budget, max_error=None), emission)
         result = run_passes(context, lambda step: stages.heir.progress(f"optimise: {step}"), own_baseline=False)
-        if not chooses:
-            return Plan(context, result, None)
-        circuit, demands = circuit_of(context.analysis, context.executions), self._demands
+        demands = self._demands
         if stages.options.input_range or demands.sized_by_range:
             demands = replace(demands, largest=largest_result(context.analysis, stages.options, demands.scale_bits))
-        return Plan(context, result, Chooser(circuit, demands, context.analysis.target))
+        if not chooses:
+            return Plan(context, result, demands, None)
+        circuit = circuit_of(context.analysis, context.executions)
+        return Plan(context, result, demands, Chooser(circuit, demands, context.analysis.target))
 
     def emission(self, module: Module) -> Emission:
         job, settings = self._stages.job, module.resolve(module.attributes().get("backend.config_override", ""))

@@ -1,0 +1,1 @@
+"""Making, building and running C++ for OpenFHE."""
