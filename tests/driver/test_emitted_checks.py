@@ -228,7 +228,7 @@ def test_without_go_running_stops_at_once_with_one_message(tmp_path, monkeypatch
         done = cli(command, "-", "--backend", "lattigo", "--scheme", "ckks", input=SUM)
         assert done.exit_code == 1 and done.stderr.splitlines() == [
             "heirlog: error: running on Lattigo needs Go, and there is no go on PATH",
-            "help: install Go 1.23 or later",
+            "help: install Go 1.24 or later",
         ]
 
 

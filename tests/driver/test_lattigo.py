@@ -244,7 +244,7 @@ def test_a_failed_download_gets_one_message(tmp_path, monkeypatch):
     monkeypatch.setenv("GOPROXY", "off")
     monkeypatch.setenv("GOMODCACHE", str(tmp_path))
     done = cli("calibrate", "--backend", "lattigo")
-    assert done.exit_code == 1 and done.stderr.startswith("heirlog: error: Go could not download Lattigo 6.1.0\n")
+    assert done.exit_code == 1 and done.stderr.startswith("heirlog: error: Go could not download Lattigo 6.2.0\n")
 
 
 def test_calibrate_writes_a_target_with_every_row(tmp_path):

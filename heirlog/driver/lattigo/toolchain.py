@@ -34,7 +34,7 @@ def excerpt(output: str) -> str:
 
 def find_go() -> str:
     if not (found := shutil.which("go")):
-        raise HeirlogError("running on Lattigo needs Go, and there is no go on PATH", help="install Go 1.23 or later")
+        raise HeirlogError("running on Lattigo needs Go, and there is no go on PATH", help="install Go 1.24 or later")
     return found
 
 
@@ -65,7 +65,7 @@ class GoModule:
         with self._go("mod", "download") as go:
             output = go.communicate()[0]
         if go.returncode:
-            help = "the first run needs the network and Go 1.23 or later; check go version and go env GOPROXY"
+            help = "the first run needs the network and Go 1.24 or later; check go version and go env GOPROXY"
             raise HeirlogError(f"Go could not download Lattigo {lattigo_version()}\n  {excerpt(output)}", help=help)
 
     def build(self, command: str) -> Path:

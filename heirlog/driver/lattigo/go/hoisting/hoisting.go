@@ -10,11 +10,8 @@ import (
 func Entry__decompose(evaluator *ckks.Evaluator, ct *rlwe.Ciphertext) func(int) *rlwe.Ciphertext {
 	parameters, level := evaluator.GetRLWEParameters(), ct.Level()
 	special := parameters.MaxLevelP()
-	// Any other key switch would overwrite the evaluator's own digits.
-	digits := evaluator.BuffDecompQP[:0:0]
-	for range parameters.BaseRNSDecompositionVectorSize(level, special) {
-		digits = append(digits, parameters.RingQP().AtLevel(level, special).NewPoly())
-	}
+	count := parameters.BaseRNSDecompositionVectorSize(level, special)
+	digits := Entry__several(count, parameters.RingQP().AtLevel(level, special).NewPoly)
 	evaluator.DecomposeNTT(level, special, special+1, ct.Value[1], ct.IsNTT, digits)
 	return func(shift int) *rlwe.Ciphertext {
 		rotated := rlwe.NewCiphertext(parameters, 1, level)
@@ -28,4 +25,13 @@ func Entry__decompose(evaluator *ckks.Evaluator, ct *rlwe.Ciphertext) func(int) 
 // Entry__rotate does the rest.
 func Entry__rotate[Shift int64 | int32 | int16 | int8](decomposed func(int) *rlwe.Ciphertext, shift Shift) *rlwe.Ciphertext {
 	return decomposed(int(shift))
+}
+
+// Entry__several spares the emitted code an import for the type of a digit.
+func Entry__several[T any](count int, create func() T) []T {
+	made := make([]T, count)
+	for i := range made {
+		made[i] = create()
+	}
+	return made
 }
