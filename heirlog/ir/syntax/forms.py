@@ -212,6 +212,7 @@ _add("tensor", "insert_slice", Form(ONE, "into", ONE, SLICE, ATTRS, ":", FIRST, 
 _GROUPS, _OUTPUT_SHAPE = Property("reassociation", "list"), MixedLists("static_output_shape")
 _add("tensor", "collapse_shape", Form(ONE, _GROUPS, ATTRS, ":", FIRST, "into", RESULT))
 _add("tensor", "expand_shape", Form(ONE, _GROUPS, "output_shape", _OUTPUT_SHAPE, ATTRS, ":", FIRST, "into", RESULT))
+_add("tensor", "reshape", Form(ONE, Operands(1, "()"), ATTRS, ":", Signature()))
 _add("tensor", "cast", Form(ONE, ATTRS, ":", FIRST, "to", RESULT))
 _add("tensor", "concat", Form(Number("dim"), REST, ATTRS, ":", Signature()))
 _add("tensor", "dim", Form(ATTRS, TWO, ":", FIRST, result=lambda op: "index"))

@@ -1,5 +1,6 @@
 """The ops that make, index and reshape tensors and memrefs."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -45,6 +46,8 @@ def tensor_op(module: Module, op: Op) -> Function | None:
             return lambda source: source.reshape([np.prod([source.shape[axis] for axis in g]) for g in groups])
         case "tensor.expand_shape":
             return lambda source, *dynamic: source.reshape(mixed_lists(op, dynamic, "static_output_shape")[0])
+        case "tensor.reshape":
+            return lambda source, sides: _reshaped(source, sides.tolist(), type)
         case "tensor.cast":
             return lambda source: fitted(source, type)
         case "tensor.concat":
@@ -111,6 +114,12 @@ def _reduced(part: Array, type: str) -> Array:
         while len(shape) > len(wanted) and shape[axis] == 1 and wanted[axis : axis + 1] != (1,):
             del shape[axis]
     return fitted(part.reshape(shape), type)
+
+
+def _reshaped(source: Array, shape: list[int], type: str) -> Array:
+    if min(shape, default=0) < 0 or math.prod(shape) != source.size:
+        raise Fault(f"{source.size} elements do not make a tensor of shape {shape}")
+    return fitted(source.reshape(shape), type)
 
 
 def _insert_slice(part: Array, whole: Array, where: tuple[slice, ...]) -> Array:
