@@ -1,19 +1,24 @@
-"""Is the Go right? Random source programs go through `compile` and through HEIR alone, and run on Lattigo.
+"""Is the code right? Random source programs go through `compile` and through HEIR alone, and run encrypted.
 
     python -m benchmarks.sweep [--programs 1000] [--first-seed 0] [--jobs 2] [--no-heir] [--maps]
-    python -m benchmarks.sweep --show SEED [--maps]
+    python -m benchmarks.sweep --tensors [--programs 1000] [--first-seed 0] [--jobs 2] [--heir]
+    python -m benchmarks.sweep --show SEED [--maps | --tensors]
 
 Our code runs twice: on random inputs, and on inputs at the ends of their range. Every fourth program is compiled for
-inputs from -2 to 2, and with --maps every fifth for at most three rotation keys.
-The exit status is 1 if any code of ours is wrong, panics or does not build.
+inputs from -2 to 2, and with --maps every fifth for at most three rotation keys. With --tensors, each program has its
+own range, and NumPy's results to meet: integers exactly, and floats to 1e-3 of the largest element, or of 1.
+The exit status is 1 if any code of ours is wrong, panics or does not build, or if heirlog ends in a traceback.
 """
 
 import argparse
+import json
 import re
 import sys
+import traceback
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -21,6 +26,7 @@ import numpy as np
 
 from benchmarks.maps import map_program
 from benchmarks.sources import SCHEMES, SourceProgram, source_program
+from benchmarks.tensors import TensorProgram, tensor_program
 from heirlog.driver.comparison import Side, Trial, expected_of, prepare
 from heirlog.driver.compiler import Compiler, compiling
 from heirlog.driver.conditions import Conditions
@@ -33,7 +39,10 @@ from heirlog.support.options import Options
 
 _PROGRAMS_PER_BUILD = 25
 _SECONDS_FOR_HEIR = 6
-_STATUSES = ("right", "wrong", "panics", "does not build", "does not compile")
+_PROGRAMS = {"plain": source_program, "maps": map_program, "tensors": tensor_program}
+_CONDITIONS = Conditions(tolerance=1e-3)
+FAILURES = ("wrong", "panics", "does not build", "traceback")
+REFUSED = "does not compile"
 
 
 class Finding(NamedTuple):
@@ -42,6 +51,10 @@ class Finding(NamedTuple):
     seed: int
     outcomes: list[tuple[str, str]]
     spare_bits: float | None = None
+
+    @property
+    def status(self) -> str:
+        return self.outcomes[0][0]
 
 
 def _finding(seed: int, sides: list[Side], at_ends: Side) -> Finding:
@@ -56,8 +69,10 @@ def _finding(seed: int, sides: list[Side], at_ends: Side) -> Finding:
     return Finding(seed, outcomes, spare)
 
 
-def _options(seed: int, program: SourceProgram, maps: bool) -> Options:
-    input_range, keys = (-2.0, 2.0) if seed % 4 == 3 else None, 3 if maps and seed % 5 == 4 else None
+def _options(seed: int, program: SourceProgram, kind: str) -> Options:
+    input_range, keys = (-2.0, 2.0) if seed % 4 == 3 else None, 3 if kind == "maps" and seed % 5 == 4 else None
+    if isinstance(program, TensorProgram):
+        input_range = program.input_range
     return Options(
         scheme=program.scheme, target=program.target, engine="clingo", input_range=input_range, max_rotation_keys=keys
     )
@@ -75,46 +90,95 @@ def _at_ends(compiler: Compiler, trial: Trial, seed: int) -> Trial:
     return Trial([ours], expected_of(compiler, ours, Conditions(arguments=ends)))
 
 
-def sweep(seeds: Iterable[int], with_heir: bool = True, maps: bool = False) -> list[Finding]:
-    """All these programs share one build."""
-    trials: dict[int, tuple[Trial, Trial]] = {}
-    findings, limit = [], _SECONDS_FOR_HEIR if with_heir else 60
+def _trials(compiler: Compiler, program: SourceProgram, seed: int, patience: float | None) -> list[Trial]:
+    """On a random input, and then our code alone at the ends of the range."""
+    if not isinstance(program, TensorProgram):
+        trial = prepare(compiler, Conditions(seed=seed), patience)
+        return [trial, _at_ends(compiler, trial, seed)]
+    trial = prepare(compiler, Conditions(arguments=program.samples[0].arguments), patience)
+    inside, ends = (replace(trial.reference, **sample._asdict(), fitted=None) for sample in program.samples)
+    return [replace(trial, reference=inside), replace(trial, compiled=trial.compiled[:1], reference=ends)]
+
+
+def _run(trials: dict[int, list[Trial]]) -> list[Finding]:
+    """All these programs share one build. If one of them takes the whole run down, halving finds it."""
+    try:
+        measured, findings = iter(measure([trial.invocations for pair in trials.values() for trial in pair])), []
+        for seed, pair in trials.items():
+            sides, (at_ends,) = (trial.judge(next(measured), _CONDITIONS) for trial in pair)
+            findings.append(_finding(seed, sides, at_ends))
+        return findings
+    except Exception as fault:
+        if len(pairs := list(trials.items())) > 1:
+            return _run(dict(pairs[::2])) + _run(dict(pairs[1::2]))
+        return [_stopped(seed, fault, "panics") for seed in trials]
+
+
+def _stopped(seed: int, fault: Exception, status: str) -> Finding:
+    if isinstance(fault, HeirlogError):
+        return Finding(seed, [(status, fault.diagnostic.message)])
+    return Finding(seed, [("traceback", "".join(traceback.format_exception(fault)))])
+
+
+def sweep(
+    seeds: Iterable[int], kind: str = "plain", with_heir: bool = False, stage_time_limit: float = 60
+) -> list[Finding]:
+    trials, findings = {}, []
     for seed in seeds:
-        program = map_program(seed) if maps else source_program(seed)
+        program = _PROGRAMS[kind](seed)
         job = Job(scheme=program.scheme, backend="lattigo", heir_options=program.heir_options)
-        source, options = Source(f"{seed}.mlir", program.text), _options(seed, program, maps)
+        source, options = Source(f"{seed}.mlir", program.text), _options(seed, program, kind)
         try:
-            with compiling(source, job, options, stage_time_limit=limit) as compiler:
-                trial = prepare(compiler, Conditions(seed=seed), _SECONDS_FOR_HEIR if with_heir else None)
-                trials[seed] = trial, _at_ends(compiler, trial, seed)
-        except HeirlogError as fault:
-            findings.append(Finding(seed, [("does not compile", fault.diagnostic.message)]))
-    measured = iter(measure([trial.invocations for pair in trials.values() for trial in pair]))
-    for seed, pair in trials.items():
-        sides, (at_ends,) = (trial.judge(next(measured), Conditions()) for trial in pair)
-        findings.append(_finding(seed, sides, at_ends))
-    return sorted(findings)
+            with compiling(source, job, options, stage_time_limit=stage_time_limit) as compiler:
+                trials[seed] = _trials(compiler, program, seed, _SECONDS_FOR_HEIR if with_heir else None)
+        except Exception as fault:
+            findings.append(_stopped(seed, fault, REFUSED))
+    return sorted(findings + (_run(trials) if trials else []))
 
 
-def _kind(cause: str) -> str:
-    """A cause without its numbers and places."""
-    return re.sub(r"\S+\.(mlir|go)[:\d]*|-?\d[\d.e+-]*", "_", " ".join(cause.split()))[:260]
+def _kind(status: str, cause: str) -> str:
+    """A cause without its numbers, names, types and places. Of a traceback, the end."""
+    cause = " ".join(cause.splitlines()[-1:] if status == "traceback" else cause.split())
+    return re.sub(r"\S+\.(mlir|go)[:\d]*|tensor<.*?>|%\w+|\[[-\d][^a-z]*\]|-?\d[\d.e+-]*", "_", cause)[:200]
+
+
+def _listed(seeds: Iterable[int]) -> str:
+    return ", ".join(map(str, seeds))
 
 
 def print_totals(findings: list[Finding]) -> None:
     for column, name in enumerate(("heirlog", "HEIR alone")):
         outcomes = {finding.seed: finding.outcomes[column] for finding in findings if finding.outcomes[column:]}
+        if not outcomes:
+            continue
         print(f"\n{name}, {len(outcomes)} programs\n{'':<18}" + "".join(f"{scheme:>6}" for scheme in SCHEMES))
         totals = Counter((status, SCHEMES[seed % 3]) for seed, (status, _) in outcomes.items())
-        for status in _STATUSES:
+        for status in ("right", *FAILURES, REFUSED):
             print(f"{status:<18}" + "".join(f"{totals[status, scheme]:>6}" for scheme in SCHEMES))
-        for (status, kind), count in Counter(
-            (s, _kind(cause)) for s, cause in outcomes.values() if cause
-        ).most_common():
-            seeds = [seed for seed, (s, cause) in outcomes.items() if (s, _kind(cause)) == (status, kind)]
-            print(f"{count:>5} {status}: {kind}\n      seeds {', '.join(map(str, seeds[:12]))}")
+        kinds = {seed: (status, _kind(status, cause)) for seed, (status, cause) in outcomes.items() if cause}
+        for (status, kind), count in Counter(kinds.values()).most_common():
+            seeds = [seed for seed in kinds if kinds[seed] == (status, kind)]
+            print(f"{count:>5} {status}: {kind}\n      seeds {_listed(seeds if status in FAILURES else seeds[:12])}")
+            if status == "traceback":
+                print(outcomes[seeds[0]][1])
     if spare := [finding.spare_bits for finding in findings if finding.spare_bits is not None]:
         print(f"\nnoise budget measured beyond the bound, in {len(spare)} programs: {min(spare):.1f} bits or more")
+
+
+def show(seed: int, kind: str) -> None:
+    """The program, under comments with its flags and, where it has them, its arguments and results."""
+    program = _PROGRAMS[kind](seed)
+    options = _options(seed, program, kind)
+    flags = f"--scheme {program.scheme} --target {program.target} --heir-options '{program.heir_options}'"
+    flags += " --input-range {:g} {:g}".format(*options.input_range) if options.input_range else ""
+    print("//", flags + " --max-rotation-keys 3" * bool(options.max_rotation_keys))
+    if isinstance(program, TensorProgram):
+        for name, (arguments, results) in zip(("A random input", "At the ends"), program.samples, strict=True):
+            print(f"// {name}:", *(f"--arg='{json.dumps(argument.tolist())}'" for argument in arguments))
+            print("// Right results:", json.dumps([result.tolist() for result in results]))
+        for cast in program.impossible:
+            print("// No scheme can do", cast)
+    print(program.text, end="")
 
 
 def main() -> int:
@@ -122,28 +186,35 @@ def main() -> int:
     parser.add_argument("--programs", type=int, default=1000)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=2)
-    parser.add_argument("--no-heir", action="store_true", help="leave out HEIR alone")
-    parser.add_argument("--maps", action="store_true", help="put linear maps and chains of products into the programs")
+    parser.add_argument("--heir", action=argparse.BooleanOptionalAction, help="HEIR alone too; off with --tensors")
+    parser.add_argument("--stage-time-limit", type=float, metavar="SECONDS", help="a stage that takes longer refuses")
+    kinds = parser.add_mutually_exclusive_group()
+    for kind, help in (("maps", "linear maps and chains of products"), ("tensors", "all that users may write")):
+        kinds.add_argument(f"--{kind}", action="store_const", const=kind, dest="kind", default="plain", help=help)
     parser.add_argument("--show", type=int, metavar="SEED", help="print one program")
     arguments = parser.parse_args()
     if arguments.show is not None:
-        program = (map_program if arguments.maps else source_program)(arguments.show)
-        options = _options(arguments.show, program, arguments.maps)
-        flags = f"--scheme {program.scheme} --target {program.target} --heir-options '{program.heir_options}'"
-        flags += " --input-range -2 2" * bool(options.input_range)
-        print("//", flags + " --max-rotation-keys 3" * bool(options.max_rotation_keys))
-        print(program.text, end="")
+        show(arguments.show, arguments.kind)
         return 0
+    tensors = arguments.kind == "tensors"
+    with_heir = not tensors if arguments.heir is None else arguments.heir
+    limit = arguments.stage_time_limit or (_SECONDS_FOR_HEIR if with_heir or tensors else 60)
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.programs)
     batches = [seeds[start : start + _PROGRAMS_PER_BUILD] for start in range(0, len(seeds), _PROGRAMS_PER_BUILD)]
     findings: list[Finding] = []
     with ProcessPoolExecutor(arguments.jobs) as pool:
-        for batch in pool.map(partial(sweep, with_heir=not arguments.no_heir, maps=arguments.maps), batches):
+        for batch in pool.map(
+            partial(sweep, kind=arguments.kind, with_heir=with_heir, stage_time_limit=limit), batches
+        ):
             findings += batch
-            faults = [f"{each.seed} {each.outcomes[0][0]}" for each in batch if each.outcomes[0][0] != "right"]
+            faults = [f"{each.seed} {each.status}" for each in batch if each.status in FAILURES]
             print(f"{len(findings)} of {len(seeds)}", *faults, sep="; ", file=sys.stderr)
     print_totals(findings)
-    return int(any(finding.outcomes[0][0] not in ("right", "does not compile") for finding in findings))
+    if marked := [each for each in findings if tensors and tensor_program(each.seed).impossible]:
+        print(f"\nwith a cast that no scheme can do, {len(marked)} programs")
+        for status in dict.fromkeys(each.status for each in marked):
+            print(f"      {status}: seeds {_listed(each.seed for each in marked if each.status == status)}")
+    return int(any(finding.status in FAILURES for finding in findings))
 
 
 if __name__ == "__main__":

@@ -185,9 +185,9 @@ def test_kernels_bootstraps_and_a_loop_of_unknown_length(tmp_path):
     assert np.allclose(cube[0], 0.125, atol=1e-3) and cube[1].counts["products"] == 2
 
 
-@pytest.mark.parametrize("maps", [False, True])
-def test_random_programs_are_right_and_keep_the_noise_budget_promised(maps):
-    findings = sweep(range(5), with_heir=False, maps=maps)
+@pytest.mark.parametrize("kind", ["plain", "maps"])
+def test_random_programs_are_right_and_keep_the_noise_budget_promised(kind):
+    findings = sweep(range(5), kind)
     assert [finding.outcomes for finding in findings] == [[("right", "")]] * 5
     assert min(finding.spare_bits for finding in findings if finding.spare_bits is not None) >= 0
 
