@@ -17,7 +17,8 @@ from typing import NamedTuple
 from benchmarks import deep
 from heirlog.driver.compiler import Job, compiling
 from heirlog.driver.lattigo.emitted import Emitted
-from heirlog.driver.lattigo.execution import Invocation, measure
+from heirlog.driver.lattigo.execution import measure
+from heirlog.driver.measurement import Invocation
 from heirlog.ir.core import Source
 from heirlog.support.options import Options
 from heirlog.targets.security import Ring

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from heirlog.analysis.relations import Analysis
 from heirlog.driver.conditions import Conditions
+from heirlog.driver.job import BACKENDS
 from heirlog.driver.pipeline import Result
 from heirlog.driver.pipeline import optimise as run_pipeline
 from heirlog.ir.core import Module, Source
@@ -93,20 +94,20 @@ def run(
     backend: str | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
-    """What `heirlog run` prints, with its `warnings`. `backend` is None for cleartext, "seal" or "lattigo"."""
+    """What `heirlog run` prints, with its `warnings`. `backend` is None (cleartext), seal, lattigo or openfhe."""
     from heirlog.driver import runs
 
     options, given, warnings = options or Options(), _conditions(arguments, settings), list[Diagnostic]()
     _expect(module=(module, Module), options=(options, Options))
-    if backend == "lattigo":
+    if backend in BACKENDS:
         with _compiling(module, options, backend, settings) as compiler:
-            ran, warnings = runs.on_lattigo(compiler, given), compiler.warnings
+            ran, warnings = runs.on_backend(compiler, given), compiler.warnings
     elif backend in (None, "seal"):
         _refuse_others(settings, ["function"])
         program = module, settings.get("function"), options, given
         ran = runs.on_seal(*program, lambda stage: None) if backend else runs.in_cleartext(*program)
     else:
-        raise HeirlogError("backend must be one of None, seal, lattigo")
+        raise HeirlogError("backend must be one of None, seal, lattigo, openfhe")
     return dict(json_data({**ran.data, "warnings": list(map(str, (*warnings, *ran.warnings)))}))
 
 
@@ -150,6 +151,6 @@ def _compiling(
     source, text = module.source, str(module)
     source = source if str(reader.parse(source.text)) == text else Source(source.name, text)
     job = Job(scheme=options.scheme, backend=backend, **settings)
-    if runs and not job.emits_go:
-        raise HeirlogError('only Go can be run, so backend must be "lattigo" and emit "code"')
+    if runs and job.emit != "code":
+        raise HeirlogError('only code can be run, so emit must be "code"')
     return compiling(source, job, options, folders.get("keep"), folders.get("heir_bin"), limit)

@@ -19,12 +19,12 @@ def test_run_takes_arrays_and_gives_plain_data():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda module: heirlog.run(module, backend="openfhe"), "backend must be one of"),
+        (lambda module: heirlog.run(module, backend="tfhe"), "backend must be one of"),
         (lambda module: heirlog.run(module, [1, 2]), "options must be of type Options, not list"),
         (lambda module: heirlog.run("in.mlir"), "module must be of type Module, not str"),
         (lambda module: heirlog.run(module, CKKS, 3), "arguments must be of type Iterable"),
-        (lambda module: heirlog.compare(module, CKKS, emit="scheme"), "only Go can be run"),
-        (lambda module: heirlog.compare(module, CKKS, backend="openfhe"), "only Go can be run"),
+        (lambda module: heirlog.compare(module, CKKS, emit="scheme"), "only code can be run"),
+        (lambda module: heirlog.compare(module, CKKS, emit="scheme"), "only code can be run"),
         (lambda module: heirlog.compile(module, CKKS, stage_time_limit="5"), "stage_time_limit must be"),
         (lambda module: heirlog.run(module, sead=1), "no setting named sead"),
         (lambda module: heirlog.run(module, seed="1"), "seed must be a whole number"),

@@ -11,15 +11,17 @@ from heirlog.commands import common
 from heirlog.commands.compile import compilation
 from heirlog.driver.comparison import compare
 from heirlog.driver.conditions import Conditions
+from heirlog.driver.job import BACKENDS
 from heirlog.support.errors import HeirlogError, Position
 from heirlog.support.units import duration
 
 _SIDES = {"heir": "HEIR", "heirlog": "heirlog"}
+_LIBRARIES = {"lattigo": "Lattigo", "openfhe": "OpenFHE"}
 
 
 @click.command()
 @click.argument("file", metavar="SOURCE")
-@click.option("--backend", type=click.Choice(["lattigo"]), default="lattigo", show_default=True)
+@click.option("--backend", type=click.Choice(BACKENDS), default="lattigo", show_default=True)
 @common.run_options
 @click.option("--rounds", type=click.IntRange(1), default=101, show_default=True, help="Evaluations of each side.")
 @click.option(
@@ -33,9 +35,9 @@ _SIDES = {"heir": "HEIR", "heirlog": "heirlog"}
 @common.report_option
 @common.optimiser_options
 def command(file: str, function: str | None, report: Path | None, **chosen: Any) -> None:
-    """Build HEIR's code and heirlog's, run them in turn on Lattigo, and check both against the source.
+    """Build HEIR's code and heirlog's, run them in turn on the backend, and check both against the source.
 
-    It needs --scheme, and Go. The exit status is 1 if heirlog's code is wrong.
+    It needs --scheme, and Go, or OpenFHE and a C++ compiler. The exit status is 1 if heirlog's code is wrong.
 
     Example: heirlog compare examples/sum_of_products.mlir --backend lattigo --scheme ckks
     """
@@ -92,7 +94,7 @@ def table(data: dict[str, Any]) -> str:
         if any(counts):
             rows.append([key.replace("_", " "), *("-" if count is None else str(count) for count in counts)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [f"{data['file']} on Lattigo"]
+    lines = [f"{data['file']} on {_LIBRARIES[measured['backend']]}"]
     lines += [f"{label:<{widths[0]}}  {heir:>{widths[1]}}  {ours:>{widths[2]}}" for label, heir, ours in rows]
     if quartiles := measured["speedup_quartiles"]:
         low, high = quartiles

@@ -9,6 +9,7 @@ import click
 from heirlog.commands import common
 from heirlog.driver import runs
 from heirlog.driver.conditions import Conditions
+from heirlog.driver.job import BACKENDS
 from heirlog.support.json_data import json_data
 from heirlog.support.options import Options
 
@@ -18,7 +19,7 @@ _COMPILING = ("heir_options", "parameters", "fits", "backend_options", "keep", "
 @click.command("run")
 @click.argument("file")
 @common.run_options
-@click.option("--backend", type=click.Choice(["lattigo"]), help="Compile FILE, a source program, and run its Go.")
+@click.option("--backend", type=click.Choice(BACKENDS), help="Compile FILE, a source program, and run its Go or C++.")
 @click.option("--encrypted", is_flag=True, help="Run on SEAL, and compare with cleartext.")
 @click.option("--profile", is_flag=True, help="On Lattigo, also time each kind of op.")
 @common.heir_options
@@ -33,11 +34,11 @@ def command(file: str, function: str | None, backend: str | None, encrypted: boo
     if backend:
         from heirlog.commands.compile import compilation
 
-        _refuse(("ring_size", "prime_bits", "plaintext_modulus"), "is for SEAL; for Lattigo use --heir-options")
+        _refuse(("ring_size", "prime_bits", "plaintext_modulus"), "is for SEAL; with --backend use --heir-options")
         with compilation(file, **common.with_entry_function({**chosen, "backend": backend}, function)) as compiler:
-            ran = runs.on_lattigo(compiler, given)
+            ran = runs.on_backend(compiler, given)
     else:
-        _refuse((*_COMPILING, "profile", "max_error"), "needs --backend lattigo")
+        _refuse((*_COMPILING, "profile", "max_error"), "needs --backend lattigo or openfhe")
         module = common.read_module(file)
         options = Options(**{name: value for name, value in chosen.items() if name not in _COMPILING})
         with common.progress() as show:

@@ -1,6 +1,6 @@
-"""Our Go and HEIR's own, run in turn on Lattigo and judged against the source."""
+"""Our code and HEIR's own, run in turn on their backend and judged against the source."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import median, quantiles
 from typing import Any
@@ -9,13 +9,18 @@ from heirlog.driver import report
 from heirlog.driver.compiler import Compiler
 from heirlog.driver.conditions import Conditions
 from heirlog.driver.heir_tools import StageFailure
+from heirlog.driver.lattigo import execution as lattigo
 from heirlog.driver.lattigo.emitted import Emitted
-from heirlog.driver.lattigo.execution import Invocation, Measurement, measure
 from heirlog.driver.lattigo.profiling import with_clocks
-from heirlog.driver.lattigo.reference import Accuracy, Reference, reference
 from heirlog.driver.lattigo.toolchain import find_go
 from heirlog.driver.lowering import Lowered, follow
+from heirlog.driver.measurement import Invocation, Measurement
+from heirlog.driver.openfhe import execution as openfhe
+from heirlog.driver.openfhe.emitted import Cpp
+from heirlog.driver.openfhe.lowering import as_heir_wrote_it
+from heirlog.driver.openfhe.toolchain import find_toolchain
 from heirlog.driver.parameters.description import security
+from heirlog.driver.reference import Accuracy, Reference, reference
 from heirlog.ir.syntax.reader import parse
 from heirlog.running.ranges.limits import NO_MODULI
 from heirlog.support.errors import Diagnostic, HeirlogError, Position
@@ -34,7 +39,7 @@ class Side:
 
     def summary(self) -> dict[str, Any]:
         """As JSON data, with null for what this side did not get far enough to have."""
-        emitted, trace = (self.lowered.emitted, self.lowered.trace) if self.lowered else (None, None)
+        counter = self.lowered and (self.lowered.cpp or self.lowered.trace)
         budget = self.measurement and self.measurement.noise_budget
         return {
             "status": self.status,
@@ -43,13 +48,39 @@ class Side:
             "max_error": self.accuracy and self.accuracy.error,
             "fit_error": self.accuracy and self.accuracy.fit_error,
             "noise_budget_bits": budget and round(budget, 1),
-            "parameters": emitted and _parameters(emitted),
-            "counts": trace and report.counted(trace.counts),
+            "parameters": self._parameters(),
+            "counts": report.counted(counter.counts) if counter and counter.counts else None,
         }
 
+    def _parameters(self) -> dict[str, Any] | None:
+        """Go states its own. OpenFHE's are those that its context had."""
+        go = self.lowered.emitted if self.lowered else None
+        if not (found := go.parameters if go else self.measurement and self.measurement.parameters):
+            return None
+        return {**found.summary(), "security": security(found.rings(bool(go and go.bootstraps)))}
 
-def _parameters(emitted: Emitted) -> dict[str, Any]:
-    return {**emitted.parameters.summary(), "security": security(emitted.parameters.rings(emitted.bootstraps))}
+
+def code_of(lowered: Lowered) -> Emitted | Cpp:
+    code = lowered.cpp or lowered.emitted
+    assert code
+    return code
+
+
+def measure(
+    groups: Sequence[Sequence[Invocation[Any]]],
+    rounds: int = 1,
+    seconds: float = 0,
+    progress: Callable[[str], None] = lambda stage: None,
+) -> list[list[Measurement]]:
+    """The programs of a group take turns on one thread, for `rounds` evaluations each or until `seconds` are used.
+
+    All are for one backend, and share one build.
+    """
+    if not (runs := [each for group in groups for each in group]):
+        return [[] for _ in groups]
+    if isinstance(runs[0].emitted, Cpp):
+        return openfhe.measure(groups, rounds, seconds, progress)
+    return lattigo.measure(groups, rounds, seconds, progress)
 
 
 @dataclass(frozen=True)
@@ -61,8 +92,8 @@ class Trial:
     warnings: Sequence[Diagnostic] = ()
 
     @property
-    def invocations(self) -> list[Invocation]:
-        emitted = [each.emitted for each in self.compiled if isinstance(each, Lowered) and each.emitted]
+    def invocations(self) -> list[Invocation[Any]]:
+        emitted = [code_of(each) for each in self.compiled if isinstance(each, Lowered)]
         return [Invocation(each, self.reference.arguments) for each in emitted]
 
     def judge(self, measurements: Sequence[Measurement], conditions: Conditions) -> list[Side]:
@@ -80,28 +111,32 @@ class Trial:
 
 
 def expected_of(compiler: Compiler, ours: Lowered, conditions: Conditions) -> Reference:
-    assert ours.emitted
+    code = code_of(ours)
     source, level = compiler.stages.source, ours.trace.result_level if ours.trace else 0
-    program = parse(source.text, source.name), compiler.fitted, ours.emitted.entry_name
-    return reference(
-        *program, ours.emitted.parameters, level, conditions.arguments, conditions.seed, conditions.max_steps
-    )
+    program = parse(source.text, source.name), compiler.fitted, code.entry_name
+    return reference(*program, code.parameters, level, conditions.arguments, conditions.seed, conditions.max_steps)
+
+
+def _heir_alone(compiler: Compiler, patience: float) -> Lowered | StageFailure:
+    alone = compiler.heir_alone(patience)
+    if compiler.stages.job.backend == "lattigo" or not (isinstance(alone, Lowered) and alone.emitted):
+        return alone
+    return Lowered(alone.text, cpp=as_heir_wrote_it(compiler.stages, alone.emitted.module, alone.text))
 
 
 def prepare(compiler: Compiler, conditions: Conditions, patience: float | None) -> Trial:
     """With a `patience`, HEIR alone compiles the source too."""
-    find_go()
+    (find_go if compiler.stages.job.backend == "lattigo" else find_toolchain)()
     ours, source = compiler.compile(), compiler.stages.source
-    assert ours.emitted
-    name = ours.emitted.entry_name
-    if not ours.emitted.protocol.encrypt:
+    name = code_of(ours).entry_name
+    if not code_of(ours).protocol.encrypt:
         help = "mark arguments {secret.secret}"
         raise HeirlogError(
             f"@{name} has no secret argument, so there is nothing to encrypt", Position(source.name), help
         )
     compiler.stages.heir.progress("run the source in cleartext")
     expected = expected_of(compiler, ours, conditions)
-    compiled: list[Lowered | StageFailure] = [ours] if patience is None else [ours, compiler.heir_alone(patience)]
+    compiled: list[Lowered | StageFailure] = [ours] if patience is None else [ours, _heir_alone(compiler, patience)]
     # The arguments may decide loops and branches, whose counts were assumed.
     for index, each in enumerate(compiled):
         if isinstance(each, Lowered) and each.emitted and each.trace and each.trace.assumed:
@@ -115,6 +150,8 @@ def run_trial(compiler: Compiler, trial: Trial, conditions: Conditions) -> list[
     progress = compiler.stages.heir.progress
     invocations = trial.invocations
     if conditions.profile:
+        if compiler.stages.job.backend != "lattigo":
+            raise HeirlogError("only Lattigo's ops can be timed one by one", help="leave out --profile")
         invocations = [
             each._replace(emitted=replace(each.emitted, code=with_clocks(each.emitted.code))) for each in invocations
         ]
@@ -137,4 +174,5 @@ def compare(compiler: Compiler, conditions: Conditions, patience: float = 60) ->
         "heir": alone.summary(),
         "heirlog": ours.summary(),
     }
-    return {**compiler.report(ours.lowered, trial.compiled[1]), "comparison": measured}, trial
+    data = compiler.report(ours.lowered, None if ours.lowered.cpp else trial.compiled[1])
+    return {**data, "comparison": {"backend": compiler.stages.job.backend, **measured}}, trial

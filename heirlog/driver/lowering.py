@@ -14,7 +14,8 @@ from heirlog.driver.lattigo.buffers import reuse_buffers
 from heirlog.driver.lattigo.ciphertexts import NoiseExhausted
 from heirlog.driver.lattigo.emitted import Emitted, configuration, exported
 from heirlog.driver.lattigo.trace import Trace, Unfollowable, trace
-from heirlog.driver.openfhe.lowering import Cpp, scheme_passes, to_cpp
+from heirlog.driver.openfhe.emitted import Cpp
+from heirlog.driver.openfhe.lowering import scheme_passes, to_cpp
 from heirlog.driver.parameters.chooser import Chooser
 from heirlog.driver.parameters.demands import Choice, Demands, write_choice
 from heirlog.driver.scales import assign_scales

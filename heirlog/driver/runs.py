@@ -1,4 +1,4 @@
-"""Running a program in cleartext, on SEAL or on Lattigo, with the outcome as the data that `heirlog run` prints."""
+"""Running a program in cleartext, on SEAL or on a backend, with the outcome as the data that `heirlog run` prints."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -70,17 +70,20 @@ def on_seal(
     return Ran(data, [*warnings, *filter(None, [ran.overflow])], None if matches else mismatch)
 
 
-def on_lattigo(compiler: "Compiler", given: Conditions) -> Ran:
+def on_backend(compiler: "Compiler", given: Conditions) -> Ran:
     from heirlog.driver.comparison import prepare, run_trial
 
-    given, scheme = replace(given, rounds=_ROUNDS, seconds=_SECONDS), compiler.stages.job.scheme
+    given, job = replace(given, rounds=_ROUNDS, seconds=_SECONDS), compiler.stages.job
+    scheme, language = job.scheme, "Go" if job.emits_go else "C++"
     trial = prepare(compiler, given, patience=None)
     (side,), position = run_trial(compiler, trial, given), Position(compiler.stages.source.name)
     if not (side.accuracy and side.measurement):
-        raise HeirlogError(f"the Go code {side.status}: {side.cause}", position, "heirlog compile prints that code")
+        raise HeirlogError(
+            f"the {language} code {side.status}: {side.cause}", position, "heirlog compile prints that code"
+        )
     found = side.summary()
     details = {key: found[key] for key in ("max_error", "fit_error", "noise_budget_bits", "seconds")}
-    details |= {"precision_bits": _precision(scheme, side.accuracy.error), "backend": "lattigo", "scheme": scheme}
+    details |= {"precision_bits": _precision(scheme, side.accuracy.error), "backend": job.backend, "scheme": scheme}
     encrypted = {"matches": side.accuracy.matches, **details, **found["parameters"]}
     encrypted |= {"ops": side.measurement.ops} if given.profile else {}
     mismatch = None if side.accuracy.matches else HeirlogError(side.cause, position, trial.reference.overflow)

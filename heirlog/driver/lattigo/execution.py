@@ -3,48 +3,17 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from statistics import median
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from heirlog.driver.lattigo.emitted import Call, Emitted, go_name
+from heirlog.driver.lattigo.emitted import Emitted, go_name
 from heirlog.driver.lattigo.toolchain import BuildFailure, GoModule, excerpt, go_module
+from heirlog.driver.measurement import Invocation, Measurement, read_number
+from heirlog.driver.protocol import Call
 from heirlog.ir import types
-
-_BOOLEANS = {"true": "1", "false": "0"}
-
-
-class Invocation(NamedTuple):
-    """A program, and the cleartext arguments to encrypt for it."""
-
-    emitted: Emitted
-    arguments: Sequence[Any]
-
-
-@dataclass(frozen=True)
-class Measurement:
-    """Flat decrypted `results`, the processor `seconds` of each evaluation, and the bits of noise budget left.
-
-    If the program did not build or panicked, `status` says which, and `cause` why. Where the code has clocks,
-    `ops` holds the count and the seconds of each kind of op in one evaluation, on average.
-    """
-
-    results: list[list[int | float]] = field(default_factory=list)
-    seconds: list[float] = field(default_factory=list)
-    noise_budget: float | None = None
-    status: str = "ran"
-    cause: str = ""
-    ops: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def median_seconds(self) -> float | None:
-        return median(self.seconds) if self.status == "ran" else None
 
 
 def measure(
-    groups: Sequence[Sequence[Invocation]],
+    groups: Sequence[Sequence[Invocation[Emitted]]],
     rounds: int = 1,
     seconds: float = 0,
     progress: Callable[[str], None] = lambda stage: None,
@@ -107,18 +76,16 @@ def _blame(failure: BuildFailure) -> dict[int, str]:
     return {number: excerpt(messages) for number, messages in blamed.items()}
 
 
-def _request(number: int, invocation: Invocation) -> dict[str, Any]:
+def _request(number: int, invocation: Invocation[Emitted]) -> dict[str, Any]:
     protocol = invocation.emitted.protocol
 
     def listed(calls: list[Call]) -> list[dict[str, Any]]:
         return [{**call._asdict(), "function": go_name(call.function)} for call in calls]
 
     arguments = {}
-    for call in protocol.calls:
-        for index, value in zip(call.inputs, call.function.regions[0].args, strict=True):
-            if index < protocol.arguments:
-                data = np.asarray(invocation.arguments[index], bool if types.element(value.type) == "i1" else None)
-                arguments[index] = data.ravel().tolist() if types.is_shaped(value.type) else data.item()
+    for index, type in protocol.argument_types.items():
+        data = invocation.flat(index, type)
+        arguments[index] = data if types.is_shaped(type) else data[0]
     phases = {name: listed(getattr(protocol, name)) for name in ("setup", "encrypt", "evaluate", "decrypt")}
     return {"number": number, "arguments": arguments, "results": protocol.results, **phases}
 
@@ -126,14 +93,10 @@ def _request(number: int, invocation: Invocation) -> dict[str, Any]:
 def _measurement(answer: dict[str, Any]) -> Measurement:
     if answer["panic"]:
         return Measurement(status="panics", cause=answer["panic"])
-    results = [[_number(_BOOLEANS.get(text, text)) for text in result] for result in answer["results"] or ()]
+    results = [[read_number(text) for text in result] for result in answer["results"] or ()]
     rounds = len(answer["seconds"])
     ops = {
         kind: {"count": tally["count"] // rounds, "seconds": round(tally["seconds"] / rounds, 6)}
         for kind, tally in answer["ops"].items()
     }
     return Measurement(results, answer["seconds"], answer["noise_budget"], ops=ops)
-
-
-def _number(text: str) -> int | float:
-    return int(text) if text.lstrip("-").isdigit() else float(text)

@@ -1,0 +1,46 @@
+"""Finding the user's OpenFHE and C++ compiler, and building with them."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+from heirlog.support.errors import HeirlogError
+
+_DEFAULT_PREFIX = "/usr/local"
+_HEADER = "include/openfhe/pke/openfhe.h"
+_INCLUDED = ("", "openfhe", "openfhe/core", "openfhe/pke", "openfhe/binfhe")
+_LIBRARIES = ("OPENFHEpke", "OPENFHEbinfhe", "OPENFHEcore")
+
+
+class Toolchain(NamedTuple):
+    compiler: str
+    prefix: Path
+
+    def build(self, source: Path, binary: Path) -> str | None:
+        """What the compiler said, if it failed."""
+        includes, libraries = (f"-I{self.prefix / 'include' / name}" for name in _INCLUDED), self.prefix / "lib"
+        command = [self.compiler, "-std=c++17", "-O1", "-w", "-fopenmp", *includes, source.name, "-o", str(binary)]
+        command += [f"-L{libraries}", "-Xlinker", "-rpath", "-Xlinker", str(libraries), "-Wl,--no-as-needed"]
+        done = subprocess.run(
+            [*command, *(f"-l{name}" for name in _LIBRARIES)],
+            cwd=source.parent,
+            env={**os.environ, "LC_ALL": "C"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+        )
+        return done.stderr if done.returncode else None
+
+
+def find_toolchain() -> Toolchain:
+    prefix = Path(os.environ.get("OPENFHE_PREFIX") or _DEFAULT_PREFIX).absolute()
+    if not (prefix / _HEADER).is_file():
+        help = "install OpenFHE 1.4 or later, and set OPENFHE_PREFIX to the folder that holds its include and lib"
+        raise HeirlogError(f"running on OpenFHE needs that library, and there is no {prefix / _HEADER}", help=help)
+    name = os.environ.get("CXX") or "c++"
+    if not (compiler := shutil.which(name)):
+        help = "install g++, or set CXX to the compiler that built OpenFHE"
+        raise HeirlogError(f"running on OpenFHE needs a C++ compiler, and there is no {name} on PATH", help=help)
+    return Toolchain(str(Path(compiler).absolute()), prefix)
