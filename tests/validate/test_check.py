@@ -293,6 +293,9 @@ def test_the_corpus_is_judged_as_its_index_says():
         if row["file"] == "cross_level.ckks.mlir":  # On inputs of 1 it reaches 676, and its primes hold 512.
             assert [(each.severity, each.code) for each in outcome.diagnostics] == [("error", "modulus_overflow")]
             continue
+        if row["file"] == "batchnorm_sigmoid.ckks.mlir":  # Its weights are arguments, and take the sigmoid to 2.4.
+            assert [(each.severity, each.code) for each in outcome.diagnostics] == [("error", "outside_domain")]
+            continue
         if row["file"] == MULTIPLIES_AT_LEVEL_0:
             assert [finding.code for finding in outcome.diagnostics] == ["product_level"] * 3
             continue

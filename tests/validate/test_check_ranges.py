@@ -79,9 +79,9 @@ def test_a_fault_on_every_input_needs_no_run():
     assert found(text(body), (1, 4)) == ["warning outside_domain:3"]
 
 
-def test_public_data_shows_a_fault_only_if_its_range_is_given():
+def test_public_data_in_the_default_range_shows_a_fault_too():
     source = text(f"%s = arith.addf %x, %y : T; %d = arith.addf %s, %y : T; %r = {TANH.format('%d')}", second="a")
-    assert (found(source), found(source, (-1, 1))) == (["warning outside_domain:4"], ["error outside_domain:4"])
+    assert found(source) == found(source, (-1, 1)) == ["error outside_domain:4"]
 
 
 AREA = "%p = arith.mulf %x, %y : T; %l = mgmt.relinearize %p : T; %r = mgmt.modreduce %l : T"

@@ -49,10 +49,12 @@ def run(context: Context) -> None:
 
 def _validation(context: Context, given: Module) -> str:
     """As `check --against` does, but for a short time, in which a large program can only be run."""
-    from heirlog.validate.equivalence import check_against
+    from heirlog.validate.equivalence import compare_in_cleartext
 
     options = replace(context.options, time_limit=min(context.options.time_limit, _SECONDS_TO_PROVE))
-    verdict = check_against(context.module, given, options, prove=sum(1 for _ in given.walk()) <= _MOST_OPS_TO_PROVE)
+    verdict = compare_in_cleartext(
+        context.module, given, options, prove=sum(1 for _ in given.walk()) <= _MOST_OPS_TO_PROVE
+    )
     return {"holds": "proved", "violated": "refuted"}.get(verdict.status, "not proved")
 
 

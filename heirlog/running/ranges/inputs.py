@@ -81,7 +81,11 @@ def _range_of(type: str, given: Range) -> Range | None:
         return None
     if types.integer_bits(type) == 1:
         return 0, 1
-    low, high = np.clip(given, *integer_range(type)) if (types.integer_bits(type) or 0) <= 53 else given
+    low, high = given
+    if (types.integer_bits(type) or 0) <= 53:
+        least, most = integer_range(type)
+        # An argument may be given without sign, and 200 is then the i8 -56.
+        low, high = (least, most) if high >= most + 1 else np.clip(given, least, most)
     first, last = sorted([float(np.ceil(low)), float(np.floor(high))])
     return first, last
 

@@ -1,4 +1,4 @@
-"""What a secret must stay within: a polynomial's domain, the moduli, and what a bootstrap restores."""
+"""What a secret must stay within: what a cast keeps, a domain, the moduli, and what a bootstrap restores."""
 
 import math
 import re
@@ -19,6 +19,8 @@ from heirlog.targets.parameters import ATTRIBUTES, SchemeParameters
 BOOTSTRAP_LIMIT = 10.0
 """Lattigo restores x as (256 / 2π) sin(2πx / 256), which is 1% short here."""
 _DOMAIN_TOLERANCE = 1e-5
+_CASTS = {f"arith.{name}" for name in ("extsi", "extui", "sitofp", "uitofp", "index_cast", "index_castui")}
+_CHOICES = ("arith.select", "scf.if")
 NO_MODULI = SchemeParameters(0, (), ())
 """In place of a module's own parameters, these set no limit."""
 
@@ -39,6 +41,11 @@ class Limit:
     what: str
     decisive: bool = True
     coefficients: bool = False
+
+    @property
+    def on_integers(self) -> bool:
+        """Whether it binds the exact number in a ciphertext, which does not wrap at its type's width."""
+        return self.code in ("cast_range", "plaintext_overflow")
 
     def excess(self, low: float, high: float) -> float:
         """How far these numbers pass the limit. It is kept if that is not above 0."""
@@ -68,10 +75,32 @@ def moduli_of(module: Module, options: Options, parameters: SchemeParameters | N
 
 def limits(analysis: Analysis, moduli: Moduli) -> list[Limit]:
     """Each kind in source order."""
-    return [*_domains(analysis), *_bootstraps(analysis), *_capacities(analysis, moduli)]
+    return [*cast_limits(analysis), *domain_limits(analysis), *_bootstraps(analysis), *_capacities(analysis, moduli)]
 
 
-def _domains(analysis: Analysis) -> Iterator[Limit]:
+def cast_limits(analysis: Analysis) -> list[Limit]:
+    """Lowering drops a cast, so its operand must be a number that it keeps. A secret condition must be 0 or 1."""
+    if not any(map(_widens, analysis.facts.ops)):
+        return []
+    analysis.need("secret_cast", "secret", "encrypted")
+    found = []
+    for op, value, sign in analysis.rows("secret_cast"):
+        if _widens(op):
+            size = 2 ** min(types.integer_bits(value.type) or 0, 1000)
+            low, high = (-size // 2, size // 2 - 1) if sign == "signed" else (0, size - 1)
+            verb = "reads from" if op.name in _CHOICES else "keeps of"
+            what = f"the [{low}, {high}] that this {op.name} {verb} an {types.element(value.type)}"
+            found.append(Limit("cast_range", op, value, float(low), float(high), what))
+    return found
+
+
+def _widens(op: Op) -> bool:
+    if op.name not in _CASTS:
+        return op.name in _CHOICES
+    return (types.integer_bits(op.operands[0].type) or 0) < (types.integer_bits(op.results[0].type) or math.inf)
+
+
+def domain_limits(analysis: Analysis) -> list[Limit]:
     module, patterns = analysis.module, Patterns(analysis.module)
     stating = [op for op in analysis.facts.ops if op.name in SERIES_OPS or not op.attrs.keys().isdisjoint(DOMAIN_KEYS)]
     found: list[Limit] = []
@@ -94,7 +123,7 @@ def _domains(analysis: Analysis) -> Iterator[Limit]:
             what = f"the domain [{low:g}, {high:g}] of this {subject}"
             found.append(Limit("outside_domain", op, operand, low - slack, high + slack, what))
     secret = analysis.members("secret") if found else set()
-    return (limit for limit in reversed(found) if limit.value in secret)
+    return [limit for limit in reversed(found) if limit.value in secret]
 
 
 def _bootstraps(analysis: Analysis) -> Iterator[Limit]:

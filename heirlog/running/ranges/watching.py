@@ -17,6 +17,8 @@ from heirlog.running.interpreter.values import Version
 from heirlog.running.ranges.limits import Limit
 from heirlog.support.errors import HeirlogError
 
+_RING = ("arith.addi", "arith.subi", "arith.muli")
+
 
 class Sighting(NamedTuple):
     """The `number` that came nearest to a limit or furthest past it, and whether that is sure to break the limit."""
@@ -32,24 +34,40 @@ class Watcher:
     def __init__(self, analysis: Analysis, limits: Sequence[Limit]) -> None:
         self._module = analysis.module
         self._twins: dict[Any, Any] = {}
-        if any(limit.code == "plaintext_overflow" for limit in limits):
+        places = [_visible(analysis.module, limit.op, limit.value) for limit in limits]
+        widens = any(limit.on_integers for limit in limits)
+        hidden = {place for limit, place in zip(limits, places, strict=True) if limit.decisive and _in_nest(place[0])}
+        if widens or hidden:
+            self._copy(analysis)
+        if widens:
             self._widen(analysis)
+        for op, value in hidden:
+            # With an op that is not arithmetic, a body runs point by point, where its values can be seen.
+            _insert_before(self._twins[op], Op("debug.validate", [self._twins[value]]))
         self._watched: dict[Op, list[tuple[Limit, Value]]] = defaultdict(list)
-        for limit in limits:
-            op, value = _visible(analysis.module, limit.op, limit.value)
+        for limit, (op, value) in zip(limits, places, strict=True):
             self._watched[self._twins.get(op, op)].append((limit, self._twins.get(value, value)))
         self.steps = 0
 
-    def _widen(self, analysis: Analysis) -> None:
+    def _copy(self, analysis: Analysis) -> None:
         self._module = analysis.module.clone()
         for op, twin in zip(analysis.facts.ops, self._module.walk(), strict=True):
             self._twins[op] = twin
             self._twins.update(zip(op.results, twin.results, strict=True))
             for region, copy in zip(op.regions, twin.regions, strict=True):
                 self._twins.update(zip(region.args, copy.args, strict=True))
-        for (value,) in analysis.rows("secret"):
-            if 1 < (types.integer_bits(value.type) or 0) < 64:
-                self._twins[value].type = types.with_element(types.plain_of(value.type), "i64")
+
+    def _widen(self, analysis: Analysis) -> None:
+        for (value,) in analysis.rows("encrypted"):
+            if _is_narrow(value):
+                self._twins[value].type = _wide(value)
+        # The interpreter takes a nest's width from its output, and reads a first operand that is true as -1.
+        for op in list(self._module.walk()):
+            if op.results and types.element(op.results[-1].type) == "i64":
+                if op.name in linalg.STRUCTURED and _is_narrow(op.operands[-1]):
+                    _extend(op, -1)
+                elif op.name in _RING and op.operands[0].type == "i1":
+                    _extend(op, 0)
 
     def run(self, function: Op, arguments: Sequence[Any], max_steps: int) -> dict[Limit, Sighting]:
         """What was seen of each limit, in the order of the run, up to its end or its first error."""
@@ -58,6 +76,30 @@ class Watcher:
             machine.run(self._twins.get(function, function), arguments)
         self.steps += machine.ops_run
         return machine.seen
+
+
+def _is_narrow(value: Value) -> bool:
+    return 0 < (types.integer_bits(value.type) or 0) < 64
+
+
+def _wide(value: Value) -> str:
+    return types.with_element(types.plain_of(value.type), "i64")
+
+
+def _extend(op: Op, index: int) -> None:
+    value = op.operands[index]
+    cast = Op("arith.extui" if types.element(value.type) == "i1" else "arith.extsi", [value], [_wide(value)])
+    _insert_before(op, cast)
+    op.operands[index] = cast.results[0]
+
+
+def _insert_before(op: Op, new: Op) -> None:
+    at = op.block.ops.index(op)
+    op.block.set_ops([*op.block.ops[:at], new, *op.block.ops[at:]])
+
+
+def _in_nest(op: Op) -> bool:
+    return op.block.parent.name in linalg.STRUCTURED
 
 
 def _visible(module: Module, op: Op, value: Value) -> tuple[Op, Value]:

@@ -7,6 +7,7 @@ from heirlog.support.errors import Diagnostic, Position
 from heirlog.support.options import Options
 from heirlog.support.verdicts import Verdict
 from heirlog.validate.checks.findings import Findings
+from heirlog.validate.checks.meaning import impossible_ops
 from heirlog.validate.checks.messages import Messages
 from heirlog.validate.checks.noise import Noise
 from heirlog.validate.checks.scheme import check_scheme
@@ -22,6 +23,7 @@ def check(analysis: Analysis, options: Options, *, prove: bool = True) -> Verdic
     findings = Findings(analysis, export_equations=prove)
     messages = Messages(findings)
     errors = [messages.diagnostic(violation) for violation in findings.violations]
+    errors += impossible_ops(analysis) if prove else ()
     doubts, remarks = _unmodeled(findings) + _unfollowed(findings), list[Diagnostic]()
     target = f"on target {analysis.target.name}"
     shown = [f"degrees, levels{', scales' if findings.rows('scaled') else ''} and secret types are sound {target}"]

@@ -1,4 +1,4 @@
-"""Values that leave a polynomial's domain, outgrow a modulus or are too large to bootstrap. See docs/ranges.md."""
+"""Values too large for a cast, a polynomial's domain, a modulus or a bootstrap. See docs/ranges.md."""
 
 import json
 import math
@@ -23,16 +23,19 @@ from heirlog.support.limits import MAX_STEPS
 from heirlog.support.options import Options
 from heirlog.support.verdicts import Verdict
 from heirlog.targets.parameters import SchemeParameters
-from heirlog.validate.checks.wording import counted, name, note
+from heirlog.validate.checks.wording import counted, first_of_each_code, name, note
 
 _KINDS = {
+    "cast_range": (
+        "what casts keep",
+        "a ciphertext does not wrap round or change sign: use the wider type from the start, or narrow the inputs",
+    ),
     "outside_domain": ("domains", "widen the domain, or narrow the inputs"),
     "bootstrap_range": ("the range of bootstraps", "scale the value down before the bootstrap, and up after it"),
     "modulus_overflow": ("the modulus", "use a larger first prime (HEIR's first-mod-bits), or smaller inputs"),
     "plaintext_overflow": ("the plaintext modulus", "use a larger plaintext modulus, or smaller inputs"),
 }
 """For each code, what its limits are called, and the remedy."""
-_SHOWN_OF_A_KIND = 5
 
 
 def check_ranges(analysis: Analysis, options: Options, parameters: SchemeParameters | None = None) -> Verdict:
@@ -40,8 +43,12 @@ def check_ranges(analysis: Analysis, options: Options, parameters: SchemeParamet
 
     `parameters` take the place of the module's `schemeParam`. The summary is empty if nothing limits the values.
     """
+    return check_limits(analysis, options, limits(analysis, moduli_of(analysis.module, options, parameters)))
+
+
+def check_limits(analysis: Analysis, options: Options, every: Sequence[Limit]) -> Verdict:
+    """As `check_ranges`, for these limits alone."""
     module, inputs_text = analysis.module, described(options)
-    every = limits(analysis, moduli_of(module, options, parameters))
     if not every:
         return Verdict("holds", "")
     inputs = entry_inputs(analysis, options)
@@ -60,7 +67,7 @@ def check_ranges(analysis: Analysis, options: Options, parameters: SchemeParamet
             errors[_key(limit)] = _diagnostic(module, limit, f"{message}, for all {inputs_text}")
     doubts = [limit for key, limit in _firsts(suspects).items() if key not in errors]
     warnings = [_possible(module, limit, ranges[limit.value], inputs_text) for limit in doubts]
-    found = (*_abridged(errors.values()), *_abridged(warnings))
+    found = (*first_of_each_code(errors.values()), *first_of_each_code(warnings))
     if errors:
         return Verdict("violated", f"for {inputs_text}, {counted(len(errors), 'limit')} on values broken", found)
     return Verdict("unknown", f"for {inputs_text}, {counted(len(doubts), 'range fault')} not ruled out", found)
@@ -84,7 +91,7 @@ def faults_met(
         return []
     seen = Watcher(analysis, every).run(entry, complete_arguments(module, entry, arguments, 0), max_steps)
     passed = _firsts(limit for limit, sighting in seen.items() if sighting.excess > 0).values()
-    return _abridged(replace(_reached(module, limit, seen[limit]), severity="warning") for limit in passed)
+    return first_of_each_code(replace(_reached(module, limit, seen[limit]), severity="warning") for limit in passed)
 
 
 def _key(limit: Limit) -> object:
@@ -107,8 +114,8 @@ def _shown_faults(
     errors: dict[object, Diagnostic] = {}
     watcher, wanted = Watcher(analysis, suspects), len(_firsts(decisive))
     for function, arguments in inputs.items():
-        if len(errors) == wanted or not _range_is_stated(analysis, options, arguments):
-            continue
+        if len(errors) == wanted:
+            break
         for trial in trials(watcher, function, arguments, decisive):
             passed = _firsts(limit for limit, sighting in trial.seen.items() if sighting.excess > 0)
             for key in _firsts(limit for limit, sighting in trial.seen.items() if sighting.breaks and limit.decisive):
@@ -119,13 +126,6 @@ def _shown_faults(
             if len(errors) == wanted:
                 break
     return errors
-
-
-def _range_is_stated(analysis: Analysis, options: Options, arguments: Sequence[Input]) -> bool:
-    """HEIR's default speaks of ciphertexts. That public data, such as weights, can reach its ends is only a guess."""
-    secret = analysis.members("secret")
-    data = (each for each in arguments if each.range and types.element(each.type) != "i1")
-    return options.input_range is not None or all(each.value in secret for each in data)
 
 
 def _fails_always(limit: Limit, bounds: Range, inputs: Mapping[Op, Sequence[Input]]) -> bool:
@@ -149,7 +149,7 @@ def _diagnostic(module: Module, limit: Limit, message: str) -> Diagnostic:
 
 
 def _reached(module: Module, limit: Limit, sighting: Sighting) -> Diagnostic:
-    number = f"{sighting.number:.{15 if limit.code == 'plaintext_overflow' else 6}g}"
+    number = f"{sighting.number:.{15 if limit.on_integers else 6}g}"
     return _diagnostic(module, limit, f"{name(limit.value)} reaches {number}, outside {limit.what}")
 
 
@@ -159,16 +159,3 @@ def _possible(module: Module, limit: Limit, bounds: Range, inputs_text: str) -> 
     message = f"{name(limit.value)} may leave {limit.what}: for {inputs_text}, it {known}"
     found = _diagnostic(module, limit, message)
     return replace(found, severity="warning", help=f"state the inputs' range with --input-range; or {found.help}")
-
-
-def _abridged(found: Iterable[Diagnostic]) -> list[Diagnostic]:
-    """The first few of each code, and how many more there are."""
-    kinds: dict[str, list[Diagnostic]] = {}
-    for each in found:
-        kinds.setdefault(each.code, []).append(each)
-    for alike in kinds.values():
-        if rest := alike[_SHOWN_OF_A_KIND:]:
-            last = alike[_SHOWN_OF_A_KIND - 1]
-            more = Diagnostic(f"{len(rest)} more like this, from here on", rest[0].position, "note")
-            alike[_SHOWN_OF_A_KIND - 1 :] = [replace(last, notes=(*last.notes, more))]
-    return [each for alike in kinds.values() for each in alike]

@@ -13,6 +13,7 @@ from heirlog.validate.checks.wording import counted
 from heirlog.validate.equivalence import summaries
 from heirlog.validate.equivalence.approximations import find_approximation
 from heirlog.validate.equivalence.budget import Budget, GaveUp, OutOfTime
+from heirlog.validate.equivalence.casts import with_casts
 from heirlog.validate.equivalence.controls import Control
 from heirlog.validate.equivalence.execution import SymbolicExecution
 from heirlog.validate.equivalence.interfaces import Interfaces
@@ -33,10 +34,15 @@ from heirlog.validate.equivalence.proofs import (
 from heirlog.validate.equivalence.sources import comparable, with_helpers
 from heirlog.validate.equivalence.terms import Terms
 
-__all__ = ["check_against"]
+__all__ = ["check_against", "compare_in_cleartext"]
 
 
 def check_against(module: Module, original: Module, options: Options, prove: bool = True) -> Verdict:
+    """As `compare_in_cleartext`. If `module` is packed or managed, its casts of secrets must also change no value."""
+    return with_casts(compare_in_cleartext(module, original, options, prove), module, options)
+
+
+def compare_in_cleartext(module: Module, original: Module, options: Options, prove: bool = True) -> Verdict:
     """Compare each function that the two modules share: its signature, its results and its side effects.
 
     Without `prove`, each is only run once.
