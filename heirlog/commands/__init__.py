@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 from contextlib import suppress
 from importlib import import_module
@@ -12,6 +13,7 @@ import click
 from heirlog.support.errors import HeirlogError, printable
 
 COMMANDS = ("opt", "check", "explain", "facts", "query", "run", "calibrate", "compile", "compare")
+_STOPPING_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
 
 class _Commands(click.Group):
@@ -47,7 +49,17 @@ def group() -> None:
     """
 
 
+def _stop(number: int, frame: object) -> None:
+    """Unwind, which ends the programs that we started and removes their folders. A second signal must not cut that."""
+    for each in _STOPPING_SIGNALS:
+        signal.signal(each, signal.SIG_IGN)
+    sys.exit(128 + number)
+
+
 def main() -> None:
+    for number in _STOPPING_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _stop)
     # The IR is one large graph that lives until exit: looking for garbage in it would only cost time.
     gc.disable()
     status = 1

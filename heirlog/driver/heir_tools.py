@@ -1,6 +1,7 @@
 """Running heir-opt and heir-translate, and telling when they have failed."""
 
 import importlib.util
+import os
 import re
 import shutil
 import signal
@@ -8,7 +9,7 @@ import subprocess
 import sysconfig
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,9 +17,13 @@ from heirlog.ir.attributes import Malformed, split
 from heirlog.support import files
 from heirlog.support.errors import Diagnostic, HeirlogError, Position
 
+TESTED_VERSION = "2026.11.1"
+_INSTALL = f"pip install heir-py=={TESTED_VERSION}"
 _ERROR = re.compile(r"^(?:\S.*?(?::\d+|\)): )?(?:error|LLVM ERROR): .*", re.MULTILINE)
 _WARNING = re.compile(r"^(?:(\S.*?)(?::(\d+):(\d+))?: )?warning: (.*)", re.MULTILINE)
 _PIPELINE = re.compile(r"^builtin\.module(\(\n.*?^\))", re.MULTILINE | re.DOTALL)
+_NO_OPTION = re.compile(r"no such option (.*)\s+.*failed to add `(.*?)`")
+_NO_FLAG = re.compile(r"Unknown command line argument '(.*)'\.  Try.*(?:\n.*Did you mean '(.*)'\?)?")
 _CRASH_REPORT = "PLEASE submit a bug report"
 _SHOWN_LINES, _SHOWN_COLUMNS = 5, 300
 
@@ -35,17 +40,49 @@ def find_tool(name: str, directory: Path | None = None) -> Path:
         package = importlib.util.find_spec("heir")
         found = (package and package.origin and shutil.which(name, path=Path(package.origin).parent)) or found
     if not found:
-        raise HeirlogError(f"{name} is not installed", help="pip install heir-py==2026.11.1, or give --heir-bin FOLDER")
+        raise HeirlogError(f"{name} is not installed", help=f"{_INSTALL}, or give --heir-bin FOLDER")
     return Path(found)
+
+
+def version_of(tool: Path) -> str | None:
+    """That of the heir-py package that this binary, or this wrapper in bin/, belongs to. The tools tell only LLVM's."""
+    above = tool.resolve().parent.parent
+    records = [*above.glob("heir_py-*.dist-info"), *above.glob("lib/*/site-packages/heir_py-*.dist-info")]
+    return records[0].stem.partition("-")[2] if records else None
 
 
 @contextmanager
 def workspace(keep: Path | None) -> Iterator[Path]:
-    """A folder for the files of one compilation."""
+    """A folder that only this compilation writes to. However it ends, the files then move to `keep`."""
+    if keep:
+        keep.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="heirlog-", dir=keep) as folder:
+        try:
+            yield Path(folder)
+        finally:
+            if keep:
+                _move_all(Path(folder), keep)
+
+
+def _move_all(folder: Path, keep: Path) -> None:
+    """Under a lock, so that the files of two compilations that end together do not alternate."""
+    import fcntl  # Windows has neither this nor HEIR, but can run the rest of heirlog.
+
     with ExitStack() as stack:
-        folder = keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="heirlog-")))
-        folder.mkdir(parents=True, exist_ok=True)
-        yield folder
+        stack.callback(os.close, lock := os.open(keep, os.O_RDONLY))
+        with suppress(OSError):  # NFS locks no folder.
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        for path in list(folder.iterdir()):
+            path.replace(keep / path.name)
+
+
+def _lacking(messages: str) -> str:
+    """What a tool says that it does not have, if anything."""
+    if found := _NO_OPTION.search(messages):
+        return f"--{found[2]} has no option '{found[1]}'"
+    if found := _NO_FLAG.search(messages):
+        return f"there is no option '{found[1]}'" + (f" (the nearest is '{found[2]}')" if found[2] else "")
+    return ""
 
 
 class StageFailure(HeirlogError):
@@ -117,12 +154,23 @@ class Heir:
         others = re.compile(rf"{re.escape(str(self.workspace.resolve()))}/\d+-[\w-]+\.mlir(?::0:0|((?::\d+:\d+)?))")
         return others.sub(lambda found: name + found[1] if found[0] == f"{copy}{found[1]}" else name, messages)
 
+    def _find(self, tool: str) -> Path:
+        path = find_tool(tool, self.binaries)
+        if (version := version_of(path)) != TESTED_VERSION:
+            which = f"HEIR {version}" if version else f"the HEIR in {path.parent}, whose version is unknown,"
+            message = f"{which} is untested: heirlog knows the passes and the faults of {TESTED_VERSION} only"
+            help = f"{_INSTALL}, and if another is on PATH, give --heir-bin FOLDER"
+            if (warning := Diagnostic(message, None, "warning", "untested_heir", help=help)) not in self.warnings:
+                self.warnings.append(warning)
+        return path
+
     def run(self, stage: str, flags: Sequence[str], source: Path, output: str, tool: str = "heir-opt") -> Path:
         """The file `output`, which the tool makes from `source`. Its messages go to a `.log` file beside it."""
         self.progress(stage)
         result = self.path(output)
         log = self._log = result.with_suffix(".log")
-        command = [str(find_tool(tool, self.binaries)), *flags, str(source)]
+        program = self._find(tool)
+        command = [str(program), *flags, str(source)]
         try:
             with result.open("wb") as out, log.open("wb") as err:
                 done = subprocess.run(
@@ -137,6 +185,9 @@ class Heir:
             position = Position(file or self._source_name, int(line or 0), int(column or 0))
             if all(earlier.message != f"HEIR: {text}" for earlier in self.warnings):
                 self.warnings.append(Diagnostic(f"HEIR: {text}", position, "warning"))
+        if done.returncode and (lacking := _lacking(messages)):
+            which = f"{tool} {version}" if (version := version_of(program)) else f"this {tool}"
+            raise StageFailure(stage, f"in {which}, {lacking}\n  {program} --help lists its options")
         errors = _ERROR.findall(messages)
         if done.returncode < 0:
             outcome = f"crashed ({signal.strsignal(-done.returncode)})"
@@ -155,6 +206,7 @@ class Heir:
         """The passes that heir-opt runs for these flags."""
         stage, empty = "list HEIR's passes", self.save("empty.mlir", "module {}\n")
         failure = StageFailure(stage, "heir-opt printed no list of passes that heirlog can read")
+        self._find("heir-opt")  # Its warning is to stay, and those about the empty module are not.
         warnings = list(self.warnings)
         try:
             self.run(stage, [*flags, "--dump-pass-pipeline"], empty, "pipeline.mlir")

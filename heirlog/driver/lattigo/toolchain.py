@@ -8,8 +8,8 @@ import signal
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,12 @@ from heirlog.support.errors import HeirlogError
 
 MODULE = Path(__file__).with_name("go")
 _SHOWN_LINES, _SHOWN_COLUMNS = 5, 300
+_GO_SETTING = re.compile(r"GO(?!ROOT$|MAXPROCS$|MEMLIMIT$)[A-Z0-9]+")
+_USERS_SETTINGS = (
+    *("GOPROXY", "GONOPROXY", "GOPRIVATE", "GOSUMDB", "GONOSUMDB", "GOINSECURE", "GOAUTH", "GOVCS", "GOTOOLCHAIN"),
+    *("GOPATH", "GOMODCACHE", "GOCACHE", "GOCACHEPROG"),
+)
+"""Where Go downloads from and what it keeps. The user's other settings, such as GOFLAGS and GOOS, are not for us."""
 
 
 class BuildFailure(HeirlogError):
@@ -48,25 +54,47 @@ class GoModule:
 
     folder: Path
     progress: Callable[[str], None]
+    _settings: dict[str, str] = field(default_factory=dict)
 
-    def _go(self, *arguments: str) -> "subprocess.Popen[str]":
-        return subprocess.Popen(
+    @contextmanager
+    def _go(self, *arguments: str) -> Iterator["subprocess.Popen[str]"]:
+        """In a process group of its own and with its scratch files in ours, so that its compilers end with us."""
+        inherited = {name: value for name, value in os.environ.items() if not _GO_SETTING.fullmatch(name)}
+        # An empty GOFLAGS would give way to that of `go env -w`.
+        ours = {"GOFLAGS": "-mod=readonly", "GOWORK": "off", "GO111MODULE": "on", "CGO_ENABLED": "0"}
+        with subprocess.Popen(
             [find_go(), *arguments],
             cwd=self.folder,
-            env={**os.environ, "GOWORK": "off", "GO111MODULE": "on", "CGO_ENABLED": "0"},
+            env={**inherited, **self._settings, **ours, "GOTMPDIR": str(self.folder)},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             errors="replace",
-        )
+            start_new_session=True,
+        ) as go:
+            try:
+                yield go
+            except BaseException:
+                with suppress(ProcessLookupError):
+                    os.killpg(go.pid, signal.SIGKILL)
+                raise
 
-    def download(self) -> None:
-        self.progress(f"download Lattigo {lattigo_version()}")
-        with self._go("mod", "download") as go:
+    def _fetching(self, *arguments: str) -> str:
+        """The output of a command that may have to download something, if only a newer Go."""
+        with self._go(*arguments) as go:
             output = go.communicate()[0]
         if go.returncode:
             help = "the first run needs the network and Go 1.24 or later; check go version and go env GOPROXY"
             raise HeirlogError(f"Go could not download Lattigo {lattigo_version()}\n  {excerpt(output)}", help=help)
+        return output
+
+    def download(self) -> None:
+        """Go says what the user's settings are, from the environment or from `go env -w`. No others count after."""
+        self.progress(f"download Lattigo {lattigo_version()}")
+        self._settings = {name: os.environ[name] for name in ("GOENV", *_USERS_SETTINGS) if name in os.environ}
+        values = self._fetching("env", *_USERS_SETTINGS).splitlines()[-len(_USERS_SETTINGS) :]  # after any warnings
+        self._settings = dict(zip(_USERS_SETTINGS, values, strict=True), GOENV="off")
+        self._fetching("mod", "download")
 
     def build(self, command: str) -> Path:
         """Go names each package that is not in its cache as it compiles it."""
