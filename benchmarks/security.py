@@ -1,12 +1,13 @@
-"""Does any ring pass the security bound? Lattigo itself says, from inside the built Go of each program.
+"""Does any key pass the security bound? The built Go of each program makes its keys, and tells their moduli.
 
     python -m benchmarks.security [../shared/suite.tsv HEIR_CHECKOUT]
 
-The programs are those of `benchmarks.deep`, and of the suite if it is given. The exit status is 1 if a ring does.
+The programs are those of `benchmarks.deep`, and of the suite if it is given. The exit status is 1 if a key does.
 """
 
 import argparse
 import csv
+import json
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -21,10 +22,11 @@ from heirlog.driver.lattigo.execution import measure
 from heirlog.driver.measurement import Invocation
 from heirlog.ir.core import Source
 from heirlog.support.options import Options
-from heirlog.targets.security import Ring
+from heirlog.targets.security import SPARSE_SECRET, Ring
 
-_OWN = "float64(param.LogN()), param.LogQP()"
-_BOOTSTRAPPING = _OWN.replace("param", "bootstrapping_param.BootstrappingParameters")
+_TOY_LOG_N = 10
+_CONFIGURE = re.compile(r"(?ms)^func \w+__configure\(\)[^\n]*\n(.*?)^  return ([^\n]*)\n}\n")
+_GENERATED = re.compile(r"(?m)^ *([\w, ]+) := \w+\.Gen\w+\(")
 
 
 class Program(NamedTuple):
@@ -50,19 +52,35 @@ def compiled(program: Program, parameters: str = "auto") -> Emitted:
     return emitted
 
 
-def read_back(built: Sequence[Emitted]) -> list[list[Ring]]:
-    """Each program is stopped once it has its parameters, by a panic that tells them: its keys take gigabytes."""
-    invocations = []
-    for emitted in built:
-        numbers, anchor = f"{_OWN}, {_BOOTSTRAPPING}", r"\w+, _, \w+ := bootstrapping_param\.GenEvaluationKeys"
-        numbers, anchor = (numbers, anchor) if re.search(anchor, emitted.code) else (_OWN, r"kgen := ")
-        code = re.sub(anchor, rf"if true {{ panic([]float64{{{numbers}}}) }}; \g<0>", emitted.code)
-        invocations.append([Invocation(replace(emitted, code=code), [0] * emitted.protocol.arguments)])
+def _telling(emitted: Emitted) -> Emitted:
+    """The code, stopped by a panic that tells its keys. Real ones take gigabytes, so a copy makes them in a toy ring.
+
+    The copy differs in log N alone. It shows how many primes each key has, and the real parameters which they are.
+    """
+    (configure,) = _CONFIGURE.finditer(emitted.code)
+    body, shift = configure[1], emitted.parameters.log_n - _TOY_LOG_N
+    toy = re.sub(r"(LogN: (?:utils\.Pointy\()?\d+)", rf"\1 - {shift}", body)
+    toy = re.sub(r", _(, \w+ := \w+\.GenEvaluationKeys)", r", bootstrapping_secret\1", toy)
+    made = [name for names in _GENERATED.findall(toy) for name in names.split(", ") if not name.startswith("err")]
+    toy = f"func() []any {{\n{toy}_ = []any{{{configure[2]}}}\nreturn []any{{{', '.join(made)}}}\n}}()"
+    literals = re.findall(r"(?ms)^  (\w+), (\w+)( := \w+\.NewParametersFromLiteral\(.*?^  }\))", body)
+    real = "".join(f"{name}, {error}{call}\nif {error} != nil {{ panic({error}) }}\n" for name, error, call in literals)
+    stop = f"if true {{\n{real}panic(keys.Tell({shift}, {toy}, {', '.join(name for name, *_ in literals)}))\n}}\n"
+    code = emitted.code[: configure.start(1)] + stop + emitted.code[configure.start(1) :]
+    return replace(emitted, code=code.replace("import (", 'import (\n"heirlog/keys"', 1))
+
+
+def read_back(built: Sequence[Emitted]) -> list[dict[str, Ring]]:
+    """For each program, the ring of each key by its name."""
     found = []
-    for (measurement,) in measure(invocations):
-        told = list(map(float, measurement.cause.strip("[]").split()))
-        pairs = zip(("evaluation", "bootstrapping"), told[::2], told[1::2], strict=False)
-        found.append([Ring(purpose, int(log_n), bits) for purpose, log_n, bits in pairs])
+    for (measurement,) in measure([[Invocation(_telling(each), [0] * each.protocol.arguments)] for each in built]):
+        assert measurement.cause.startswith("[{"), measurement
+        found.append(
+            {
+                key["Name"]: Ring(SPARSE_SECRET if key["Sparse"] else key["Purpose"], key["LogN"], key["Bits"])
+                for key in json.loads(measurement.cause)
+            }
+        )
     return found
 
 
@@ -74,9 +92,10 @@ def main() -> int:
     listed = list(programs(arguments.suite, arguments.heir))
     built = list(map(compiled, listed))
     found = read_back(built)
-    for program, emitted, rings in zip(listed, built, found, strict=True):
-        print(f"{program.name}: {len(emitted.parameters.q)} primes; {'; '.join(map(str, rings))}")
-    return int(not all(ring.is_secure for rings in found for ring in rings))
+    for program, emitted, keys in zip(listed, built, found, strict=True):
+        rings = "; ".join(map(str, dict.fromkeys(keys.values())))
+        print(f"{program.name}: {len(emitted.parameters.q)} primes, {len(keys)} keys read; {rings}")
+    return int(not all(ring.is_secure for keys in found for ring in keys.values()))
 
 
 if __name__ == "__main__":

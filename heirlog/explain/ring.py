@@ -1,10 +1,11 @@
 """Why the ring is no smaller."""
 
 import math
+from dataclasses import replace
 
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.targets.primes import MAX_SPECIAL_BITS
-from heirlog.targets.security import LARGEST_LOG_N, SECURE_BITS
+from heirlog.targets.security import BOOTSTRAPPING_LOG_N, LARGEST_LOG_N, SECURE_BITS
 
 _SPECIAL_OVER_LARGEST_PRIME = 1
 
@@ -15,8 +16,10 @@ def smaller_ring(chosen: SchemeParameters, slots: int, rotates: bool, bootstraps
     if limit is None:
         return "no smaller ring is secure" if chosen.log_n <= LARGEST_LOG_N else "the slots need this ring"
     obstacles = []
-    if bootstraps:
-        obstacles.append(f"the bootstraps, which are secure only at ring size {1 << LARGEST_LOG_N}")
+    if bootstraps and chosen.log_n <= BOOTSTRAPPING_LOG_N:
+        obstacles.append(f"the bootstraps, which are secure only from ring size {1 << BOOTSTRAPPING_LOG_N}")
+    elif bootstraps and not (halved := replace(chosen, log_n=chosen.log_n - 1).rings(bootstraps)[1]).is_secure:
+        obstacles.append(f"{math.ceil(halved.bits - limit)} of the {math.ceil(halved.bits)} bits for bootstrapping")
     if slots > (room := half if chosen.plaintext_modulus and not rotates else half // 2):
         obstacles.append(f"{slots - room} of the {slots} slots")
     bits = [math.log2(prime) for prime in chosen.q]

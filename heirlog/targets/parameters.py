@@ -8,7 +8,7 @@ from typing import Any
 
 from heirlog.ir.core import Module
 from heirlog.targets.primes import ntt_prime
-from heirlog.targets.security import LARGEST_LOG_N, Ring, bootstrapping_ring
+from heirlog.targets.security import LARGEST_LOG_N, Ring, bootstrapping_rings
 
 ATTRIBUTES = ("ckks.schemeParam", "bgv.schemeParam")
 
@@ -64,9 +64,9 @@ class SchemeParameters:
 
     def rings(self, bootstraps: bool = False) -> list[Ring]:
         """Those in which keys are made, for a program that does or does not bootstrap on Lattigo."""
-        chain = sum(map(math.log2, self.q))
-        own = Ring("evaluation", self.log_n, chain + sum(map(math.log2, self.p)))
-        return [own, bootstrapping_ring(self.log_n, chain, len(self.q))] if bootstraps else [own]
+        chain = list(map(math.log2, self.q))
+        own = Ring("evaluation", self.log_n, sum(chain) + sum(map(math.log2, self.p)))
+        return [own, *bootstrapping_rings(self.log_n, chain, self.log_scale)] if bootstraps else [own]
 
     @property
     def is_secure(self) -> bool:

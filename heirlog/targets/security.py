@@ -1,23 +1,34 @@
 """How much modulus a ring can carry with 128-bit security."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-SECURE_BITS = {10: 27, 11: 54, 12: 109, 13: 218, 14: 438, 15: 881, 16: 1761}
+from heirlog.targets.primes import MAX_PRIME_BITS
+
+SECURE_BITS = {10: 26, 11: 53, 12: 106, 13: 214, 14: 430, 15: 868, 16: 1747, 17: 3523}
 """By log N, the largest log QP with 128-bit classical security, for a uniform ternary secret and errors of width 3.2.
 
-Up to 15 these are the Homomorphic Encryption Standard's. Lattigo 6.1.0 has those from 12 to 16 in examples/params.go.
+From the Security Guidelines for Implementing Homomorphic Encryption (2024), as HEIR's RLWESecurityParams.cpp has them.
 """
 LARGEST_LOG_N = max(SECURE_BITS)
+BOOTSTRAPPING_LOG_N = 16
+"""The smallest ring in which Lattigo's bootstrap is secure."""
+SPARSE_SECRET = "sparse secret"
+_SPARSE_SECRET_BITS = 121
+"""The guidelines leave out secrets of weight 32. This is Lattigo's bound, which it gives for BOOTSTRAPPING_LOG_N."""
 # Lattigo's default circuit, from circuits/ckks/bootstrapping/parameters_literal.go.
-_BOOTSTRAPPING_PRIMES = (39,) * 3 + (60,) * 8 + (56,) * 4
+_DECODING_PRIMES = (39,) * 3
+_BOOTSTRAPPING_PRIMES = _DECODING_PRIMES + (60,) * 8 + (56,) * 4
 _BOOTSTRAPPING_SPECIAL_BITS = 61
 _BOOTSTRAPPING_ROTATIONS = (19, 23, 27, 30, 35, 43, 48, 54)  # for log N from 10 up
 
 
 class Ring(NamedTuple):
-    """A ring in which keys are made, with the `bits` of all its primes. `purpose` is evaluation or bootstrapping."""
+    """A ring in which keys are made, with the `bits` of all its primes.
+
+    `purpose` is evaluation, bootstrapping, or SPARSE_SECRET for the one key under a bootstrap's sparse secret.
+    """
 
     purpose: str
     log_n: int
@@ -26,6 +37,8 @@ class Ring(NamedTuple):
     @property
     def limit(self) -> int:
         """A ring past the table is held to its last row."""
+        if self.purpose == SPARSE_SECRET:
+            return _SPARSE_SECRET_BITS if self.log_n >= BOOTSTRAPPING_LOG_N else 0
         return SECURE_BITS.get(min(self.log_n, LARGEST_LOG_N), 0)
 
     @property
@@ -48,10 +61,18 @@ def bootstrapping_keys(log_n: int) -> int:
     return _BOOTSTRAPPING_ROTATIONS[min(max(log_n, 10), 17) - 10] + 2
 
 
-def bootstrapping_ring(log_n: int, chain_bits: float, primes: int) -> Ring:
-    """Lattigo stacks its circuit's primes on the program's chain, and in a ring of the same size keeps the secret."""
-    special = bootstrapping_primes(primes)[1] * _BOOTSTRAPPING_SPECIAL_BITS
-    return Ring("bootstrapping", log_n, chain_bits + sum(_BOOTSTRAPPING_PRIMES) + special)
+def bootstrapping_rings(log_n: int, prime_bits: Sequence[float], log_scale: int) -> list[Ring]:
+    """Lattigo stacks its circuit's primes on the program's chain, and in a ring of the same size keeps the secret.
+
+    The key into the sparse secret has the first prime of Q and the first of P.
+    """
+    circuit = sum(_BOOTSTRAPPING_PRIMES)
+    circuit += sum(log_scale for bits in _DECODING_PRIMES if bits + log_scale <= MAX_PRIME_BITS)
+    special = bootstrapping_primes(len(prime_bits))[1] * _BOOTSTRAPPING_SPECIAL_BITS
+    return [
+        Ring("bootstrapping", log_n, sum(prime_bits) + circuit + special),
+        Ring(SPARSE_SECRET, log_n, round(prime_bits[0], 3) + _BOOTSTRAPPING_SPECIAL_BITS),
+    ]
 
 
 def shortfall(rings: Iterable[Ring]) -> str:

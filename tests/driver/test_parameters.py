@@ -70,8 +70,8 @@ def test_room_is_made_for_the_largest_result():
 
 
 def test_there_is_no_choice_where_no_ring_is_secure():
-    found = chooser("ckks", 45)
-    assert found.best is None and "no ring with 128-bit security carries 45 levels" in found.obstacle()[0]
+    found = chooser("ckks", 80)
+    assert found.best is None and "no ring with 128-bit security carries 80 levels" in found.obstacle()[0]
 
 
 @pytest.mark.parametrize(("log_n", "warned"), [(12, True), (13, False)])
@@ -147,27 +147,51 @@ def test_a_longer_chain_replaces_bootstraps_unless_the_user_set_a_budget(tmp_pat
     assert heirs.compile().emitted.bootstraps and "fall short of 128-bit security" in str(heirs.warnings)
 
 
+def test_the_bounds_are_those_of_the_2024_guidelines():
+    assert list(SECURE_BITS.items()) == list(enumerate([26, 53, 106, 214, 430, 868, 1747, 3523], start=10))
+
+
+def test_the_largest_ring_is_taken_only_by_a_chain_that_needs_it():
+    assert [chooser("ckks", depth).best.parameters.log_n for depth in (25, 40)] == [16, 17]
+
+
+@pytest.mark.parametrize(("largest", "levels"), [(0, 12), (1e9, 11)])
+def test_a_chain_with_bootstraps_stays_in_the_smallest_ring_that_has_them(largest, levels):
+    """1747 bits, less 821 for the circuit and 305 for P, leave 621: for 55 or 120 at the bottom, and 45 a level."""
+    assert ckks.longest_chain(Demands(scheme="ckks", largest=largest), bootstraps=True) == levels
+
+
+def test_bfv_gets_no_more_primes_than_lattigo_can_multiply_with():
+    given = {"bfv_bits": 30, "fixed": ("bfv-mod-bits",)}
+    assert 25 < len(chooser("bfv", 24, **given).best.parameters.q) <= 32
+    assert chooser("bfv", 34, **given).best is None
+
+
 @needs_heir
 @needs_go
-def test_lattigo_reads_back_secure_rings_unless_heirs_bootstrapping_is_asked_for():
+def test_every_key_of_the_go_is_secure_unless_heirs_bootstrapping_is_asked_for():
     refreshed = security.Program("deep", squarings(3), heir_options="greedy-level-budget=2")
     built = [security.compiled(refreshed), security.compiled(refreshed, "heir")]
+    coarse = refreshed._replace(heir_options="greedy-level-budget=2 scaling-mod-bits=21 first-mod-bits=30")
+    built += [security.compiled(coarse, "heir")]  # At so small a scale Lattigo takes larger primes for its circuit.
     built += [security.compiled(security.Program(s, squarings(2, "i16"), s)) for s in ("bgv", "bfv")]
     found = security.read_back(built)
-    assert [[ring.is_secure for ring in rings] for rings in found] == [[True, True], [True, False], [True], [True]]
-    for emitted, rings in zip(built, found, strict=True):
-        assert np.allclose(
-            [r[1:] for r in rings], [r[1:] for r in emitted.parameters.rings(emitted.bootstraps)], atol=1
-        )
+    assert [all(ring.is_secure for ring in keys.values()) for keys in found] == [True, False, False, True, True]
+    own = {"evaluation public", "evaluation relinearization", "evaluation rotation 5"}
+    names = ("relinearization", "rotation 2047", "EvkDenseToSparse", "EvkSparseToDense")
+    assert set(found[0]) > own | {f"bootstrapping {name}" for name in names} and set(found[3]) == own
+    for emitted, keys in zip(built, found, strict=True):
+        stated = emitted.parameters.rings(emitted.bootstraps)
+        assert {(*ring[:2], round(ring.bits)) for ring in keys.values()} == {(*r[:2], round(r.bits)) for r in stated}
 
 
 @needs_heir
 @needs_go
 @pytest.mark.skipif("HEIR_CHECKOUT" not in os.environ, reason="it takes minutes, and HEIR_CHECKOUT is not set")
-def test_no_ring_of_the_suite_or_of_the_deep_programs_passes_the_bound():
+def test_no_key_of_the_suite_or_of_the_deep_programs_passes_the_bound():
     programs = list(security.programs(CORPUS.parent / "suite.tsv", Path(os.environ["HEIR_CHECKOUT"])))
     found = security.read_back(list(map(security.compiled, programs)))
-    assert len(found) == 25 and all(rings and all(ring.is_secure for ring in rings) for rings in found)
+    assert len(found) == 25 and all(keys and all(ring.is_secure for ring in keys.values()) for keys in found)
 
 
 @needs_heir

@@ -14,23 +14,28 @@ from heirlog.targets import Target
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.targets.prices import Prices
 from heirlog.targets.primes import MAX_PRIME_BITS, MAX_SPECIAL_BITS, just_below, primes_above, primes_below
-from heirlog.targets.security import LARGEST_LOG_N, Ring, bootstrapping_ring
+from heirlog.targets.security import BOOTSTRAPPING_LOG_N, LARGEST_LOG_N, Ring, bootstrapping_rings
 
 _ALLOWED_GROWTH = 2
 _USUAL_HEADROOM = 10
 _MOST_EXTRA_SCALE = 10
+_PRIME_EXCESS = 0.002  # bits by which a prime may lie above the scale
 # A digit as large as P adds noise of deviation 3.2 sqrt(N/12), and a rounding adds sqrt(N/18).
 _DIGIT_OVER_ROUNDING = 3.2 * math.sqrt(1.5)
 
 
 def longest_chain(demands: Demands, bootstraps: bool) -> int:
-    """The most levels that any ring carries securely."""
+    """The most levels that any ring carries securely. With bootstraps, the most in the smallest ring that has them.
+
+    A longer chain would double that ring and so every key, of which a bootstrap has fifty.
+    """
     scale = demands.scale_bits
 
     def fits(levels: int) -> bool:
-        bits = sum(_bottom(demands, scale)) + levels * scale + 0.1
-        own = Ring("evaluation", LARGEST_LOG_N, bits + MAX_SPECIAL_BITS)
-        return (bootstrapping_ring(LARGEST_LOG_N, bits, levels + 1) if bootstraps else own).is_secure
+        bits = [*_bottom(demands, scale), *[scale + _PRIME_EXCESS] * levels]
+        if bootstraps:
+            return all(ring.is_secure for ring in bootstrapping_rings(BOOTSTRAPPING_LOG_N, bits, scale))
+        return Ring("evaluation", LARGEST_LOG_N, sum(bits) + MAX_SPECIAL_BITS).is_secure
 
     return max(filter(fits, range(100)), default=0)
 
@@ -120,6 +125,8 @@ def heirs_choice(demands: Demands, levels: int) -> SchemeParameters:
     chain = demands.first_bits + levels * demands.scale_bits
     count = math.ceil(chain / (1 + (levels > 0) + (levels > 3)) / 60)
     sizes = demands.log_sizes(rows=2)
+    # HEIR bootstraps long before a chain needs a larger ring, whose errors are therefore no allowance for ours.
+    sizes = range(sizes[0], max(sizes[0], BOOTSTRAPPING_LOG_N) + 1)
     log_n = next((n for n in sizes if Ring("evaluation", n, chain + 60 * count).is_secure), sizes[-1])
     above, below = (search(1 << demands.scale_bits, 2 << log_n) for search in (primes_above, primes_below))
     downward = [next(below, 0) or next(above) if index % 2 else next(above) for index in range(levels)]

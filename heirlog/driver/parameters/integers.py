@@ -17,6 +17,8 @@ from heirlog.targets.security import LARGEST_LOG_N, Ring
 
 _LARGEST_NOISE = Decimal(2) ** 4000
 _HOPELESS_BITS_PER_PRIME = 4
+# A BFV product extends Q's basis, which Lattigo's ring/basis_extension.go does in arrays of this length.
+_MOST_BFV_PRIMES = 32
 # HEIR keeps a BGV scale, which is a residue modulo t, in 32 signed bits.
 _LARGEST_MODULUS = {"bgv": 2_100_000_000, "bfv": 1 << MAX_PRIME_BITS - 2}
 
@@ -102,7 +104,7 @@ class _Sizer:
             yield self._circuit.top + 1
         elif self._needs[0] + self._least <= self._limit:
             fewest = math.ceil(self._needs[0] / (self._given or MAX_PRIME_BITS))
-            yield from range(fewest, fewest + 3)
+            yield from range(fewest, min(fewest + 2, _MOST_BFV_PRIMES) + 1)
 
     def _budget(self, circuit: Circuit, bounds: Bounds) -> float:
         """A little less than the least that any level has left, so that a gain at any level shows."""

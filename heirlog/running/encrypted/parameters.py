@@ -11,6 +11,7 @@ from heirlog.running.encrypted.circuit import EncryptedCircuit
 from heirlog.running.encrypted.library import seal
 from heirlog.support.errors import Diagnostic, HeirlogError
 from heirlog.support.options import Options
+from heirlog.targets.security import SECURE_BITS
 
 RING_SIZES = (4096, 8192, 16384, 32768)
 MAX_PRIME_BITS = 60
@@ -33,7 +34,7 @@ class Chain:
 
     @property
     def is_secure(self) -> bool:
-        return bool(sum(self.prime_bits) + max(self.prime_bits) <= seal.CoeffModulus.MaxBitCount(self.ring_size))
+        return sum(self.prime_bits) + max(self.prime_bits) <= SECURE_BITS[self.ring_size.bit_length() - 1]
 
 
 def choose_chain(circuits: Sequence[EncryptedCircuit], options: Options, annotated: bool) -> Chain:
@@ -99,7 +100,7 @@ def batching_prime(ring_size: int, bits: int) -> int:
 
 def _prime_sizes(scheme: str, ring: int, count: int, magnitude: int) -> Iterator[tuple[int, tuple[int, ...]]]:
     """Secure chains with more and more extra primes. Time depends on their number, so they are as large as fits."""
-    total = seal.CoeffModulus.MaxBitCount(ring)
+    total = SECURE_BITS[ring.bit_length() - 1]
     for extra in range(total // 30 - count):
         primes = count + extra
         if scheme != "ckks":
