@@ -8,12 +8,13 @@ import signal
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from heirlog.support.errors import HeirlogError
+from heirlog.support.processes import process_group
 
 MODULE = Path(__file__).with_name("go")
 _SHOWN_LINES, _SHOWN_COLUMNS = 5, 300
@@ -56,28 +57,13 @@ class GoModule:
     progress: Callable[[str], None]
     _settings: dict[str, str] = field(default_factory=dict)
 
-    @contextmanager
-    def _go(self, *arguments: str) -> Iterator["subprocess.Popen[str]"]:
-        """In a process group of its own and with its scratch files in ours, so that its compilers end with us."""
+    def _go(self, *arguments: str) -> AbstractContextManager["subprocess.Popen[str]"]:
+        """Its scratch files go in our folder, so that they are removed even if it is killed."""
         inherited = {name: value for name, value in os.environ.items() if not _GO_SETTING.fullmatch(name)}
         # An empty GOFLAGS would give way to that of `go env -w`.
         ours = {"GOFLAGS": "-mod=readonly", "GOWORK": "off", "GO111MODULE": "on", "CGO_ENABLED": "0"}
-        with subprocess.Popen(
-            [find_go(), *arguments],
-            cwd=self.folder,
-            env={**inherited, **self._settings, **ours, "GOTMPDIR": str(self.folder)},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            errors="replace",
-            start_new_session=True,
-        ) as go:
-            try:
-                yield go
-            except BaseException:
-                with suppress(ProcessLookupError):
-                    os.killpg(go.pid, signal.SIGKILL)
-                raise
+        env = {**inherited, **self._settings, **ours, "GOTMPDIR": str(self.folder)}
+        return process_group([find_go(), *arguments], self.folder, env)
 
     def _fetching(self, *arguments: str) -> str:
         """The output of a command that may have to download something, if only a newer Go."""
