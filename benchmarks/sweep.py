@@ -1,7 +1,7 @@
 """Is the code right? Random source programs go through `compile` and through HEIR alone, and run encrypted.
 
-    python -m benchmarks.sweep [--programs 1000] [--first-seed 0] [--jobs 2] [--no-heir] [--maps]
-    python -m benchmarks.sweep --tensors [--programs 1000] [--first-seed 0] [--jobs 2] [--heir]
+    python -m benchmarks.sweep [--programs 1000] [--first-seed 0] [--jobs 2] [--backend openfhe] [--no-heir] [--maps]
+    python -m benchmarks.sweep --tensors [--programs 1000] [--first-seed 0] [--jobs 2] [--backend openfhe] [--heir]
     python -m benchmarks.sweep --show SEED [--maps | --tensors]
 
 Our code runs twice: on random inputs, and on inputs at the ends of their range. Every fourth program is compiled for
@@ -27,12 +27,14 @@ import numpy as np
 from benchmarks.maps import map_program
 from benchmarks.sources import SCHEMES, SourceProgram, source_program
 from benchmarks.tensors import TensorProgram, tensor_program
-from heirlog.driver.comparison import Side, Trial, expected_of, prepare
+from heirlog.driver.comparison import Side, Trial, expected_of, measure, prepare
 from heirlog.driver.compiler import Compiler, compiling
 from heirlog.driver.conditions import Conditions
-from heirlog.driver.job import Job
-from heirlog.driver.lattigo.execution import measure
+from heirlog.driver.heir_tools import find_tool
+from heirlog.driver.job import BACKENDS, Job
+from heirlog.driver.lattigo.toolchain import find_go
 from heirlog.driver.lowering import Lowered
+from heirlog.driver.openfhe.toolchain import find_toolchain
 from heirlog.ir.core import Source
 from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options
@@ -63,18 +65,19 @@ def _finding(seed: int, sides: list[Side], at_ends: Side) -> Finding:
     budgets = [side.measurement.noise_budget for side in (sides[0], at_ends) if side.measurement]
     measured = min((budget for budget in budgets if budget is not None), default=None)
     spare = measured - trace.bits_left if trace and trace.bits_left is not None and measured is not None else None
-    remarks = [] if trace else ["not traced"]
+    remarks = [] if trace or (ours.lowered and ours.lowered.cpp) else ["not traced"]
     remarks += [line for line in ours.lowered.summary if "levels are HEIR's" in line] if ours.lowered else []
     outcomes = [(ours.status, ours.cause or "; ".join(remarks)), *((side.status, side.cause) for side in sides[1:])]
     return Finding(seed, outcomes, spare)
 
 
-def _options(seed: int, program: SourceProgram, kind: str) -> Options:
+def _options(seed: int, program: SourceProgram, kind: str, backend: str) -> Options:
     input_range, keys = (-2.0, 2.0) if seed % 4 == 3 else None, 3 if kind == "maps" and seed % 5 == 4 else None
     if isinstance(program, TensorProgram):
         input_range = program.input_range
+    target = "heir" if program.target == "heir" else backend
     return Options(
-        scheme=program.scheme, target=program.target, engine="clingo", input_range=input_range, max_rotation_keys=keys
+        scheme=program.scheme, target=target, engine="clingo", input_range=input_range, max_rotation_keys=keys
     )
 
 
@@ -121,13 +124,17 @@ def _stopped(seed: int, fault: Exception, status: str) -> Finding:
 
 
 def sweep(
-    seeds: Iterable[int], kind: str = "plain", with_heir: bool = False, stage_time_limit: float = 60
+    seeds: Iterable[int],
+    kind: str = "plain",
+    backend: str = "lattigo",
+    with_heir: bool = False,
+    stage_time_limit: float = 60,
 ) -> list[Finding]:
     trials, findings = {}, []
     for seed in seeds:
         program = _PROGRAMS[kind](seed)
-        job = Job(scheme=program.scheme, backend="lattigo", heir_options=program.heir_options)
-        source, options = Source(f"{seed}.mlir", program.text), _options(seed, program, kind)
+        job = Job(scheme=program.scheme, backend=backend, heir_options=program.heir_options)
+        source, options = Source(f"{seed}.mlir", program.text), _options(seed, program, kind, backend)
         try:
             with compiling(source, job, options, stage_time_limit=stage_time_limit) as compiler:
                 trials[seed] = _trials(compiler, program, seed, _SECONDS_FOR_HEIR if with_heir else None)
@@ -137,9 +144,10 @@ def sweep(
 
 
 def _kind(status: str, cause: str) -> str:
-    """A cause without its numbers, names, types and places. Of a traceback, the end."""
-    cause = " ".join(cause.splitlines()[-1:] if status == "traceback" else cause.split())
-    return re.sub(r"\S+\.(mlir|go)[:\d]*|tensor<.*?>|%\w+|\[[-\d][^a-z]*\]|-?\d[\d.e+-]*", "_", cause)[:200]
+    """A cause without its numbers, names, types and places. Of a traceback, the end, and else the first two lines."""
+    lines = cause.splitlines()
+    cause = " ".join(" ".join(lines[-1:] if status == "traceback" else lines[:2]).split())
+    return re.sub(r"\S+\.(mlir|go)[:\d]*|tensor<.*?>|%\w+|\[[-\d][^a-z]*\]|-?\b\d[\d.e+-]*", "_", cause)[:200]
 
 
 def _listed(seeds: Iterable[int]) -> str:
@@ -165,11 +173,12 @@ def print_totals(findings: list[Finding]) -> None:
         print(f"\nnoise budget measured beyond the bound, in {len(spare)} programs: {min(spare):.1f} bits or more")
 
 
-def show(seed: int, kind: str) -> None:
+def show(seed: int, kind: str, backend: str) -> None:
     """The program, under comments with its flags and, where it has them, its arguments and results."""
     program = _PROGRAMS[kind](seed)
-    options = _options(seed, program, kind)
-    flags = f"--scheme {program.scheme} --target {program.target} --heir-options '{program.heir_options}'"
+    options = _options(seed, program, kind, backend)
+    flags = f"--scheme {program.scheme} --backend {backend} --target {options.target}"
+    flags += f" --heir-options {program.heir_options!r}" * bool(program.heir_options)
     flags += " --input-range {:g} {:g}".format(*options.input_range) if options.input_range else ""
     print("//", flags + " --max-rotation-keys 3" * bool(options.max_rotation_keys))
     if isinstance(program, TensorProgram):
@@ -186,6 +195,7 @@ def main() -> int:
     parser.add_argument("--programs", type=int, default=1000)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--backend", choices=BACKENDS, default="lattigo")
     parser.add_argument("--heir", action=argparse.BooleanOptionalAction, help="HEIR alone too; off with --tensors")
     parser.add_argument("--stage-time-limit", type=float, metavar="SECONDS", help="a stage that takes longer refuses")
     kinds = parser.add_mutually_exclusive_group()
@@ -194,18 +204,20 @@ def main() -> int:
     parser.add_argument("--show", type=int, metavar="SEED", help="print one program")
     arguments = parser.parse_args()
     if arguments.show is not None:
-        show(arguments.show, arguments.kind)
+        show(arguments.show, arguments.kind, arguments.backend)
         return 0
+    # A tool that is missing must not pass for a refusal of each program.
+    find_tool("heir-opt")
+    (find_go if arguments.backend == "lattigo" else find_toolchain)()
     tensors = arguments.kind == "tensors"
     with_heir = not tensors if arguments.heir is None else arguments.heir
     limit = arguments.stage_time_limit or (_SECONDS_FOR_HEIR if with_heir or tensors else 60)
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.programs)
     batches = [seeds[start : start + _PROGRAMS_PER_BUILD] for start in range(0, len(seeds), _PROGRAMS_PER_BUILD)]
     findings: list[Finding] = []
+    run = partial(sweep, kind=arguments.kind, backend=arguments.backend, with_heir=with_heir, stage_time_limit=limit)
     with ProcessPoolExecutor(arguments.jobs) as pool:
-        for batch in pool.map(
-            partial(sweep, kind=arguments.kind, with_heir=with_heir, stage_time_limit=limit), batches
-        ):
+        for batch in pool.map(run, batches):
             findings += batch
             faults = [f"{each.seed} {each.status}" for each in batch if each.status in FAILURES]
             print(f"{len(findings)} of {len(seeds)}", *faults, sep="; ", file=sys.stderr)
@@ -218,4 +230,7 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    try:
+        sys.exit(main())
+    except HeirlogError as fault:
+        sys.exit(str(fault))

@@ -16,7 +16,8 @@ from benchmarks.tensors.numbers import SAMPLES, Array, Shape
 from benchmarks.tensors.writer import Unfit, Value, Writer
 
 MOST_SLOTS = 1 << 17
-_OPS: dict[Callable[[Writer, Value], Value], int] = {
+_Op = Callable[[Writer, Value], Value]
+_OPS: dict[_Op, int] = {
     arithmetic.binary: 20,
     arithmetic.negate: 2,
     arithmetic.divide: 3,
@@ -76,13 +77,13 @@ def _first_shape(draw: random.Random) -> Shape:
     return tuple(shape)
 
 
-def _grow(out: Writer) -> None:
+def _grow(out: Writer, ops: dict[_Op, int]) -> None:
     """Adds one op. What does not fit is taken back, and drawn again."""
     while True:
         lengths = [(each, len(each)) for each in (out.lines, out.arguments, out.impossible)]
         operand = out.values[-1] if out.draw.random() < 0.85 else out.draw.choice(out.values)
         try:
-            return out.values.append(out.draw.choices(list(_OPS), list(_OPS.values()))[0](out, operand))
+            return out.values.append(out.draw.choices(list(ops), list(ops.values()))[0](out, operand))
         except Unfit:
             for each, length in lengths:
                 del each[length:]
@@ -97,7 +98,10 @@ def tensor_program(seed: int) -> TensorProgram:
     out = Writer(draw, input_range or (-1, 1), math.prod(shape))
     out.values.append(out.argument(shape, element, True, scalar=not shape and draw.random() < 0.5))
     for _ in range(draw.choices(range(1, 9), (30, 28, 19, 12, 5, 3, 2, 1))[0]):
-        _grow(out)
+        _grow(out, _OPS)
+    # Few casts would meet an integer that outgrows a byte, if that were left to chance.
+    if not floats and out.values[-1].numbers.largest > 127 and draw.random() < 0.15:
+        _grow(out, {arithmetic.cast: 1})
     # What nothing uses is a result, so that no op is dead.
     mentions = re.findall(r"%\w+", "\n".join(out.lines))
     results = [value for value in out.values[1:] if mentions.count(value.name) == 1]
