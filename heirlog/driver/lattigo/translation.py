@@ -5,20 +5,19 @@ import re
 import numpy as np
 
 from heirlog.driver.lattigo.emitted import Emitted, configuration, go_name
+from heirlog.driver.translation import refuse_names_that_are_not_code, refuse_unsigned_arithmetic
 from heirlog.ir import attributes, constants, types
 from heirlog.ir.core import Module, Op
 from heirlog.ir.literals import literal
 from heirlog.ir.rewriter import Rewriter
 
-_UNSIGNED = ("extui", "uitofp", "index_castui", "divui", "remui", "ceildivui", "shrui", "maxui", "minui")
-_FIRST_UNSIGNED_PREDICATE = 6
 _DECIMALS = 6
 
 
 def before_translation(module: Module) -> None:
     """No pass may follow, since it would fold the copies away."""
-    refuse_names_that_are_not_go(module)
-    refuse_unsigned_arithmetic(module)
+    refuse_names_that_are_not_code(module, "Go", go_name)
+    refuse_unsigned_arithmetic(module, "Go")
     avoid_unwrapped_rotations(module)
     rewriter = Rewriter(module)
     avoid_yields_in_sequence(rewriter)
@@ -28,25 +27,6 @@ def before_translation(module: Module) -> None:
 
 def after_translation(module: Module, code: str) -> str:
     return avoid_lopsided_decoding(module, avoid_conversions_to_bool(avoid_rounded_tensors(module, code)))
-
-
-def refuse_names_that_are_not_go(module: Module) -> None:
-    """A function's name is written into the Go as it is."""
-    for function in module.functions():
-        if not go_name(function).isidentifier():
-            name = attributes.symbol_name(function).partition("__")[0]
-            raise module.error(function, f"{name!r} cannot name a Go function", "use letters, digits and underscores")
-
-
-def refuse_unsigned_arithmetic(module: Module) -> None:
-    """Every integer is signed in the Go. HEIR's own layout code never meets a negative one, but the source's may."""
-    for op in module.walk():
-        name = op.name.removeprefix("arith.")
-        compares = name == "cmpi" and (attributes.integer(op.props["predicate"]) or 0) >= _FIRST_UNSIGNED_PREDICATE
-        signless = (compares or name in _UNSIGNED) and types.element(op.operands[0].type) not in ("i1", "index")
-        spelling = r"\bcmpi\W+u[lg][te]\b|predicate = [6-9]" if compares else name
-        if signless and re.search(spelling, module.source.text):
-            raise module.error(op, f"HEIR's Go would read the operands of this {op.name} as signed", "use signed ops")
 
 
 def avoid_unwrapped_rotations(module: Module) -> None:

@@ -1,27 +1,119 @@
-"""From the scheme level to C++ for OpenFHE."""
+"""From the scheme level to C++ for OpenFHE. See docs/openfhe.md."""
 
+import re
+from contextlib import suppress
 from pathlib import Path
 
+from heirlog.analysis.relations import Analysis
 from heirlog.driver.heir_tools import Pipeline
-from heirlog.driver.openfhe.emitted import Cpp
+from heirlog.driver.openfhe import translation
+from heirlog.driver.openfhe.emitted import Cpp, generator
+from heirlog.driver.openfhe.parameters import Settings, choose, with_room
+from heirlog.driver.openfhe.trace import IDLE, Trace, trace
 from heirlog.driver.parameters.demands import Demands
 from heirlog.driver.stages import Stages
-from heirlog.ir.core import Module
+from heirlog.ir import attributes
+from heirlog.ir.core import Module, Op
+from heirlog.ir.rewriter import Rewriter
+from heirlog.support.errors import Diagnostic, HeirlogError, Position
 from heirlog.targets.parameters import SchemeParameters
+from heirlog.targets.security import shortfall
 
 _UNKNOWN = SchemeParameters(0, (), ())
+_PROPERTIES = {"depth": "mulDepth", "digits": "numLargeDigits", "plaintext_modulus": "plainMod"}
+_PROPERTIES |= {"additions": "evalAddCount", "first_bits": "firstModSize", "scale_bits": "scalingModSize"}
+_OPTIONS = {"depth": "mul-depth", "log_n": "ring-dim", "insecure": "insecure"}
+_IN_PLACE = {"add": "commute", "add_plain": "commute", "sub": "ordered", "sub_plain": "ordered"}
+_IN_PLACE |= {"negate": "ordered", "relin": "ordered"}
+_ALLOCATING = ("mul_no_relin", "mul_plain", "rot", "fast_rotation", "fast_rotation_precompute", "eval_chebyshev_series")
 
 
 def scheme_passes(rest: Pipeline, demands: Demands) -> Pipeline:
-    """HEIR's passes down to the scheme level, as OpenFHE needs them."""
-    return rest
+    """HEIR's passes down to the scheme level, with room for the results."""
+    roomy = with_room(demands)
+    values = {"plaintext-modulus": roomy.plaintext_modulus}
+    values |= {"scaling-mod-bits": roomy.scale_bits, "first-mod-bits": roomy.first_bits}
+    option = re.compile(rf"(?<![\w-])({'|'.join(values)})=\d+")
+    return Pipeline(tuple(option.sub(lambda found: f"{found[1]}={values[found[1]]}", text) for text in rest.passes))
 
 
 def to_cpp(stages: Stages, scheme_level: Path, demands: Demands) -> Cpp:
-    backend = stages.run("lower to openfhe", [stages.job.backend_flag], scheme_level, "backend.mlir")
-    stated = SchemeParameters.of(stages.read(scheme_level)) or _UNKNOWN
-    return Cpp(stages.read(backend), stages.translate(backend), stated)
+    passes = stages.heir.pipeline([stages.job.backend_flag]).without("openfhe-alloc-to-inplace", "boolean-vectorize")
+    backend = stages.run("lower to openfhe", [passes.flag], scheme_level, "backend.mlir")
+    with stages.own("check the OpenFHE calls"):
+        module, parameters, counts = stages.read(backend), _UNKNOWN, {}
+        if generate := generator(module):
+            traced = _without_idle_ops(stages, module)
+            given = passes.settings("openfhe-configure-crypto-context")
+            parameters, counts = _configure(stages, generate, given, demands, traced), traced.counts
+            _require_keys(module, traced, parameters)
+        _reuse_buffers(Analysis(module, stages.options))
+        translation.before_translation(module)
+    code = stages.translate(stages.save("in-place.mlir", module))
+    return Cpp(module, translation.after_translation(code, parameters.plaintext_modulus), parameters, counts)
 
 
 def as_heir_wrote_it(stages: Stages, module: Module, code: str) -> Cpp:
+    with suppress(HeirlogError):
+        return Cpp(module, code, _UNKNOWN, _trace(stages, module).counts)
     return Cpp(module, code, _UNKNOWN)
+
+
+def _trace(stages: Stages, module: Module) -> Trace:
+    return trace(Analysis(module, stages.options), stages.job.scheme, stages.options.assumed_trips)
+
+
+def _without_idle_ops(stages: Stages, module: Module) -> Trace:
+    """OpenFHE matches levels and scales by itself, so the calls that would do so only cost a copy or a product."""
+    rewriter = Rewriter(module)
+    for op in [op for op in module.walk() if op.name in IDLE] + _trace(stages, module).by_ones:
+        rewriter.replace(op, [], [value for value in op.operands if value.type == op.results[0].type])
+    rewriter.commit()
+    return _trace(stages, module)
+
+
+def _configure(
+    stages: Stages, generate: Op, given: dict[str, str], demands: Demands, traced: Trace
+) -> SchemeParameters:
+    """Replace HEIR's settings by ours, but for those that the user has `given`."""
+    if given.get("scaling-technique-fixed-manual") == "true":
+        message = "heirlog knows the levels and the noise only under OpenFHE's default scaling"
+        raise HeirlogError(message, help="leave scaling-technique-fixed-manual out of --backend-options")
+    op = next(op for op in generate.walk() if op.name == "openfhe.gen_params")
+    numbers = {field: attributes.integer(op.props[name]) or 0 for field, name in _PROPERTIES.items()}
+    numbers |= {"digits": 1, "additions": 0}
+    heirs = Settings(demands.scheme, ((attributes.integer(op.props["ringDim"]) or 1) - 1).bit_length(), **numbers)
+    fixed = {field for field, name in _OPTIONS.items() if given.get(name, "0") not in ("0", "false")}
+    if "plaintext-modulus" in demands.fixed:
+        fixed.add("plaintext_modulus")
+    chosen, spare = choose(heirs, fixed, demands, traced)
+    numbers = {name: getattr(chosen, field) for field, name in _PROPERTIES.items()}
+    # A count of 0 is not written, which leaves OpenFHE's own.
+    numbers |= {"ringDim": 1 << chosen.log_n, "keySwitchCount": int(demands.scheme == "bgv")}
+    op.props = {**op.props, **{name: f"{number} : i64" for name, number in numbers.items()}}
+    if fault := shortfall([chosen.ring]):
+        help = "leave insecure out of --backend-options"
+        stages.heir.warnings.append(
+            Diagnostic(fault, Position(stages.source.name), "warning", "insecure_parameters", help=help)
+        )
+    return chosen.parameters(spare)
+
+
+def _require_keys(module: Module, traced: Trace, parameters: SchemeParameters) -> None:
+    listed = (attributes.integers(op.props["indices"]) for op in module.walk() if op.name == "openfhe.gen_rotkey")
+    row = parameters.ring_size // 2
+    keys = {shift % row for shifts in listed for shift in shifts}
+    for shift, op in traced.shifts.items():
+        if shift and shift % row not in keys:
+            raise module.error(op, f"HEIR makes no key for this rotation by {shift}")
+
+
+def _reuse_buffers(analysis: Analysis) -> None:
+    """Change to the in-place ops that rules/buffers.dl allows. None writes over an argument."""
+    allocating = [(f"openfhe.{name}", operands) for name, operands in _IN_PLACE.items()]
+    fresh = [(f"openfhe.{name}",) for name in (*_IN_PLACE, *_ALLOCATING)]
+    rows = analysis.assuming(allocating_name=list(allocating), fresh_name=list(fresh)).rows("may_overwrite")
+    for op, index in dict(reversed(rows)).items():
+        op.name += "_inplace"
+        if index == 2:
+            op.operands[1:] = op.operands[:0:-1]

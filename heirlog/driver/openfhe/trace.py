@@ -1,0 +1,270 @@
+"""Following HEIR's openfhe dialect as OpenFHE runs it under its default scaling, FLEXIBLEAUTOEXT.
+
+There `ModReduce` and `LevelReduce` do nothing, and every ciphertext has one prime yet to drop, as a product has.
+A product drops that from a copy of each operand. Before any op, an operand that has more primes than the other is
+multiplied by a number and brought down to it. BFV has no levels.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from heirlog.analysis.costs import COUNTED
+from heirlog.analysis.executions import Count
+from heirlog.analysis.relations import Analysis
+from heirlog.driver.openfhe.emitted import protocol_of
+from heirlog.ir import attributes, constants, symbols, types
+from heirlog.ir.core import Block, Op, Value
+from heirlog.ir.evaluator import EVALUATED, KnownNumbers
+from heirlog.running.interpreter.tensors import window
+
+BOOTSTRAP_LEVELS = 22
+_STEP_LIMIT = 3_000_000
+_ROLES = {"mul_no_relin": "mul", "sub_plain": "add_plain", "relin": "relinearize", "rot": "rotate"}
+_ROLES |= {"fast_rotation": "rotate", "eval_chebyshev_series": "kernel"}
+_ROLES |= {name: name for name in ("add", "sub", "add_plain", "mul_plain", "negate", "bootstrap")}
+IDLE = ("openfhe.mod_reduce", "openfhe.level_reduce")
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A ciphertext, or at degree 0 a plaintext, that has lost `used` primes. `role` is that of the op that made it."""
+
+    role: str
+    inputs: tuple["Step", ...] = ()
+    used: int = 0
+    degree: int = 1
+
+
+_ONES, _PLAINTEXT = Step("ones", degree=0), Step("encode", degree=0)
+
+
+@dataclass
+class Trace:
+    """`steps` come after their inputs. `by_ones` are the products that never change a value."""
+
+    steps: list[Step] = field(default_factory=lambda: [_ONES, _PLAINTEXT])
+    results: list[Step] = field(default_factory=list)
+    counts: dict[str, Count] = field(default_factory=lambda: dict.fromkeys(COUNTED.values(), 0))
+    shifts: dict[int, Op] = field(default_factory=dict)
+    by_ones: list[Op] = field(default_factory=list)
+
+    @property
+    def depth(self) -> int:
+        return max(step.used + (step.role == "refresh") for step in self.steps)
+
+    @property
+    def bootstraps(self) -> bool:
+        return any(step.role == "bootstrap" for step in self.steps)
+
+
+def trace(analysis: Analysis, scheme: str, assumed_trips: int) -> Trace:
+    """An unknown branch counts half, and an unknown loop `assumed_trips` times. It raises where it cannot be sure."""
+    tracer, protocol = _Tracer(analysis, scheme, assumed_trips), protocol_of(analysis.module)
+    values: dict[int, Any] = {}
+    for call in protocol.setup[1:] + protocol.encrypt + protocol.evaluate:
+        tracer.weight = int(call in protocol.evaluate)
+        results = tracer.block(call.function.regions[0], [values.get(number) for number in call.inputs])
+        values.update(zip(call.outputs, results, strict=True))
+    tracer.found.results = _steps([values[number] for number in protocol.evaluate[0].outputs])
+    tracer.found.by_ones = [op for op, factors in tracer.factors.items() if factors == {_ONES}]
+    return tracer.found
+
+
+def _steps(data: Sequence[Any]) -> list[Step]:
+    return [cell for item in data for cell in np.ravel(item) if isinstance(cell, Step)]
+
+
+def _is_followed(value: Value) -> bool:
+    return types.element(value.type) in ("!openfhe.ciphertext", "!openfhe.plaintext")
+
+
+class _Tracer:
+    """Values are numbers, steps, and arrays of steps. What is not known is None."""
+
+    def __init__(self, analysis: Analysis, scheme: str, assumed_trips: int) -> None:
+        self.analysis, self.module, self.scheme, self.assumed_trips = analysis, analysis.module, scheme, assumed_trips
+        self.found, self.known, self.callees = Trace(), KnownNumbers(self.module), symbols.callees(self.module)
+        self.objects: dict[Value, Any] = {}
+        self.factors: dict[Op, set[Step]] = defaultdict(set)
+        self.weight: Count = 1
+        self.ops = 0
+        # Loops that only lay out cleartext can be long, and are passed over.
+        self.relevant: set[Op] = set()
+        for op in reversed(list(self.module.walk())):
+            if op in self.relevant or any(map(_is_followed, op.operands + op.results)):
+                self.relevant |= {op, op.block.parent}
+
+    def read(self, values: Sequence[Value]) -> list[Any]:
+        return [self.objects.get(value, number) for value, number in zip(values, self.known.read(values), strict=True)]
+
+    def bind(self, values: Sequence[Value], data: Sequence[Any]) -> None:
+        for value, item in zip(values, data or [None] * len(values), strict=True):
+            if _is_followed(value):
+                self.objects[value] = item
+            else:
+                self.known.bind([value], [item])
+
+    def block(self, block: Block, arguments: Sequence[Any] = ()) -> list[Any]:
+        self.bind(block.args, arguments)
+        self.ops += len(block.ops)
+        if self.ops > _STEP_LIMIT:
+            raise self.module.error(block.parent, f"its noise cannot be followed through over {_STEP_LIMIT:,} ops")
+        for op in block.ops[:-1]:
+            if op not in self.relevant:
+                self.bind(op.results, [self.known.evaluate(op)] if op.name in EVALUATED else [])
+            elif op.regions or op in self.callees:
+                self.bind(op.results, self.control(op))
+            else:
+                result = (self.openfhe if op.name.startswith("openfhe.") else self.moved)(op, self.read(op.operands))
+                self.bind(op.results, [result] * len(op.results))
+        return self.read(block.ops[-1].operands) if block.ops else []
+
+    def weighted(self, factor: Count, block: Block, arguments: Sequence[Any] = ()) -> list[Any]:
+        weight, self.weight = self.weight, self.weight * factor
+        results = self.block(block, arguments)
+        self.weight = weight
+        return results
+
+    def control(self, op: Op) -> Sequence[Any]:
+        operands = self.read(op.operands)
+        if op in self.callees:
+            return self.block(body := self.callees[op].regions[0], operands if body.ops else [])
+        if op.name == "scf.if":
+            if (test := self.known.test(op)) is not None:
+                return self.block(op.regions[not test])
+            return list(map(self.either, *(self.weighted(Fraction(1, 2), side) for side in op.regions)))
+        if op.name not in ("scf.for", "affine.for"):
+            raise self.module.error(op, f"heirlog cannot follow a {op.name} on OpenFHE")
+        carried = operands[len(operands) - len(op.results) :]
+        if (counter := self.known.counter(op)) is None:
+            return self.any_trips(op, carried)
+        for index in counter:
+            carried = self.block(op.regions[0], [index, *carried])
+        return carried
+
+    def any_trips(self, loop: Op, carried: list[Any]) -> list[Any]:
+        """Under CKKS, it is enough that the levels settle. Under BGV and BFV, noise grows with every trip."""
+        exact, places = self.scheme != "ckks", len(_steps(carried))
+        for trip in range(0 if exact and places else places + BOOTSTRAP_LEVELS):
+            before = [(step.used, step.degree) for step in _steps(carried)]
+            carried = [item if isinstance(item, Step | np.ndarray) else None for item in carried]
+            after = self.weighted(0 if trip else self.assumed_trips, loop.regions[0], [None, *carried])
+            carried = list(map(self.either, carried, after))
+            if before == [(step.used, step.degree) for step in _steps(carried)]:
+                return carried
+        message = f"OpenFHE's parameters cannot be sized for this loop, whose {'noise' if exact else 'depth'} grows"
+        raise self.module.error(loop, f"{message} with trips that are not known", "give it constant bounds")
+
+    def either(self, first: Any, second: Any) -> Any:
+        if isinstance(first, np.ndarray):
+            return np.asarray(np.frompyfunc(self.either, 2, 1)(first, second), object)
+        if first is second or not (isinstance(first, Step) and isinstance(second, Step)):
+            return next(iter(_steps([first, second])), first if first == second else None)
+        if not first.degree:
+            return _PLAINTEXT
+        return self.step("either", *self.aligned(first, second, counted=False))
+
+    def moved(self, op: Op, operands: list[Any]) -> Any:
+        """An index that is not known may be any."""
+        shape = [size or 0 for size in types.shape(op.results[0].type)] if op.results else []
+        match op.name:
+            case "tensor.empty" | "memref.alloc":
+                return np.full(shape, None, object)
+            case "tensor.from_elements" | "tensor.splat":
+                return np.resize(np.array(operands, object), shape)
+            case "tensor.collapse_shape" | "tensor.expand_shape" | "tensor.cast":
+                return operands[0].reshape(shape)
+            case "tensor.concat":
+                return np.concatenate(operands, attributes.integer(op.props["dim"]))
+            case "tensor.extract" | "memref.load":
+                return reduce(self.either, np.ravel(operands[0][self.place(operands[1:])]), None)
+            case "tensor.insert" | "memref.store":
+                # A store may be in a branch that is not taken, so what was there stays possible.
+                in_memory, place = op.name == "memref.store", self.place(operands[2:])
+                cells = operands[1] if in_memory else operands[1].copy()
+                unsure = in_memory or None in operands[2:]
+                cells[place] = self.either(cells[place], operands[0]) if unsure else operands[0]
+                return cells
+            case "tensor.extract_slice" if None not in operands[1:]:
+                return operands[0][window(op, operands[0].shape, operands[1:])].reshape(shape)
+            case "tensor.insert_slice" if None not in operands[2:]:
+                cells = operands[1].copy()
+                part = cells[(*window(op, cells.shape, operands[2:]), ...)]
+                part[...] = operands[0].reshape(part.shape)
+                return cells
+            case "arith.select":
+                return self.either(*operands[1:]) if operands[0] is None else operands[1 if operands[0] else 2]
+        raise self.module.error(op, f"heirlog cannot follow this {op.name} of ciphertexts on OpenFHE")
+
+    def place(self, indices: Sequence[int | None]) -> tuple[int | slice, ...]:
+        return tuple(slice(None) if index is None else index for index in indices)
+
+    def openfhe(self, op: Op, operands: list[Any]) -> Step | None:
+        name = op.name.removesuffix("_inplace")
+        inputs = [item for value, item in zip(op.operands, operands, strict=True) if _is_followed(value)]
+        if None in inputs:
+            raise self.module.error(op, f"this {op.name} would read a ciphertext that nothing has written")
+        if name.endswith("packed_plaintext"):
+            return _ONES if constants.uniform_value(self.module, op.operands[1].op) == 1 else _PLAINTEXT
+        if name == "openfhe.encrypt":
+            return self.step("encrypt")
+        if name in IDLE or name == "openfhe.fast_rotation_precompute":
+            return inputs[0] if name in IDLE else None
+        if not (role := _ROLES.get(name.removeprefix("openfhe."))):
+            raise self.module.error(op, f"heirlog cannot follow a {op.name}")
+        self.count(role)
+        if role in ("mul", "rotate", "kernel", "bootstrap") and any(each.degree > 1 for each in inputs):
+            raise self.module.error(op, f"this {op.name} would take a ciphertext that is not relinearized")
+        return self.evaluate(op, role, inputs, operands)
+
+    def evaluate(self, op: Op, role: str, inputs: list[Step], operands: list[Any]) -> Step:
+        first = inputs[0]
+        if role == "mul_plain":
+            self.factors[op].add(min(inputs, key=lambda each: each.degree))
+        if role in ("mul", "mul_plain"):
+            reduced = [self.lowered(each, each.used + 1, "modreduce") for each in self.aligned(*inputs)]
+            return self.step(role, *reduced, degree=sum(each.degree for each in inputs))
+        if role == "rotate":
+            stated = op.props.get("static_shift")
+            if (shift := attributes.integer(stated) if stated else operands[2]) is not None:
+                self.found.shifts.setdefault(shift, op)
+        if role == "kernel":
+            return self.step(role, first, used=first.used + self.series_levels(op))
+        if role == "bootstrap":
+            return self.step(role, self.step("refresh", first), used=BOOTSTRAP_LEVELS)
+        if role == "relinearize":
+            return self.step(role, first, degree=1)
+        return self.step(role, *(self.aligned(*inputs) if inputs[1:] else inputs))
+
+    def series_levels(self, op: Op) -> int:
+        """Moving the domain to [-1, 1] takes one more."""
+        terms = len(attributes.split(op.props["coefficients"]))
+        ends = [float(op.props[name].partition(":")[0]) for name in ("domain_lower", "domain_upper")]
+        levels = (levels for fewest, _, levels in self.analysis.rows("openfhe_series") if fewest <= terms)
+        return int(max(levels, default=1)) + (ends != [-1, 1])
+
+    def aligned(self, first: Step, second: Step, *, counted: bool = True) -> list[Step]:
+        used = max(first.used, second.used)
+        return [each if each.used == used else self.lowered(each, used, "match", counted) for each in (first, second)]
+
+    def lowered(self, operand: Step, used: int, role: str, counted: bool = True) -> Step:
+        if self.scheme == "bfv":
+            return operand
+        if counted and operand.degree:
+            self.count("modreduce")
+        return self.step(role, operand, used=used)
+
+    def count(self, role: str) -> None:
+        if role in COUNTED:
+            self.found.counts[COUNTED[role]] += self.weight
+
+    def step(self, role: str, *inputs: Step, **changed: int) -> Step:
+        state = {"used": max((s.used for s in inputs), default=0), "degree": max((s.degree for s in inputs), default=1)}
+        self.found.steps.append(Step(role, inputs, **state | changed))
+        return self.found.steps[-1]
