@@ -1,6 +1,7 @@
 """What do HEIR's own Lattigo examples gain? Each goes through `heirlog compare`, at its own flags.
 
-    python -m benchmarks.suite ../shared/suite.tsv HEIR_CHECKOUT [NAME...] [--seconds 10] [--after-mul]
+    python -m benchmarks.suite ../shared/suite.tsv HEIR_CHECKOUT [NAME...]
+        [--backend openfhe] [--seconds 10] [--after-mul]
 
 With --after-mul, each is also timed against HEIR with greedy-modulus-switch-after-mul=true.
 The exit status is 1 if any code of ours is not right.
@@ -16,6 +17,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
+
+from heirlog.driver.job import BACKENDS
 
 HEADER = "| Program | Scheme | Ring size | Primes | HEIR, ms | heirlog, ms | Speed-up | Estimated | Error |"
 
@@ -78,6 +81,7 @@ def main() -> int:
     parser.add_argument("suite", type=Path, help="a table of name, source, scheme and heir_flags")
     parser.add_argument("heir", type=Path, help="a checkout of google/heir")
     parser.add_argument("names", nargs="*", help="only these programs")
+    parser.add_argument("--backend", choices=BACKENDS, default="lattigo")
     parser.add_argument("--seconds", default="10", help="for the evaluations of each program")
     parser.add_argument("--after-mul", action="store_true")
     arguments = parser.parse_args()
@@ -91,14 +95,9 @@ def main() -> int:
     reports, others = [], []
     for program in programs:
         source = arguments.heir / program["source"]
-        options = (
-            "--scheme",
-            program["scheme"],
-            "--heir-options",
-            program["heir_flags"],
-            "--seconds",
-            arguments.seconds,
-        )
+        flags = program["heir_flags"].replace("backend=lattigo", f"backend={arguments.backend}")
+        options = ["--backend", arguments.backend, "--scheme", program["scheme"], "--heir-options", flags]
+        options += ["--seconds", arguments.seconds]
         if report := compare(source, *options):
             cell = ""
             if arguments.after_mul:

@@ -13,6 +13,7 @@ from heirlog.driver.stages import Stages
 from heirlog.ir.core import Module
 from heirlog.passes.context import Context, Emission
 from heirlog.support.errors import HeirlogError
+from heirlog.support.options import Options
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.targets.prices import Prices
 from heirlog.targets.security import LARGEST_LOG_N
@@ -55,7 +56,7 @@ class Planner:
         stages, chooses = self._stages, self._chooses(module)
         if chooses and (fault := self._demands.contradiction):
             raise HeirlogError(fault, help="change it in --heir-options")
-        context = Context(module, replace(stages.options, level_budget=budget, max_error=None), emission)
+        context = Context(module, replace(self._options(), level_budget=budget, max_error=None), emission)
         result = run_passes(context, lambda step: stages.heir.progress(f"optimise: {step}"), own_baseline=False)
         demands = self._demands
         if stages.options.input_range or demands.sized_by_range:
@@ -64,6 +65,17 @@ class Planner:
             return Plan(context, result, demands, None)
         circuit = circuit_of(context.analysis, context.executions)
         return Plan(context, result, demands, Chooser(circuit, demands, context.analysis.target))
+
+    def _options(self) -> Options:
+        """OpenFHE drops a prime only when the next product needs it, so a modreduce makes no relinearization cheaper.
+
+        It keeps a BFV product in another form than all else, and would add or multiply the two without a word.
+        """
+        job, options = self._stages.job, self._stages.options
+        if job.backend != "openfhe":
+            return options
+        options = replace(options, order="relinearize-first")
+        return replace(options, target="heir", mixed_degree=False) if job.scheme == "bfv" else options
 
     def emission(self, module: Module) -> Emission:
         job, settings = self._stages.job, module.resolve(module.attributes().get("backend.config_override", ""))

@@ -108,7 +108,10 @@ def test_security_is_stated_whatever_is_emitted(emit):
 
 
 @needs_heir
-@pytest.mark.parametrize(("backend", "options"), [("openfhe", ()), ("lattigo", ("--parameters=heir", "--emit=scheme"))])
+@pytest.mark.parametrize(
+    ("backend", "options"),
+    [("openfhe", ("--heir-options", "plaintext-modulus=65537")), ("lattigo", ("--parameters=heir", "--emit=scheme"))],
+)
 def test_an_overflow_of_heirs_plaintext_modulus_is_refused(backend, options):
     done = compiled(squarings(2, "i64"), "bgv", "--input-range", -20, 20, *options, backend=backend)
     assert done.exit_code == 1 and "plaintext_overflow" in done.stderr

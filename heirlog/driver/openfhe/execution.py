@@ -31,7 +31,7 @@ def measure(
     with tempfile.TemporaryDirectory(prefix="heirlog-") as folder:
         progress("build")
         binary = Path(folder, "run")
-        unbuilt = _build(dict(enumerate(distinct)), binary)
+        unbuilt = _build(dict(enumerate(distinct)), binary, timed=rounds > 1)
         for done, group in enumerate(groups):
             progress(f"make keys and run, {done + 1} of {len(groups)}" if groups[1:] else "make keys and run")
             numbered = [(numbers[id(each.emitted)], each) for each in group]
@@ -40,7 +40,7 @@ def measure(
     return measured
 
 
-def _build(programs: dict[int, Cpp], binary: Path) -> dict[int, Measurement]:
+def _build(programs: dict[int, Cpp], binary: Path, timed: bool) -> dict[int, Measurement]:
     """Gives those that do not build. All are one translation unit, since OpenFHE's headers take seconds to read."""
     toolchain, source, unbuilt = find_toolchain(), binary.with_suffix(".cpp"), dict[int, Measurement]()
     binary.with_name(_HARNESS.name).write_bytes(_HARNESS.read_bytes())
@@ -52,7 +52,7 @@ def _build(programs: dict[int, Cpp], binary: Path) -> dict[int, Measurement]:
         lines += ['#line 1 "main.cpp"', "int main(int, char** words) {", "switch (std::atoi(words[1])) {"]
         lines += [f"case {number}: return harness::run(p{number}::harness_drive);" for number in programs]
         source.write_text("\n".join([*lines, "}", "}", ""]), encoding="utf-8")
-        if (output := toolchain.build(source, binary)) is None:
+        if (output := toolchain.build(source, binary, optimised=timed)) is None:
             break
         # An error inside a template comes after the line that required it.
         blamed = re.findall(r"(?m)^p(\d+)\.cpp(:[\d:]+ +(?:error:|required from here).*)", output)

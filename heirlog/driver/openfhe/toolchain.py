@@ -2,11 +2,11 @@
 
 import os
 import shutil
-import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
 from heirlog.support.errors import HeirlogError
+from heirlog.support.processes import process_group
 
 _DEFAULT_PREFIX = "/usr/local"
 _HEADER = "include/openfhe/pke/openfhe.h"
@@ -18,20 +18,17 @@ class Toolchain(NamedTuple):
     compiler: str
     prefix: Path
 
-    def build(self, source: Path, binary: Path) -> str | None:
+    def build(self, source: Path, binary: Path, optimised: bool) -> str | None:
         """What the compiler said, if it failed."""
         includes, libraries = (f"-I{self.prefix / 'include' / name}" for name in _INCLUDED), self.prefix / "lib"
-        command = [self.compiler, "-std=c++17", "-O1", "-w", "-fopenmp", *includes, source.name, "-o", str(binary)]
+        command = [self.compiler, "-std=c++17", f"-O{optimised:d}", "-w", "-fopenmp", *includes]
+        command += [source.name, "-o", str(binary)]
         command += [f"-L{libraries}", "-Xlinker", "-rpath", "-Xlinker", str(libraries), "-Wl,--no-as-needed"]
-        done = subprocess.run(
-            [*command, *(f"-l{name}" for name in _LIBRARIES)],
-            cwd=source.parent,
-            env={**os.environ, "LC_ALL": "C"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-        )
-        return done.stderr if done.returncode else None
+        command += [f"-l{name}" for name in _LIBRARIES]
+        env = {**os.environ, "LC_ALL": "C", "TMPDIR": str(source.parent)}
+        with process_group(command, source.parent, env) as compiler:
+            output = compiler.communicate()[0]
+        return output if compiler.returncode else None
 
 
 def find_toolchain() -> Toolchain:

@@ -221,6 +221,8 @@ class _Tracer:
         self.count(role)
         if role in ("mul", "rotate", "kernel", "bootstrap") and any(each.degree > 1 for each in inputs):
             raise self.module.error(op, f"this {op.name} would take a ciphertext that is not relinearized")
+        if self.scheme == "bfv" and len({each.degree == 2 for each in inputs}) > 1:
+            raise self.module.error(op, "OpenFHE keeps a BFV product in another form, and cannot mix it with this")
         return self.evaluate(op, role, inputs, operands)
 
     def evaluate(self, op: Op, role: str, inputs: list[Step], operands: list[Any]) -> Step:
