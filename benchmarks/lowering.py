@@ -16,6 +16,7 @@ from pathlib import Path
 from heirlog.driver.compiler import Job, resumed
 from heirlog.driver.heir_tools import Heir, StageFailure
 from heirlog.driver.lowering import lower
+from heirlog.driver.parameters.demands import Demands
 from heirlog.driver.pipeline import optimise
 from heirlog.driver.stages import Stages
 from heirlog.ir.core import Source
@@ -32,11 +33,12 @@ def outcome(path: Path, flags: list[str], heir: Heir) -> tuple[str, str]:
     source = Source(path.name, path.read_text())
     stages = Stages(source, heir, job, Options(scheme=job.scheme))
     heir.save_source(source.name, source.text)
+    how = Demands(scheme=job.scheme), False, None
     try:
-        lower(stages, rest, optimise(parse(source.text, source.name), Options(), in_place=True).module)
+        lower(stages, rest, optimise(parse(source.text, source.name), Options(), in_place=True).module, *how)
     except HeirlogError as fault:
         try:
-            lower(stages, rest, parse(source.text, source.name))
+            lower(stages, rest, parse(source.text, source.name), *how)
         except StageFailure as failure:
             return "too slow as given" if failure.stalled else "fails as given", str(failure)
         return "BROKEN", str(fault)

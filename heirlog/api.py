@@ -70,8 +70,9 @@ class Compiled:
 
 def compile(module: Module, options: Options, *, backend: str = "lattigo", **settings: Any) -> Compiled:
     """What `heirlog compile` does. `options` must name the scheme, and `settings` are its other flags."""
+    given = _conditions((), {name: settings.pop(name) for name in ("tolerance", "fit_tolerance") if name in settings})
     with _compiling(module, options, backend, settings, runs=False) as compiler:
-        ours = compiler.compile()
+        ours = compiler.compile(given)
         data = compiler.report_against_heir(ours)
     return Compiled(ours.text, json_data(data), compiler.warnings, compiler.summary(data))
 

@@ -150,18 +150,7 @@ heir_options = together(
         help="Seconds that each run of a HEIR tool may take.",
     ),
 )
-run_options = together(
-    click.option("--function", metavar="NAME", help="The function to run.  [default: the entry function]"),
-    click.option(
-        "--arg",
-        "arguments",
-        metavar="JSON",
-        multiple=True,
-        callback=_arguments,
-        help="The next argument: nested lists, one number for all elements, null for random, or @FILE.",
-    ),
-    click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Draws the arguments not given."),
-    click.option("--max-steps", type=click.IntRange(1), default=MAX_STEPS, show_default=True, help="Ops that may run."),
+tolerance_options = together(
     click.option(
         "--tolerance",
         type=click.FloatRange(0),
@@ -174,8 +163,22 @@ run_options = together(
         type=click.FloatRange(0),
         default=0.05,
         show_default=True,
-        help="The further error allowed, in the same way, to the polynomials that HEIR puts in place of functions.",
+        help="The further error allowed, in the same way, to the polynomials that stand for functions.",
     ),
+)
+run_options = together(
+    click.option("--function", metavar="NAME", help="The function to run.  [default: the entry function]"),
+    click.option(
+        "--arg",
+        "arguments",
+        metavar="JSON",
+        multiple=True,
+        callback=_arguments,
+        help="The next argument: nested lists, one number for all elements, null for random, or @FILE.",
+    ),
+    click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Draws the arguments not given."),
+    click.option("--max-steps", type=click.IntRange(1), default=MAX_STEPS, show_default=True, help="Ops that may run."),
+    tolerance_options,
 )
 
 

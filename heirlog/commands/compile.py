@@ -10,6 +10,7 @@ import click
 
 from heirlog.commands import common
 from heirlog.driver.compiler import Compiler, compiling
+from heirlog.driver.conditions import Conditions
 from heirlog.driver.job import BACKENDS, OUTPUTS, Job
 from heirlog.ir.core import Source
 from heirlog.support.errors import HeirlogError
@@ -53,6 +54,7 @@ def compilation(
 )
 @common.heir_options
 @click.option("--translate-options", default="", metavar="TEXT", help="Flags of heir-translate.")
+@common.tolerance_options
 @common.report_option
 @common.optimiser_options
 @common.noise_options
@@ -63,8 +65,9 @@ def command(file: str, output: Path | None, report: Path | None, **chosen: Any) 
     """
     common.keep_apart("--output", output, file)
     common.keep_apart("--report", report, file, output)
+    conditions = Conditions(**Conditions.take(chosen))
     with compilation(file, **chosen) as compiler:
-        ours = compiler.compile()
+        ours = compiler.compile(conditions)
         data = compiler.report_against_heir(ours)
     with common.reporting(report, data):
         common.write_output(ours.text, output)

@@ -21,6 +21,7 @@ from heirlog.driver.openfhe.lowering import as_heir_wrote_it
 from heirlog.driver.openfhe.toolchain import find_toolchain
 from heirlog.driver.parameters.description import security
 from heirlog.driver.reference import Accuracy, Reference, reference
+from heirlog.driver.source import drawn_in_range
 from heirlog.ir.syntax.reader import parse
 from heirlog.running.ranges.limits import NO_MODULI
 from heirlog.support.errors import Diagnostic, HeirlogError, Position
@@ -113,8 +114,11 @@ class Trial:
 def expected_of(compiler: Compiler, ours: Lowered, conditions: Conditions) -> Reference:
     code = code_of(ours)
     source, level = compiler.stages.source, ours.trace.result_level if ours.trace else 0
-    program = parse(source.text, source.name), compiler.fitted, code.entry_name
-    return reference(*program, code.parameters, level, conditions.arguments, conditions.seed, conditions.max_steps)
+    module, name = parse(source.text, source.name), code.entry_name
+    given = drawn_in_range(module, name, compiler.stages.options, conditions)
+    return reference(
+        module, compiler.fitted, name, code.parameters, level, given, conditions.seed, conditions.max_steps
+    )
 
 
 def _heir_alone(compiler: Compiler, patience: float) -> Lowered | StageFailure:
@@ -127,7 +131,7 @@ def _heir_alone(compiler: Compiler, patience: float) -> Lowered | StageFailure:
 def prepare(compiler: Compiler, conditions: Conditions, patience: float | None) -> Trial:
     """With a `patience`, HEIR alone compiles the source too."""
     (find_go if compiler.stages.job.backend == "lattigo" else find_toolchain)()
-    ours, source = compiler.compile(), compiler.stages.source
+    ours, source = compiler.compile(conditions), compiler.stages.source
     name = code_of(ours).entry_name
     if not code_of(ours).protocol.encrypt:
         help = "mark arguments {secret.secret}"

@@ -1,39 +1,46 @@
 """From a source program to backend code: HEIR's pipeline, with heirlog in the middle. See docs/heir.md."""
 
-import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from heirlog.analysis import costs
-from heirlog.driver import report, workarounds
+from heirlog.analysis.relations import Analysis
+from heirlog.driver import report, validation, workarounds
+from heirlog.driver.conditions import Conditions
+from heirlog.driver.fitting import Prepared, prepare
 from heirlog.driver.heir_tools import Heir, Pipeline, StageFailure, workspace
 from heirlog.driver.job import Job
 from heirlog.driver.lattigo.emitted import configuration
 from heirlog.driver.lowering import Lowered, lower, lower_alone
 from heirlog.driver.packing import Packer
 from heirlog.driver.parameters import description
+from heirlog.driver.parameters.ckks import heirs_choice
 from heirlog.driver.parameters.demands import Demands, write_choice
 from heirlog.driver.planning import Plan, Planner
-from heirlog.driver.room import range_faults
+from heirlog.driver.room import range_faults, source_faults
+from heirlog.driver.source import admit, covering, naming_entry
 from heirlog.driver.stages import Stages
-from heirlog.ir.attributes import symbol_name
+from heirlog.driver.validation import Validation, noise_model
 from heirlog.ir.core import Module, Source
 from heirlog.passes.context import Context
 from heirlog.passes.levels import obstacles
-from heirlog.support.errors import Diagnostic, HeirlogError, Position
+from heirlog.support.errors import Diagnostic, HeirlogError, Position, Refusal
 from heirlog.support.options import Options
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.targets.security import shortfall
 from heirlog.targets.selection import target_for
+from heirlog.validate.gate import Imprecise, Output, Stage
 
 __all__ = ["Compiler", "Job", "compiling", "resumed"]
 
 _MANAGEMENT = "secret-insert-mgmt-"
 _SECONDS_FOR_HEIR_ALONE, _TIMES_OUR_TIME_FOR_HEIR = 10, 5
+_SCALE_OPTIONS, _MOST_SCALE_BITS = frozenset({"scaling-mod-bits", "first-mod-bits"}), 58
+_DEFAULTS = Conditions()
 
 
 def resumed(passes: Pipeline) -> Pipeline:
@@ -49,8 +56,18 @@ class _NotPlanned(Exception):
         self.reason, self.failure = reason, failure
 
 
+class _Made(NamedTuple):
+    """A plan with the programs that it came from, and what it was lowered to."""
+
+    packer: Packer
+    packed: Module
+    plan: Plan
+    managed: Context
+    lowered: Lowered
+
+
 class Compiler:
-    """One compilation. `fitted` is the program once HEIR has put polynomials in place of its functions."""
+    """One compilation. `fitted` is the program once it has polynomials in place of its functions."""
 
     def __init__(self, stages: Stages) -> None:
         if stages.job.backend == "lattigo" and stages.options.target == "heir":
@@ -73,43 +90,70 @@ class Compiler:
     def warnings(self) -> list[Diagnostic]:
         return self.stages.heir.warnings + self._warnings
 
-    def compile(self) -> Lowered:
-        stages, start = self.stages, time.perf_counter()
-        flags = workarounds.avoid_integer_kernels(stages.job.flags(), stages.job.scheme)
-        front, self._rest = stages.heir.pipeline(flags).cut(_MANAGEMENT, after=True)
-        if not self._rest.passes:
-            raise HeirlogError("HEIR's pipeline for these options has no secret-insert-mgmt pass to step in after")
-        packing, self._managing = front.cut(_MANAGEMENT)
-        settings = self._managing.settings(_MANAGEMENT) | self._rest.settings("generate-param-")
-        self._demands = Demands.read(stages.job.scheme, settings, stages.job.given_options)
+    def compile(self, conditions: Conditions = _DEFAULTS) -> Lowered:
+        """The range is widened to cover the arguments of `conditions`, and the results keep to its tolerances."""
+        start, admitted = time.perf_counter(), admit(self.stages.source, self.stages.job)
+        options = covering(self.stages.options, admitted, conditions.arguments)
+        stages = self.stages = replace(self.stages, options=options, job=naming_entry(self.stages.job, admitted))
+        self._warnings = admitted.warnings + source_faults(Analysis(admitted.module, options), options)
+        preparing, packing = self._read_pipeline()
+        gate, given = Validation(admitted, options, conditions), stages.save_source()
+        given = stages.save("admitted.mlir", admitted.for_heir) if admitted.for_heir else given
         try:
-            packers = [Packer(stages, packing, self._demands.scale_bits)]
-            self.fitted = packers[0].fitted
-            if packers[0].may_expand:
-                packers.append(Packer(stages, packing, self._demands.scale_bits, expands=True))
-            try:
-                packer, lowered = self._with_own_levels(packers)
-            except _NotPlanned as cause:
-                packer, lowered = packers[0], self._with_heirs_levels(packers[0], cause)
+            prepared = prepare(stages, preparing, admitted.module, given, gate.of_fits)
+            lowered = self._precise_enough(prepared, packing, gate)
         except StageFailure as failure:
             raise HeirlogError(failure.diagnostic.message, help=workarounds.advice(stages, failure)) from None
-        if prepared := packer.prepared:
-            self._warnings, self._notes = prepared.warnings, prepared.summary
-            self._report |= prepared.sections
-        self._warnings, self._notes = self._warnings + lowered.warnings, self._notes + lowered.summary
-        if stages.options.ring_size or stages.options.prime_bits or stages.options.plaintext_modulus:
+        if options.ring_size or options.prime_bits or options.plaintext_modulus:
             message = "--ring-size, --prime-bits and --plaintext-modulus feed the noise model, and set no parameter"
             help = "give a schemeParam, or options such as --heir-options plaintext-modulus=786433"
             self._warnings.append(Diagnostic(message, Position(stages.source.name), "warning", help=help))
-        self._seconds = time.perf_counter() - start
+        self.fitted, self._seconds = prepared.fitted, time.perf_counter() - start
         return lowered
 
-    def _with_own_levels(self, packers: Sequence[Packer]) -> tuple[Packer, Lowered]:
+    def _read_pipeline(self) -> tuple[Pipeline, Pipeline]:
+        """Cuts HEIR's passes into stages, and gives those that prepare and those that pack."""
+        job = self.stages.job
+        passes = self.stages.heir.pipeline(workarounds.avoid_integer_kernels(job.flags(), job.scheme))
+        front, self._rest = workarounds.avoid_unscaled_biases(passes).cut(_MANAGEMENT, after=True)
+        if not self._rest.passes:
+            raise HeirlogError("HEIR's pipeline for these options has no secret-insert-mgmt pass to step in after")
+        front, self._managing = front.cut(_MANAGEMENT)
+        settings = self._managing.settings(_MANAGEMENT) | self._rest.settings("generate-param-")
+        self._demands = Demands.read(job.scheme, settings, job.given_options)
+        preparing, packing = front.cut("lower-polynomial-eval")
+        return (preparing, packing) if packing.passes else (packing, preparing)
+
+    def _precise_enough(self, prepared: Prepared, packing: Pipeline, gate: Validation) -> Lowered:
+        """Where CKKS is too far off, its scale grows, unless the user has set it."""
+        job, imprecise = self.stages.job, None
+        while True:
+            try:
+                return self._validated(made := self._make(prepared, packing), prepared, gate)
+            except Imprecise as refusal:
+                demands, imprecise = self._demands, refusal
+                ours = made.plan.chooser or (job.backend == "openfhe" and job.emit != "managed")
+                if not ours or demands.scale_bits >= _MOST_SCALE_BITS or not _SCALE_OPTIONS.isdisjoint(demands.fixed):
+                    raise
+                self._demands = replace(demands, scale_bits=min(demands.scale_bits + refusal.bits, _MOST_SCALE_BITS))
+            except HeirlogError as fault:  # The larger scale may find no ring, or leave no room.
+                raise imprecise or fault from None
+
+    def _make(self, prepared: Prepared, packing: Pipeline) -> _Made:
+        packers = [Packer(self.stages, packing, prepared, self._demands.scale_bits)]
+        if packers[0].may_expand:
+            packers.append(Packer(self.stages, packing, prepared, self._demands.scale_bits, expands=True))
+        try:
+            return self._with_own_levels(packers)
+        except _NotPlanned as cause:
+            return self._with_heirs_levels(packers[0], cause)
+
+    def _with_own_levels(self, packers: Sequence[Packer]) -> _Made:
         stages = self.stages
         if self._managing.settings(_MANAGEMENT).get("before-mul-include-first-mul") == "true":
             raise _NotPlanned("arguments are to be encrypted at a product's scale")
         candidates = [(packer, context) for packer in packers for context in packer.for_planner()]
-        plans, refusals = list[tuple[Packer, Plan]](), []
+        plans, refusals = list[tuple[Packer, Module, Plan]](), []
         self._unmanaged = stages.save("unmanaged.mlir", candidates[0][1].module)
         for packer, context in candidates:
             try:
@@ -117,23 +161,23 @@ class Compiler:
                     if unmodelled := obstacles.unmodelled(context):
                         raise _NotPlanned(unmodelled)
                     workarounds.avoid_public_loop_inits(context)
-                    plans += ((packer, plan) for plan in Planner(stages, self._demands).plans(context))
+                    plans += ((packer, context.module, plan) for plan in Planner(stages, self._demands).plans(context))
             except StageFailure as failure:
                 refusals.append(failure)
         if not plans:
             raise refusals[0]
-        packer, best = min(plans, key=lambda pair: pair[1].expense)
+        packer, packed, best = min(plans, key=lambda each: each[2].expense)
         if best.chooser and not best.chooser.best:
             cause, help = best.chooser.obstacle()
             raise HeirlogError(cause, Position(stages.source.name), help)
         try:
-            return packer, self._finish(best, own_levels=True)
+            return _Made(packer, packed, best, *self._finish(best, own_levels=True))
         except StageFailure as failure:
             if failure.stalled:
                 raise
             raise _NotPlanned(f"with heirlog's, {failure.diagnostic.message.splitlines()[0]}", failure) from None
 
-    def _with_heirs_levels(self, packer: Packer, cause: _NotPlanned) -> Lowered:
+    def _with_heirs_levels(self, packer: Packer, cause: _NotPlanned) -> _Made:
         stages, self._unmanaged = self.stages, None
         try:
             packed = packer.for_heir()
@@ -142,62 +186,75 @@ class Compiler:
                 module, planner = stages.read(managed), Planner(stages, self._demands)
                 plan = planner.plan(module, None, planner.emission(module))
                 plan.context.summary[:0] = [*packed.summary, f"compile: the levels are HEIR's, since {cause.reason}"]
-            return self._finish(plan, own_levels=False)
+            return _Made(packer, packed.module, plan, *self._finish(plan, own_levels=False))
         except StageFailure as failure:
             raise cause.failure or failure from None
 
-    def _finish(self, plan: Plan, own_levels: bool) -> Lowered:
-        stages, result, chooser = self.stages, plan.result, plan.chooser
+    def _finish(self, plan: Plan, own_levels: bool) -> tuple[Context, Lowered]:
+        stages, module, chooser = self.stages, plan.result.module, plan.chooser
         with stages.own("optimise"):
-            context = stages.context(result.module)
-            if (entry := stages.job.entry_function) and entry not in map(symbol_name, result.module.functions()):
-                raise HeirlogError(f"there is no function named @{entry}", Position(stages.source.name))
+            context = stages.context(module)
             workarounds.avoid_shared_loop_inits(context)
             workarounds.avoid_public_results(context)
         if stages.job.emit == "managed":
             if chooser and chooser.best:
-                write_choice(result.module, chooser.best, chooser.demands)
-            lowered = Lowered(str(result.module), stated=SchemeParameters.of(result.module))
-            stages.heir.save("optimised.mlir", lowered.text)
-        else:
-            try:
-                lowered = lower(stages, self._rest, result.module, plan.demands, own_levels, chooser)
-            except StageFailure as failure:
-                if failure.stalled or not own_levels or not failure.stage.endswith(stages.job.scheme):
-                    raise
-                lowest = min((mgmt.level for mgmt in context.analysis.facts.declared.values()), default=0)
-                rest = workarounds.avoid_folds_that_lose_annotations(self._rest, lowest)
-                lowered = lower(stages, rest, result.module, plan.demands, own_levels, chooser)
-        go = lowered.emitted
-        chosen = go.parameters if go and configuration(go.module) else lowered.stated
-        spare = chooser.best.spare if go and chooser and chooser.best else 0
-        faults = self._range_faults(context, chosen, spare)
-        self._report = dict(result.report)
-        if chosen and stages.job.backend == "lattigo":
-            rotates, bootstraps = bool(result.report["rotation_keys"]["shifts"]), "mgmt.bootstrap" in context.op_names
-            self._report["parameters"] = description.of_parameters(chosen, self._demands.slots, rotates, bootstraps)
-            if fault := shortfall(chosen.rings(bootstraps)):
-                help = "with --parameters auto, and no schemeParam of your own, they do not"
-                faults.append(
-                    Diagnostic(fault, Position(stages.source.name), "warning", "insecure_parameters", help=help)
-                )
-        summary = plan.context.summary + lowered.summary
-        return replace(lowered, warnings=result.warnings + faults + lowered.warnings, summary=summary)
+                write_choice(module, chooser.best, chooser.demands)
+            stages.heir.save("optimised.mlir", text := str(module))
+            return context, Lowered(text, stated=SchemeParameters.of(module))
+        try:
+            return context, lower(stages, self._rest, module, plan.demands, own_levels, chooser)
+        except StageFailure as failure:
+            if failure.stalled or not own_levels or not failure.stage.endswith(stages.job.scheme):
+                raise
+            lowest = min((mgmt.level for mgmt in context.analysis.facts.declared.values()), default=0)
+            rest = workarounds.avoid_folds_that_lose_annotations(self._rest, lowest)
+            return context, lower(stages, rest, module, plan.demands, own_levels, chooser)
 
-    def _range_faults(self, managed: Context, chosen: SchemeParameters | None, spare: int) -> list[Diagnostic]:
-        """Gives the warnings. A fault that the stated range is sure to meet is an error."""
-        if chosen and self.stages.job.backend == "openfhe":  # which takes only the plaintext modulus from these
-            chosen = SchemeParameters(0, (), (), chosen.plaintext_modulus)
-        elif chosen:
-            chosen = replace(chosen, q=(math.prod(chosen.q[: spare + 1]), *chosen.q[spare + 1 :]))
-        self.stages.heir.progress("bound the values")
-        options = replace(self.stages.options, prime_bits=(), plaintext_modulus=None)
-        faults = range_faults(managed.analysis, self.fitted, options, chosen)
-        if errors := [fault for fault in faults if fault.severity == "error"]:
-            raise HeirlogError(
-                "\n".join(["some inputs in the range give a wrong result, so nothing was written", *map(str, errors)])
-            )
-        return faults
+    def _validated(self, made: _Made, prepared: Prepared, gate: Validation) -> Lowered:
+        """Nothing is written that has not come through here."""
+        stages, plan, lowered, managed = self.stages, made.plan, made.lowered, made.managed.analysis
+        go, cpp, best = lowered.emitted, lowered.cpp, plan.chooser and plan.chooser.best
+        chosen = go.parameters if go and configuration(go.module) else cpp.parameters if cpp else lowered.stated
+        spare = best.spare if go and best else 0
+        stages.heir.progress("bound the values")
+        doubts = range_faults(managed, stages.options, chosen, spare, stages.job.backend)
+        trail = [
+            Stage("prepare", lambda: stages.read(prepared.program)),
+            Stage("pack", lambda: made.packed),
+            Stage("optimise", lambda: managed.module),
+        ]
+        if scheme_level := lowered.scheme_level:
+            trail.append(Stage(f"lower to {stages.job.scheme}", lambda: scheme_level))
+        if code := go or cpp:
+            trail.append(Stage(f"lower to {stages.job.backend}", lambda: code.module))
+        top = max(managed.mapping("level").values(), default=0)
+        slots = plan.demands.slots if stages.job.backend == "lattigo" else None
+        reals = stages.job.scheme == "ckks"
+        noise = noise_model(chosen or heirs_choice(plan.demands, top), spare, slots) if reals else None
+        modulus, drifts = chosen.plaintext_modulus if chosen else 0, lowered.trace.drifts if lowered.trace else None
+        output = Output(managed, trail[-1].program(), trail, modulus, noise, drifts)
+        with stages.own("validate"):
+            section = gate.of_output(output, prepared, bounded=not doubts)
+        told = made.packer.context
+        self._report = {"validation": section, **plan.result.report, **told.sections}
+        if chosen and stages.job.backend == "lattigo":
+            doubts += self._describe(chosen, made)
+        self._warnings = list(dict.fromkeys([*self._warnings, *told.warnings, *plan.result.warnings, *doubts]))
+        self._warnings += lowered.warnings
+        self._notes = told.summary + plan.context.summary + lowered.summary
+        return lowered
+
+    def _describe(self, chosen: SchemeParameters, made: _Made) -> list[Diagnostic]:
+        """Puts the parameters into the report, and gives a warning if the user's own are not secure."""
+        rotates = bool(made.plan.result.report["rotation_keys"]["shifts"])
+        bootstraps = "mgmt.bootstrap" in made.managed.op_names
+        self._report["parameters"] = description.of_parameters(chosen, self._demands.slots, rotates, bootstraps)
+        if not (fault := shortfall(chosen.rings(bootstraps))):
+            return []
+        if made.plan.chooser:
+            raise HeirlogError(f"{fault}, so nothing was written", Position(self.stages.source.name))
+        help = "with --parameters auto, and no schemeParam of your own, they do not"
+        return [Diagnostic(fault, Position(self.stages.source.name), "warning", "insecure_parameters", help=help)]
 
     def described(self, lowered: Lowered) -> dict[str, Any] | None:
         """The parameters of Go that has any."""
@@ -253,7 +310,9 @@ class Compiler:
         return {"before": report.counts(before), "estimate": estimate}
 
     def summary(self, data: dict[str, Any]) -> list[str]:
-        lines = report.summarise(data) + (description.summarise(data["parameters"]) if "parameters" in data else [])
+        fitted = [record["line"] for record in data.get("polynomials", ()) if "function" in record]
+        lines = validation.summarise(data["validation"], fitted) + report.summarise(data)
+        lines += description.summarise(data["parameters"]) if "parameters" in data else []
         lines += self._notes
         if failure := data.get("heir", {}).get("failure"):
             lines.append(f"compile: 'before' is not HEIR's own code, since HEIR alone fails: {failure}")
@@ -275,7 +334,7 @@ def compiling(
         try:
             yield Compiler(Stages(source, Heir(folder, stage_time_limit, heir_bin, progress), job, options))
         except HeirlogError as fault:
-            if not fault.diagnostic.message.startswith("stage "):
+            if isinstance(fault, Refusal) or not fault.diagnostic.message.startswith("stage "):
                 raise
             kept = f"the files of each stage are in {keep}" if keep else "--keep FOLDER keeps the files of each stage"
             help = "\nhelp: ".join(filter(None, [fault.diagnostic.help, kept]))

@@ -1,6 +1,6 @@
 """From a managed program to backend code: the rest of HEIR's pipeline, and for Lattigo a check of what it made."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -20,22 +20,20 @@ from heirlog.driver.parameters.chooser import Chooser
 from heirlog.driver.parameters.demands import Choice, Demands, write_choice
 from heirlog.driver.scales import assign_scales
 from heirlog.driver.stages import Stages
-from heirlog.ir import attributes
-from heirlog.ir.core import Module, Op
+from heirlog.ir.core import Module
 from heirlog.support import files
 from heirlog.support.errors import Diagnostic, Position
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.validate.checks.scheme import check_scheme
 
 _PARAMETERS = "bgv.schemeParam"
-_FEW_BITS = 10
 
 
 @dataclass
 class Lowered:
     """The text to write. Go comes with its IR, and with its trace where one could be made.
 
-    `stated` are the parameters of the scheme level, if the text is no Go.
+    `stated` are the parameters of the scheme level, and `scheme_level` gives the program there.
     """
 
     text: str
@@ -45,6 +43,7 @@ class Lowered:
     summary: list[str] = field(default_factory=list)
     stated: SchemeParameters | None = None
     cpp: Cpp | None = None
+    scheme_level: Module | None = None
 
 
 class _TooNoisy(StageFailure):
@@ -136,7 +135,9 @@ def _scheme_level(stages: Stages, rest: Pipeline, managed: Path, choice: Choice 
     doubts = [fault for fault in (verdict.diagnostics if verdict else ()) if not unseen or fault.code != unseen]
     if causes := "\n".join(str(fault) for fault in doubts if fault.severity == "error"):
         raise StageFailure(stage, f"what HEIR made fails its check, so nothing was written\n{causes}")
-    return scheme, Lowered(files.read_text(scheme), warnings=doubts, stated=SchemeParameters.of(module))
+    return scheme, Lowered(
+        files.read_text(scheme), warnings=doubts, stated=SchemeParameters.of(module), scheme_level=module
+    )
 
 
 def _lower(stages: Stages, rest: Pipeline, backend_flag: str, managed: Path, choice: Choice | None = None) -> Lowered:
@@ -161,38 +162,15 @@ def _lower(stages: Stages, rest: Pipeline, backend_flag: str, managed: Path, cho
         kind = _TooNoisy if isinstance(fault, NoiseExhausted) else StageFailure
         cause = Diagnostic(f"a {op.name.removesuffix('_new')} made from this would fail: {fault}", module.position(op))
         raise kind("check the Lattigo calls", f"the Go would be wrong, so none was written\n{cause}")
-    lowered.warnings += [*at_scheme_level.warnings, *_cautions(module, lowered)]
+    if configuration(module) and not lowered.trace:
+        raise StageFailure("check the Lattigo calls", f"{lowered.warnings[0].message}, so none was written")
     limit = stages.options.max_rotation_keys
     if limit is not None and configuration(module) and (needed := len(emitted.rotation_keys)) > limit:
         raise StageFailure("check the Lattigo calls", f"HEIR's Go needs {needed} rotation keys, not {limit}")
     entry = emitted.entry_name if configuration(module) else ""
     code = stages.translate(stages.save("in-place.mlir", hoisting.as_calls(module, entry)))
     code = hoisting.with_helpers(translation.after_translation(module, code), exported(entry), job.scheme)
-    return replace(lowered, text=code, emitted=Emitted(module, code))
-
-
-def _cautions(module: Module, lowered: Lowered) -> Iterator[Diagnostic]:
-    """What a user must know of Go that passed its check."""
-    if not (lowered.emitted and configuration(module)):
-        return
-
-    def warning(op: Op, message: str, help: str) -> Diagnostic:
-        return Diagnostic(message, module.position(op), "warning", help=help)
-
-    chosen = lowered.emitted.parameters
-    if chosen.log_scale and (bits := chosen.log_scale - chosen.log_n) < _FEW_BITS:
-        message = f"scale 2^{chosen.log_scale} leaves a fresh ciphertext about {max(bits, 0)} bits of precision"
-        yield warning(module.functions()[0], message, "raise scaling-mod-bits in --heir-options")
-    if lowered.trace and lowered.trace.drift:
-        op, drift = lowered.trace.drift
-        message = f"the scales of a sum's terms have drifted apart, so that one is off by {drift:.2%}"
-        yield warning(op, message, "raise scaling-mod-bits in --heir-options")
-    functions = {attributes.symbol_name(op): op for op in module.functions()}
-    entry = lowered.emitted.entry_name
-    for name in dict.fromkeys(name.partition("__encrypt__")[0] for name in functions if "__encrypt__" in name):
-        if name != entry and name in functions:
-            message = f"the keys are for @{entry} alone: the Go of @{name} is not checked or counted, and may lack keys"
-            yield warning(functions[name], message, f"compile it with --backend-options entry-function={name}")
+    return replace(at_scheme_level, text=code, emitted=Emitted(module, code), trace=lowered.trace)
 
 
 def lower_alone(stages: Stages) -> Lowered:
@@ -211,5 +189,5 @@ def follow(stages: Stages, emitted: Emitted, arguments: Sequence[Any] = ()) -> L
         found = trace(emitted, stages.job.scheme, stages.options.assumed_trips, arguments)
         return Lowered(emitted.code, emitted, found)
     except Unfollowable as cause:
-        message = f"the Go was not checked, and the counts are those before lowering: {cause}"
+        message = f"the Go cannot be checked, since {cause}"
         return Lowered(emitted.code, emitted, warnings=[Diagnostic(message, Position(stages.source.name), "warning")])

@@ -1,16 +1,15 @@
-"""From a source program to packed ciphertexts: HEIR's passes before its ciphertext management."""
+"""From a prepared program to packed ciphertexts: HEIR's passes before its ciphertext management."""
 
 import math
-from dataclasses import replace
 from pathlib import Path
 
 from heirlog.driver import workarounds
-from heirlog.driver.heir_tools import Pipeline, StageFailure
+from heirlog.driver.fitting import Prepared
+from heirlog.driver.heir_tools import Pipeline
 from heirlog.driver.stages import Stages
 from heirlog.ir import attributes
 from heirlog.ir.core import Module, Op
 from heirlog.passes.context import Context
-from heirlog.passes.registry import PASSES
 from heirlog.support import files
 
 _BALANCER = "operation-balancer"
@@ -32,56 +31,29 @@ _KERNEL_PROBE = """module attributes {} {{
 
 
 class Packer:
-    """Prepares the source and lowers its polynomials at once. It can then be packed in more than one way.
+    """Lowers the polynomials of a prepared program at once. It can then be packed in more than one way.
 
-    `fitted` is the program once HEIR has put polynomials in place of its functions, and `prepared` holds what lowering
-    them reported. `may_expand` says that some kernel's series would use a level less if written out, which it is for
-    a packer that `expands`.
+    `context` holds the program then, and what lowering reported. `may_expand` says that some kernel's series would use
+    a level less if written out, which it is for a packer that `expands`.
     """
 
-    def __init__(self, stages: Stages, passes: Pipeline, scale_bits: int, expands: bool = False) -> None:
+    def __init__(
+        self, stages: Stages, passes: Pipeline, prepared: Prepared, scale_bits: int, expands: bool = False
+    ) -> None:
         self._stages, self._passes, self._scale_bits, self._expands = stages, passes, scale_bits, expands
         self.may_expand = False
-        self._program: Path | Module = stages.save_source()
-        self._unknown_bounds = False
-        self._stand_ins: dict[str, int] = {}
-        self.fitted: Module | None = None
-        self.prepared: Context | None = None
-        early, late = passes.cut("lower-polynomial-eval")
-        if early.passes and late.passes:
-            self._passes = late
-            self._prepare(early)
-
-    def _prepare(self, passes: Pipeline) -> None:
-        stages, source = self._stages, self._program
-        early, late = passes.cut("polynomial-approximation")
-        own = None
-        if stages.job.fits == "heirlog" and late.passes:
-            source, passes = stages.run("prepare", [early.flag], source, "unfitted.mlir"), late
-            with stages.own("approximate"):
-                own = Context(stages.read(source), replace(stages.options, passes=("approximate",)))
-                PASSES["approximate"].run(own)
-            source = own.module
-        try:
-            self._program = stages.run("prepare", [passes.flag], source, "prepared.mlir")
-        except StageFailure as failure:
-            if workarounds.UNKNOWN_BOUND not in failure.cause:
-                raise
-            self._program = stages.run("prepare", [passes.flag, workarounds.UNVERIFIED], source, "prepared.mlir")
         with stages.own("prepare"):
-            context = self.prepared = stages.context(self._program)
-        if own:
-            context.warnings, context.summary, context.sections = own.warnings, own.summary, own.sections
+            context = self.context = stages.context(prepared.program)
+        context.warnings, context.summary = list(prepared.warnings), list(prepared.summary)
+        context.sections = dict(prepared.sections)
         if "polynomial.eval" in context.op_names:
-            self.fitted = context.module.clone()
             with stages.own("lower polynomials"):
                 self._lower_polynomials(context)
         workarounds.avoid_branches_on_cleartext(context)
         loops = (op for op in context.module.walk() if op.name == "affine.for")
         self._unknown_bounds = any(len(op.operands) > len(op.results) for op in loops)
         self._stand_ins = workarounds.add_stand_in_arguments(context.module)
-        if context.revision or self._stand_ins:
-            self._program = context.module
+        self._program: Path | Module = context.module if context.revision or self._stand_ins else prepared.program
 
     def _lower_polynomials(self, context: Context) -> None:
         """Lower those that HEIR would expand itself. The others become calls of the backend's Chebyshev routine."""

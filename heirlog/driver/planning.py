@@ -16,7 +16,7 @@ from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.targets.prices import Prices
-from heirlog.targets.security import LARGEST_LOG_N
+from heirlog.targets.security import BOOTSTRAPPING_LOG_N
 
 _BUDGET_STEP = 2
 
@@ -58,9 +58,8 @@ class Planner:
             raise HeirlogError(fault, help="change it in --heir-options")
         context = Context(module, replace(self._options(), level_budget=budget, max_error=None), emission)
         result = run_passes(context, lambda step: stages.heir.progress(f"optimise: {step}"), own_baseline=False)
-        demands = self._demands
-        if stages.options.input_range or demands.sized_by_range:
-            demands = replace(demands, largest=largest_result(context.analysis, stages.options, demands.scale_bits))
+        largest = largest_result(context.analysis, stages.options, self._demands.scale_bits)
+        demands = replace(self._demands, largest=largest)
         if not chooses:
             return Plan(context, result, demands, None)
         circuit = circuit_of(context.analysis, context.executions)
@@ -124,7 +123,7 @@ class Planner:
                 best = None
         if best and best.levels <= longest and best.chooser and best.chooser.best:
             yield best
-            bootstrap = Prices(best.chooser.target, 1 << LARGEST_LOG_N).cost("bootstrap", 0)
+            bootstrap = Prices(best.chooser.target, 1 << BOOTSTRAPPING_LOG_N).cost("bootstrap", 0)
             if given is not None or best.levels <= demands.heirs_budget or best.expense < (0, bootstrap):
                 return
         yield (best := plan(budget))

@@ -1,15 +1,16 @@
 """Whether a compiled program's values fit its parameters, and how much room its results need."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 from heirlog.analysis.relations import Analysis
-from heirlog.ir.core import Module
 from heirlog.running.ranges import value_ranges
 from heirlog.running.ranges.limits import NO_MODULI
-from heirlog.support.errors import Diagnostic
+from heirlog.support.errors import Diagnostic, Refusal
 from heirlog.support.options import Options
 from heirlog.targets.parameters import SchemeParameters
+from heirlog.validate.checks.meaning import impossible_ops
 from heirlog.validate.checks.ranges import check_ranges
 
 
@@ -29,12 +30,30 @@ def largest_result(analysis: Analysis, options: Options, scale_bits: int) -> flo
     return max(filter(math.isfinite, sizes), default=0)
 
 
+def source_faults(source: Analysis, options: Options) -> list[Diagnostic]:
+    """Refuses what no scheme can do, casts that may change a value, and domains that are left. Gives the doubts."""
+    refuse_errors(impossible_ops(source), "no ciphertext can do what this program asks")
+    found = check_ranges(source, replace(options, prime_bits=(), plaintext_modulus=None), NO_MODULI).diagnostics
+    return refuse_errors(replace(each, severity="error") if each.code == "cast_range" else each for each in found)
+
+
 def range_faults(
-    managed: Analysis, fitted: Module | None, options: Options, parameters: SchemeParameters | None
+    managed: Analysis, options: Options, parameters: SchemeParameters | None, spare: int, backend: str
 ) -> list[Diagnostic]:
-    """Polynomials have their domains only in the `fitted` program. With no stated range, nothing is an error."""
-    found = list(check_ranges(managed, options, parameters).diagnostics)
-    if fitted:
-        domains = check_ranges(Analysis(fitted, options), options, NO_MODULI).diagnostics
-        found = [*domains, *(fault for fault in found if fault.code != "outside_domain")]
-    return found if options.input_range else [replace(fault, severity="warning") for fault in found]
+    """Refuses values that outgrow the parameters, and gives the doubts. Domains and casts were checked before."""
+    if parameters and backend == "openfhe":  # which takes only the plaintext modulus from these
+        parameters = SchemeParameters(0, (), (), parameters.plaintext_modulus)
+    elif parameters:
+        parameters = replace(parameters, q=(math.prod(parameters.q[: spare + 1]), *parameters.q[spare + 1 :]))
+    found = check_ranges(managed, replace(options, prime_bits=(), plaintext_modulus=None), parameters).diagnostics
+    return refuse_errors(fault for fault in found if fault.code not in ("outside_domain", "cast_range"))
+
+
+def refuse_errors(
+    found: Iterable[Diagnostic], cause: str = "some inputs in the range give a wrong result"
+) -> list[Diagnostic]:
+    """Gives the findings if none is an error."""
+    found = list(found)
+    if errors := [fault for fault in found if fault.severity == "error"]:
+        raise Refusal(Diagnostic(f"{cause}, so nothing was written", notes=tuple(errors)))
+    return found

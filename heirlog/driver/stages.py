@@ -13,7 +13,7 @@ from heirlog.ir.syntax.printer import print_module
 from heirlog.ir.syntax.reader import parse
 from heirlog.passes.context import Context
 from heirlog.support import files
-from heirlog.support.errors import HeirlogError
+from heirlog.support.errors import HeirlogError, Refusal
 from heirlog.support.options import Options
 
 _READABLE = ("--mlir-print-op-generic", "--mlir-print-debuginfo")
@@ -78,7 +78,7 @@ class Stages:
         self.heir.progress(stage)
         try:
             yield
-        except StageFailure:
+        except (StageFailure, Refusal):
             raise
         except HeirlogError as fault:
             raise StageFailure(stage, f"heirlog stopped\n{fault}") from None

@@ -13,6 +13,7 @@ from heirlog.ir.syntax.reader import parse
 from heirlog.passes.context import Context
 from heirlog.passes.loops import forms as loops
 from heirlog.passes.registry import PASSES
+from heirlog.polynomials.functions import BINARY
 from heirlog.support.errors import HeirlogError
 from heirlog.support.limits import MAX_UNROLLED_OPS
 from heirlog.targets.parameters import SchemeParameters
@@ -40,6 +41,28 @@ _UNSUPPORTED = {
 }
 
 
+def avoid_unscaled_biases(passes: Pipeline) -> Pipeline:
+    """HEIR folds a scaling into the weights of the layer before it, and not into its bias."""
+    return passes.without("linalg-fuse-linear-ops")
+
+
+def avoid_unsigned_loops(module: Module) -> bool:
+    """HEIR reads the bounds of every loop as signed, so an unsigned one counts in indices. Says if there was any."""
+    rewriter = Rewriter(module)
+    for loop in [op for op in module.walk() if op.name == "scf.for" and "unsignedCmp" in op.props]:
+        body = loop.regions[0]
+        rewriter.modify(loop).props = attributes.without(loop.props, "unsignedCmp")
+        if (type := body.args[0].type) != "index":
+            for index, bound in enumerate(loop.operands[:3]):
+                wide = rewriter.insert_before(loop, Op("arith.index_castui", [bound], ["index"]))
+                rewriter.set_operand(loop, index, wide.results[0])
+            counter, body.args[0] = body.args[0], Value("index", body)
+            narrow = rewriter.insert_before(body.ops[0], Op("arith.index_cast", body.args[:1], [type]))
+            rewriter.replace_uses(counter, narrow.results[0])
+    rewriter.commit()
+    return rewriter.revision > 0
+
+
 def avoid_second_placement(passes: Pipeline) -> Pipeline:
     """With unrolled kernels, HEIR places relinearizations again, and undoes ours."""
     return passes.without("optimize-relinearization")
@@ -60,10 +83,14 @@ def avoid_branches_on_cleartext(context: Context) -> None:
             for taken, other in zip(*(region.ops[-1].operands for region in branch.regions), strict=True):
                 type, suffix = taken.type, "f" if types.is_float(taken.type) else "i"
                 one, zero = (constants.constant(number, type, branch.offset) for number in (1, 0))
-                mask = Op("arith.select", [*branch.operands, *one.results, *zero.results], [type])
-                difference = Op(f"arith.sub{suffix}", [taken, other], [type])
-                masked = Op(f"arith.mul{suffix}", [*difference.results, *mask.results], [type])
-                ops += [one, zero, mask, difference, masked, Op(f"arith.add{suffix}", [other, *masked.results], [type])]
+                ops += [one, zero]
+                terms = []
+                # A side times a plaintext of zeros is exactly 0, where a difference would keep the errors of both.
+                for side, picks in ((taken, (one, zero)), (other, (zero, one))):
+                    mask = Op("arith.select", [*branch.operands, *(pick.results[0] for pick in picks)], [type])
+                    ops += [mask, Op(f"arith.mul{suffix}", [side, *mask.results], [type])]
+                    terms += ops[-1].results
+                ops.append(Op(f"arith.add{suffix}", terms, [type]))
                 results += ops[-1].results
             rewriter.replace(branch, ops, results)
             rewriter.commit()
@@ -328,5 +355,13 @@ def advice(stages: Stages, failure: StageFailure) -> str:
         return "secret floats need --scheme ckks"
     if (job.scheme, job.backend) == ("ckks", "lattigo") and on_floats == {False}:
         return "on Lattigo, secret integers need --scheme bgv or bfv"
+    secret = analysis.members("secret")
+    for op in analysis.facts.ops:
+        where = f"the {op.name} at line {analysis.module.position(op).line}"
+        if op.name in BINARY and secret.issuperset(op.operands):
+            return f"{where} is a function of two secrets, and only those of one have a polynomial"
+        if op.name == "arith.divf" and not secret.isdisjoint(op.operands):
+            remedy = "give --fits heirlog" if op.operands[1] in secret else "multiply by the reciprocal"
+            return f"HEIR cannot lower {where}: {remedy}"
     names = {op.name for op in analysis.members("reads_secret")}
     return next((advice for name, advice in _UNSUPPORTED.items() if name in names), "")

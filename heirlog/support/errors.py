@@ -60,3 +60,11 @@ class HeirlogError(Exception):
     def __init__(self, message: str, position: Position | None = None, help: str = "") -> None:
         self.diagnostic = Diagnostic(printable(message), position, help=help)
         super().__init__(str(self.diagnostic))
+
+
+class Refusal(HeirlogError):
+    """A program that would give a wrong result, with the finding that shows it."""
+
+    def __init__(self, diagnostic: Diagnostic) -> None:
+        Exception.__init__(self, str(diagnostic))
+        self.diagnostic = diagnostic

@@ -16,7 +16,7 @@ THREE_PRODUCTS = """func.func @f(%a: i16 {secret.secret}, %b: i16 {secret.secret
   return %r : i16
 }
 """
-UNMODELLED = THREE_PRODUCTS.replace("arith.addi %s", "arith.maxsi %s")
+UNMODELLED = THREE_PRODUCTS.replace("arith.addi %s, %ca", "arith.select %k, %s, %ca").replace(") ->", ", %k: i1) ->")
 LOOP = """!t = tensor<8xf32>
 func.func @f(%a: !t {secret.secret}, %b: !t {secret.secret}) -> !t {
   %r:2 = affine.for %i = 0 to 12 iter_args(%sum = %a, %walk = %a) -> (!t, !t) {
@@ -116,21 +116,21 @@ def test_a_series_is_written_out_where_that_saves_a_level_and_no_precision(radiu
     source = (
         f"func.func @f(%x: f32 {{secret.secret}}) -> f32 {{ %r = math.tanh %x {{{domain}}} : f32 return %r : f32 }}"
     )
-    done = compile(source, "--emit", "managed", "--heir-options", options, scheme="ckks")
+    done = compile(source, "--emit", "managed", "--heir-options", options, "--fit-tolerance", 1, scheme="ckks")
     assert f"levels used: {levels}," in done.stderr and ("kernel.eval_chebyshev" in done.stdout) == (levels == 4)
 
 
 @needs_heir
 def test_a_float_polynomial_that_heir_cannot_read_back():
-    done = compile((CASES / "poly_tiny_coefficient_wide_domain.mlir").read_text(), "--emit", "managed", scheme="ckks")
-    assert done.exit_code == 0 and "polynomial.eval" not in done.stdout
-    assert re.search(r"<stdin>:\d+:\d+: warning: the coefficient 1e-13", done.stderr)
+    source = (CASES / "poly_tiny_coefficient_wide_domain.mlir").read_text()
+    done = compile(source, "--input-range", 0, 100, scheme="ckks")
+    assert done.exit_code == 0 and int(re.search(r"scale 2\^(\d+)", done.stderr)[1]) > 50
 
 
 @needs_heir
 def test_bad_source_is_reported_under_its_own_name():
     done = compile(THREE_PRODUCTS.replace("%bc : i16", "%nowhere : i16"))
-    assert done.exit_code == 1 and "stage 'prepare' failed" in done.stderr and "<stdin>:5:24: error" in done.stderr
+    assert done.exit_code == 1 and done.stderr.startswith("<stdin>:5:") and "%nowhere" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -193,7 +193,8 @@ def test_a_failure_names_its_stage_and_writes_nothing(failing_pass, action, mess
 
 def test_a_warning_that_quotes_the_word_error_is_no_failure(tmp_path):
     tools = fake_heir(tmp_path, "populate-scale", r"printf 'x.mlir:1:1: warning: hm\n  %%a = b // error: c\n' >&2")
-    assert compile(THREE_PRODUCTS, *tools).stdout.count("mgmt.relinearize") == 1
+    done = compile(THREE_PRODUCTS, *tools)
+    assert done.stdout.count("mgmt.relinearize") == 1 and "x.mlir:1:1: warning: HEIR: hm" in done.stderr
 
 
 @pytest.mark.parametrize(("name", "advice"), [("relin_call", "inline it"), ("relin_while_sum", "counted loop")])

@@ -161,11 +161,12 @@ def test_primes_are_widened_where_heirs_fail_its_noise_validation(tmp_path):
 
 
 @needs_heir
-def test_heirs_warnings_reach_the_user_and_no_message_names_a_temporary_file():
-    done = compile("func.func @f(%a: f32) -> f32 { return %a : f32 }")
-    assert re.search(r"<stdin>[:\d]*: warning: HEIR: No secret found", done.stderr)
+def test_no_message_names_a_temporary_file():
     done = compile(SUM + SUM.replace("@dot_plus_sum", "@other"))
-    assert "the keys are for @dot_plus_sum alone: the Go of @other" in done.stderr and "heirlog-" not in done.stderr
+    assert (
+        "@other is left out, since the keys are for @dot_plus_sum alone" in done.stderr
+        and "heirlog-" not in done.stderr
+    )
     done = compile(SUM.replace("f32", "i16").replace("f %", "i %"))
     assert done.exit_code == 1 and "need --scheme bgv" in done.stderr and "heirlog-" not in done.stderr
 
@@ -207,12 +208,14 @@ def test_an_unrolled_loop_of_unknown_length_is_counted_for_the_assumed_trips(tmp
 
 
 @needs_heir
-def test_scales_that_drift_apart_get_a_warning():
+def test_scales_that_drift_too_far_apart_are_refused():
     squares = "".join(f"%x{k + 1} = arith.mulf %x{k}, %x{k} : f32\n" for k in range(6))
     body = f"{squares}%r = arith.subf %x6, %x0 : f32\nreturn %r : f32"
     source = f"func.func @f(%x0: f32 {{secret.secret}}) -> f32 {{\n{body}\n}}"
-    assert "one is off by 0.36%" in compile(source, "--heir-options", "scaling-mod-bits=30", "--parameters=heir").stderr
-    assert "warning" not in compile(source, "--heir-options", "scaling-mod-bits=30").stderr
+    done = compile(source, "--heir-options", "scaling-mod-bits=30", "--parameters=heir")
+    assert done.exit_code == 1 and re.search(r"CKKS may be off by 0.00\d+ in result 0", done.stderr)
+    done = compile(source, "--heir-options", "scaling-mod-bits=30")
+    assert done.exit_code == 0 and "warning" not in done.stderr
 
 
 def test_the_sides_of_a_branch_must_be_alike_and_the_noisier_counts():

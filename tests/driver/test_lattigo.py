@@ -224,8 +224,13 @@ def test_compare_says_when_heirs_code_is_wrong_or_does_not_compile():
     assert done.exit_code == 0 and re.search(r"HEIR's code does not compile: .*\n.*rnegate", done.stdout)
 
 
-def test_compare_exits_1_when_ours_is_wrong_and_says_what_overflowed():
-    done = compare("-", "ckks", "--arg", 30, "--arg", 40, input=function("f32", "%r = arith.mulf %a, %b : T", TWO))
+def test_compare_makes_room_for_its_arguments_and_exits_1_when_ours_is_wrong(monkeypatch):
+    product = "-", "ckks", "--arg", 30, "--arg", 40
+    source = function("f32", "%r = arith.mulf %a, %b : T", TWO)
+    done = compare(*product, input=source)
+    assert done.exit_code == 0 and re.search(r"result +wrong +right", done.stdout)
+    monkeypatch.setattr("heirlog.driver.compiler.covering", lambda options, *arguments: options)
+    done = compare(*product, input=source)
     assert done.exit_code == 1 and "heirlog's code is wrong" in done.stderr and "a result reaches 1200" in done.stderr
 
 

@@ -139,7 +139,8 @@ def test_settings_at_and_past_the_limits(scheme, options, status, message):
 @needs_heir
 def test_scales_stay_together_on_a_long_chain_of_squares_and_constants(tmp_path):
     lowered = compiler_for(deep.PROGRAMS["fan_out"](), "ckks", tmp_path, "min-slot-count=16").compile()
-    assert (len(lowered.emitted.parameters.q), lowered.trace.drift, lowered.warnings) == (22, None, [])
+    assert (len(lowered.emitted.parameters.q), lowered.warnings) == (22, [])
+    assert max(map(max, lowered.trace.drifts.values()), default=0) < 2**-11
 
 
 @needs_heir

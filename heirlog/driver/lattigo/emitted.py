@@ -23,7 +23,8 @@ def exported(name: str) -> str:
 
 def configuration(module: Module) -> Op | None:
     """The function that makes parameters and keys. HEIR writes one only if it finds an entry function."""
-    return next((op for op in module.functions() if attributes.symbol_name(op).endswith(_CONFIGURE)), None)
+    named = (op for op in module.functions() if attributes.symbol_name(op).endswith(_CONFIGURE))
+    return next((op for op in named if not op.regions[0].args), None)
 
 
 @dataclass

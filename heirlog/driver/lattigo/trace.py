@@ -23,7 +23,6 @@ from heirlog.targets.parameters import SchemeParameters
 from heirlog.targets.prices import Prices
 
 _STEP_LIMIT = 3_000_000
-_DRIFT_WORTH_TELLING = 2**-11
 _METHODS = {"rotate_columns": "rotate", "hoisted_rotate": "rotate", "apply_linear_transform": "transform"}
 _ROLES = {"rescale": "modreduce", "transform": "kernel", "chebyshev": "kernel"}
 _ARITY = dict.fromkeys(("negate", "relinearize", "rotate", "rescale", "drop_level"), 1)
@@ -46,7 +45,7 @@ class Trace:
 
     `bits_left` is the least that the model leaves in a result: of noise budget, or under CKKS of precision.
     `result_level` is the lowest of a result. `assumed` says that some loop or branch was not decided, `assumed_trips`
-    that a loop was not, and `drift` is the first CKKS sum whose unequal scales cost much precision.
+    that a loop was not, and `drifts` holds the part that each term of a CKKS sum loses to unequal scales.
     """
 
     parameters: SchemeParameters
@@ -56,7 +55,7 @@ class Trace:
     result_level: int = 0
     assumed: bool = False
     assumed_trips: bool = False
-    drift: tuple[Op, float] | None = None
+    drifts: dict[Op, tuple[float, float]] = field(default_factory=dict)
 
     @property
     def counts(self) -> dict[str, Count]:
@@ -298,8 +297,8 @@ class _Tracer:
             steps = {"mul_plain" if method == "mul" else "add_plain": 1}
         if method in ("add", "sub") and inputs[0].scale != inputs[1].scale:
             steps["adjust_scale"] = 1
-            if (drift := self.evaluator.drift(*inputs)) > _DRIFT_WORTH_TELLING:
-                self.found.drift = self.found.drift or (op, drift)
+            if (drift := self.evaluator.drift(*inputs)) > max(self.found.drifts.get(op, (0, 0))):
+                self.found.drifts[op] = (drift, 0) if inputs[0].scale < inputs[1].scale else (0, drift)
         for role, times in steps.items() if self.weight else ():
             self.found.work[role, max(level, 0), degree] += times * self.weight
         return self.checked(op, method, *inputs)

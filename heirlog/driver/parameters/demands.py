@@ -20,7 +20,7 @@ MOST_SPECIAL_PRIMES = 8
 class Demands:
     """The settings of HEIR's `generate-param`, of which the user gave those named in `fixed`.
 
-    `largest` is the size of the largest result, where room is to be made for it. HEIR bootstraps past `heirs_budget`.
+    `largest` is the size of the largest result, for which room is made. HEIR bootstraps past `heirs_budget`.
     """
 
     scheme: str
@@ -32,7 +32,6 @@ class Demands:
     public_key: bool = True
     heirs_budget: int = 10
     fixed: Collection[str] = ()
-    sized_by_range: bool = False
     largest: float = 0
 
     @classmethod
@@ -50,8 +49,8 @@ class Demands:
         numbers = {field: int(text) for field, name in names.items() if (text := settings.get(name, "")).isdigit()}
         given = {field: number for field, number in numbers.items() if number or field == "heirs_budget"}
         fixed = {name for name in fixed if settings.get(name) != "0"}
-        public_key, by_range = settings.get("use-public-key") != "false", settings.get("first-mod-bits") == "0"
-        return cls(scheme=scheme, public_key=public_key, fixed=fixed, sized_by_range=by_range, **given)
+        public_key = settings.get("use-public-key") != "false"
+        return cls(scheme=scheme, public_key=public_key, fixed=fixed, **given)
 
     @property
     def contradiction(self) -> str:

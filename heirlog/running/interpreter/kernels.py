@@ -19,7 +19,7 @@ def kernel(module: Module, op: Op) -> Function | None:
         coefficients = series_coefficients(module, op)
         return lambda x: held(np.polynomial.chebyshev.chebval(_wide(x), coefficients), op.results[0].type)
     if op.name == "kernel.linear_transform":
-        return lambda x, diagonals: held(_linear_transform(op, _wide(x), _wide(diagonals)), op.results[0].type)
+        return lambda x, diagonals: held(linear_transform(op, _wide(x), _wide(diagonals)), op.results[0].type)
     return None
 
 
@@ -43,5 +43,5 @@ def diagonal_rows(op: Op, count: int) -> list[tuple[int, int]]:
     return [(shift, checked((count,), (row,))[0]) for shift, row in pairs]
 
 
-def _linear_transform(op: Op, x: Array, diagonals: Array) -> Any:
+def linear_transform(op: Op, x: Array, diagonals: Array) -> Any:
     return sum((rotated(x, shift) * diagonals[row] for shift, row in diagonal_rows(op, len(diagonals))), 0 * x)

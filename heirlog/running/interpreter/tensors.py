@@ -11,6 +11,7 @@ from heirlog.ir.affine import parse_affine
 from heirlog.ir.arrays import Array, Function, dtype, sized
 from heirlog.ir.core import Module, Op
 from heirlog.ir.faults import Fault
+from heirlog.ir.literals import literal
 from heirlog.ir.syntax.pieces import DYNAMIC
 from heirlog.running.interpreter.values import Version, fits
 
@@ -37,18 +38,23 @@ def tensor_op(module: Module, op: Op) -> Function | None:
         case "affine.store":
             subscripts = parse_affine(module.resolve(op.props["map"])).evaluate
             return lambda element, memory, *inputs: _store(element, memory, *subscripts(inputs))
-        case "tensor.extract_slice":
+        case "memref.get_global":
+            constant = _global(module, attributes.unquote(op.props["name"]), type)
+            return lambda: constant
+        case "memref.copy":
+            return lambda source, target: np.copyto(target, source)
+        case "tensor.extract_slice" | "memref.subview":
             return lambda source, *dynamic: _reduced(source[window(op, source.shape, dynamic)], type)
         case "tensor.insert_slice":
             return lambda part, whole, *dynamic: _insert_slice(part, whole, window(op, whole.shape, dynamic))
-        case "tensor.collapse_shape":
+        case "tensor.collapse_shape" | "memref.collapse_shape":
             groups = [attributes.integers(group) for group in attributes.split(op.props["reassociation"])]
             return lambda source: source.reshape([np.prod([source.shape[axis] for axis in g]) for g in groups])
-        case "tensor.expand_shape":
+        case "tensor.expand_shape" | "memref.expand_shape":
             return lambda source, *dynamic: source.reshape(mixed_lists(op, dynamic, "static_output_shape")[0])
         case "tensor.reshape":
             return lambda source, sides: _reshaped(source, sides.tolist(), type)
-        case "tensor.cast":
+        case "tensor.cast" | "memref.cast":
             return lambda source: fitted(source, type)
         case "tensor.concat":
             return lambda *parts: np.concatenate(parts, attributes.integer(op.props["dim"]))
@@ -57,6 +63,15 @@ def tensor_op(module: Module, op: Op) -> Function | None:
         case "tensor_ext.rotate":
             return rotated
     return None
+
+
+def _global(module: Module, name: str, type: str) -> Array:
+    """It cannot be written to, since a later call would see that."""
+    ops = (op for block in module.containers() for op in block.ops if op.name == "memref.global")
+    table = {attributes.symbol_name(op): op for op in ops}[name]
+    constant: Array = literal(module, table.props["initial_value"], type)
+    constant.flags.writeable = False
+    return constant
 
 
 def rotated(tensor: Array, shift: int) -> Array:

@@ -1,0 +1,127 @@
+"""What `compile` makes of the user's source before HEIR reads it: its limits, its entry and its range."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from heirlog.driver import workarounds
+from heirlog.driver.conditions import Conditions
+from heirlog.driver.job import Job
+from heirlog.ir import types
+from heirlog.ir.attributes import symbol_name
+from heirlog.ir.core import Module, Op, Source
+from heirlog.ir.rewriter import Rewriter
+from heirlog.ir.symbols import callees, entry_function, is_private, secret_arguments
+from heirlog.ir.syntax.reader import parse
+from heirlog.running.interpreter.arguments import complete_arguments
+from heirlog.running.ranges.inputs import DEFAULT_RANGE, Input, entries
+from heirlog.support.errors import Diagnostic, HeirlogError, Position
+from heirlog.support.limits import MAX_COMPILED_ELEMENTS
+from heirlog.support.options import Options
+from heirlog.validate.gate.trials import Draws
+
+
+@dataclass(frozen=True)
+class Admitted:
+    """`module` is the source less the functions that are left out, and `functions` are those that its user can call.
+
+    HEIR gets `for_heir`, or the source's own text if that is None.
+    """
+
+    module: Module
+    functions: list[Op]
+    for_heir: Module | None
+    warnings: list[Diagnostic]
+
+
+def admit(source: Source, job: Job) -> Admitted:
+    module = parse(source.text, source.name)
+    if not any(op.regions[0].ops for op in module.functions()):
+        raise HeirlogError("there is no function with a body, so there is nothing to compile", Position(source.name))
+    _refuse_large_tensors(module)
+    entry, rewriter = _entry(module, job.entry_function), Rewriter(module)
+    if not any(secret_arguments(entry)) and not any(op.name == "secret.conceal" for op in entry.walk()):
+        cause = f"@{symbol_name(entry)} has no secret argument, so there is nothing to encrypt"
+        raise module.error(entry, cause, "mark arguments {secret.secret}")
+    warnings = [] if job.emit in ("managed", "scheme") else _leave_out_others(rewriter, entry)
+    copy = module.clone()
+    changed = workarounds.avoid_unsigned_loops(copy) or rewriter.revision
+    functions = [entry, *(op for op in entries(module) if op is not entry and not is_private(op))]
+    return Admitted(module, functions, copy if changed else None, warnings)
+
+
+def _refuse_large_tensors(module: Module) -> None:
+    for op in module.walk():
+        for value in (*op.results, *(value for region in op.regions for value in region.args)):
+            if (count := math.prod(size or 1 for size in types.shape(value.type))) > MAX_COMPILED_ELEMENTS:
+                cause = f"{value.type} has {count:,} elements, and compile's limit is {MAX_COMPILED_ELEMENTS:,}"
+                raise module.error(op, cause, "compile the program for a part of the data, and run it on each part")
+
+
+def _entry(module: Module, name: str) -> Op:
+    """The named function, or else the first way in that takes a secret."""
+    if name:
+        if name not in map(symbol_name, module.functions()):
+            raise HeirlogError(f"there is no function named @{name}", Position(module.source.name))
+        return entry_function(module, name)
+    public = (op for op in entries(module) if not is_private(op) and any(secret_arguments(op)))
+    return next(public, None) or entry_function(module)
+
+
+def _leave_out_others(rewriter: Rewriter, entry: Op) -> list[Diagnostic]:
+    """HEIR makes keys for one function. Those that it calls become private, and so go once they are inlined."""
+    module, reached, warnings = rewriter.module, [entry], []
+    called = callees(module)
+    for function in reached:
+        reached += {called[op]: None for op in function.walk() if op in called and called[op] not in reached}
+    for function in module.functions():
+        if function is entry or (is_private(function) and function in reached):
+            continue
+        if function in reached:
+            rewriter.modify(function).props = {**function.props, "sym_visibility": '"private"'}
+            continue
+        rewriter.erase(function)
+        if not is_private(function):
+            name = symbol_name(function)
+            message = f"@{name} is left out, since the keys are for @{symbol_name(entry)} alone"
+            help = f"compile it with --backend-options entry-function={name}"
+            warnings.append(Diagnostic(message, module.position(function), "warning", help=help))
+    rewriter.commit()
+    return warnings
+
+
+def naming_entry(job: Job, admitted: Admitted) -> Job:
+    """By itself HEIR may take another function, or take the entry for a helper because of its name."""
+    name = symbol_name(entry := admitted.functions[0])
+    if job.entry_function or not name.isidentifier() or not any(secret_arguments(entry)):
+        return job
+    return replace(job, backend_options=f"{job.backend_options} entry-function={name}".strip())
+
+
+def covering(options: Options, admitted: Admitted, arguments: Sequence[Any]) -> Options:
+    """The options with an input range that holds these arguments of the entry function."""
+    module, entry = admitted.module, admitted.functions[0]
+    low, high = before = options.input_range or DEFAULT_RANGE
+    complete = complete_arguments(module, entry, arguments, 0) if arguments else []
+    for index, (given, data) in enumerate(zip(arguments, complete, strict=False)):
+        each = Input(module, entry, index, options)
+        if given is None or not each.range or types.integer_bits(each.type) == 1 or not np.size(data):
+            continue
+        if not np.isfinite(np.asarray(data, np.float64)).all():
+            raise module.error(entry, f"argument {index} is not finite, so it cannot be encrypted")
+        # A bound that the user wrote as 0.1 is a little less than the f32 of that name.
+        least, most = (float(str(end)) for end in (np.min(data), np.max(data)))
+        low, high = min(low, least), max(high, most)
+    return options if (low, high) == before else replace(options, input_range=(low, high))
+
+
+def drawn_in_range(module: Module, name: str, options: Options, conditions: Conditions) -> Sequence[Any]:
+    """The arguments of a run. Where a range is stated, those that are not given are drawn from it."""
+    if options.input_range is None:
+        return conditions.arguments
+    drawn = Draws(module, entry_function(module, name), options, conditions.seed).inside()
+    return [other if given is None else given for given, other in itertools.zip_longest(conditions.arguments, drawn)]

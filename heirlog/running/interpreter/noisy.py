@@ -1,0 +1,117 @@
+"""The interpreter on a managed CKKS program, with each op's error added to the real values.
+
+Each error is about four of its deviations in size, with a random sign in each slot. So it grows as the values make it
+grow, and shrinks where the program damps it, which a bound on the worst case would miss.
+"""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from heirlog.analysis.noise_bounds import BOOTSTRAP_ERROR, Bounds
+from heirlog.analysis.relations import Analysis
+from heirlog.ir import types
+from heirlog.ir.arrays import Array, Function
+from heirlog.ir.core import Op
+from heirlog.running.interpreter.machine import Machine
+from heirlog.running.interpreter.values import settled
+from heirlog.targets.kernels import series_coefficients
+
+_TRANSFORM_ERROR = 2.0**-50
+"""Encoding and decoding are Fourier transforms in doubles, which spread this part of the largest slot over all."""
+_BOOTSTRAP_CUBIC = (2 * math.pi / 256) ** 2 / 6
+"""Lattigo restores a coefficient x as (256 / 2π) sin(2πx / 256)."""
+_POOL = 1 << 16
+
+
+class Noise(NamedTuple):
+    """`spare` primes lie below the program's level 0. Decoding takes the mean of so many `copies` of each slot."""
+
+    bounds: Bounds
+    spare: int = 0
+    copies: int = 1
+
+
+class NoisyMachine(Machine):
+    """It computes in doubles."""
+
+    def __init__(self, analysis: Analysis, noise: Noise) -> None:
+        super().__init__(analysis.module)
+        analysis.need("ciphertext_op", "secret", "level", "high_degree", "product_scale")
+        self._bounds, self._spare = noise.bounds, noise.spare
+        self._part = 0.25 / math.sqrt(noise.copies)  # of the model's bounds, which are 16 deviations
+        self._roles, self._levels = analysis.mapping("ciphertext_op"), analysis.mapping("level")
+        self._degrees, self._raised = analysis.mapping("high_degree"), analysis.members("product_scale")
+        self._secret = analysis.members("secret")
+        self._random = np.random.default_rng(0)
+        self._signs = self._random.choice((-1, 1), 2 * _POOL) * self._random.uniform(0.5, 1.5, 2 * _POOL)
+
+    def _shaken(self, numbers: Any, size: Any) -> Array:
+        numbers, start = np.asarray(settled(numbers), np.float64), self._random.integers(_POOL)
+        signs = self._signs[start : start + numbers.size]
+        signs = signs.reshape(numbers.shape) if signs.size == numbers.size else np.resize(signs, numbers.shape)
+        return np.asarray(numbers + size * signs)
+
+    def encrypted(self, numbers: Array) -> Array:
+        return self._shaken(self._encoded(numbers), self._part * float(self._bounds.fresh()))
+
+    def decrypted(self, numbers: Array) -> Array:
+        return self._shaken(numbers, _TRANSFORM_ERROR * np.abs(numbers).max(initial=0))
+
+    def _encoded(self, numbers: Any) -> Array:
+        """One number in every slot is one coefficient, which is rounded once."""
+        numbers, scale = np.asarray(settled(numbers), np.float64), 2.0**self._bounds.parameters.scale_bits
+        if numbers.min(initial=math.inf) == numbers.max(initial=-math.inf):
+            return np.asarray(np.rint(numbers * scale) / scale)
+        return self._shaken(self.decrypted(numbers), 2 * math.sqrt(self._bounds.parameters.ring_size) / scale)
+
+    def prepare(self, op: Op) -> Function:
+        if op.regions or op.name == "func.call" or len(op.results) != 1 or not types.is_float(op.results[0].type):
+            return super().prepare(op)
+        type = types.plain_of(op.results[0].type)
+        if op.name == "arith.constant":
+            return partial(np.asarray, super().prepare(op)(), np.float64)
+        exact = super().prepare(Op(op.name, op.operands, [types.with_element(type, "f64")], op.props, op.attrs))
+        if op.name == "mgmt.init":
+            return self._encoded
+        if op.name == "secret.conceal":
+            return self.encrypted
+        if op.results[0] not in self._secret:
+            return exact
+        if op.name.startswith("kernel."):
+            return self._kernel(op, exact)
+        if (role := self._roles.get(op)) == "bootstrap":
+            return self._bootstrapped
+        size = self._error_of(op, role)
+        return (lambda *operands: self._shaken(exact(*operands), size)) if size else exact
+
+    def _key_switch(self, op: Op) -> float:
+        operand = op.operands[0]
+        level = min(self._levels.get(operand, 0) + self._spare, self._bounds.top)
+        return self._part * float(self._bounds.key_switch(level, rescaled=operand not in self._raised))
+
+    def _error_of(self, op: Op, role: str | None) -> float:
+        if role in ("rotate", "relinearize"):
+            return self._key_switch(op)
+        return self._rounding(self._degrees.get(op.operands[0], 1)) if role == "modreduce" else 0
+
+    def _rounding(self, degree: int) -> float:
+        return self._part * float(self._bounds.rounding(degree))
+
+    def _kernel(self, op: Op, exact: Function) -> Function:
+        rounding = self._rounding(1)
+        if op.name == "kernel.linear_transform":
+            switch = self._key_switch(op)
+            return lambda x, rows: self._shaken(exact(self._shaken(x, switch), self._encoded(rows)), rounding)
+        # Each power is rounded, and that weighs as its slope does.
+        coefficients = series_coefficients(self.module, op)
+        roundings = 1 + math.hypot(*(number * power for power, number in enumerate(coefficients)))
+        return lambda x: self._shaken(exact(x), rounding * roundings)
+
+    def _bootstrapped(self, numbers: Any) -> Array:
+        """The mean of the slots is one coefficient, and the others hold the rest."""
+        numbers = np.atleast_1d(settled(numbers))
+        mean, spread = numbers.mean(-1, keepdims=True), numbers.std(-1, keepdims=True)
+        return self._shaken(numbers - _BOOTSTRAP_CUBIC * mean**3, BOOTSTRAP_ERROR + _BOOTSTRAP_CUBIC * spread**3)

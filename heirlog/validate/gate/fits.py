@@ -1,0 +1,73 @@
+"""The error of each polynomial that stands for a function, measured on the ops that were put in its place."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from heirlog.analysis.relations import Analysis
+from heirlog.ir.core import Op, Value
+from heirlog.ir.faults import FAULTS
+from heirlog.polynomials.patterns import Match, Patterns, stated_domain
+from heirlog.polynomials.series import Domain, read_series
+from heirlog.running.interpreter.machine import Machine
+from heirlog.running.ranges import value_ranges
+from heirlog.support.options import Options
+
+_SAMPLES = 4097
+
+
+class Fit(NamedTuple):
+    """`degrees` are those of its series, of which a composite fit has several and repeated squaring none."""
+
+    op: Op
+    function: str
+    domain: Domain
+    degrees: list[int]
+    error: float
+
+
+def measured_fits(unfitted: Analysis, fitted: Analysis, options: Options) -> list[Fit]:
+    """The ops of a fit are told by their place in the source, which is that of the function."""
+    patterns, secret, made = Patterns(unfitted.module), unfitted.members("secret"), dict[int, list[Op]]()
+    for op in fitted.facts.ops:
+        if not op.regions and not fitted.members("secret").isdisjoint(op.results):
+            made.setdefault(op.offset, []).append(op)
+    found: dict[int, Fit] = {}
+    matched: set[Op] = set()
+    # Last first, so that the exp inside a sigmoid is not taken for a function of its own.
+    for op in reversed(unfitted.facts.ops):
+        match = None if op in matched or secret.isdisjoint(op.results) else patterns.match(op)
+        if match is None or match.power is not None or op.offset not in made:
+            continue
+        ops = made[op.offset]
+        domain = patterns.domain(match)
+        domain = domain if math.isfinite(domain[1] - domain[0]) else stated_domain(fitted.module, ops[0])
+        if not math.isfinite(domain[1] - domain[0]):
+            domain = value_ranges(unfitted, options).get(match.operand, domain)
+        if fit := _measured(fitted, match, ops, domain):
+            found[op.offset] = fit
+            matched.update(match.ops)
+    return [found[offset] for offset in sorted(found)]
+
+
+def _measured(fitted: Analysis, match: Match, ops: list[Op], domain: Domain) -> Fit | None:
+    """None if the function is still there, or the ops are not those of one operand."""
+    module, secret = fitted.module, fitted.members("secret")
+    if not math.isfinite(domain[1] - domain[0]) or any(op.name == match.ops[0].name for op in ops):
+        return None
+    constant, machine, degrees = Patterns(module).constant, Machine(module), list[int]()
+    x = values = np.linspace(*domain, _SAMPLES)
+    known: dict[Value, Any] = {next(filter(secret.__contains__, ops[0].operands)): x}
+    for op in ops:
+        operands = [known.get(value) if value in secret else constant(value) for value in op.operands]
+        if any(data is None for data in operands):  # a copy of the fit, on another operand
+            break
+        degrees += [read_series(module, op).degree] if op.name == "polynomial.eval" else []
+        try:
+            with np.errstate(all="ignore"):
+                wide = Op(op.name, op.operands, ["tensor<?xf64>"], op.props, op.attrs)
+                values = known[op.results[0]] = machine.prepare(wide)(*operands)
+        except FAULTS:
+            return None
+    return Fit(match.ops[0], match.function.name, domain, degrees, float(np.abs(values - match.function(x)).max()))

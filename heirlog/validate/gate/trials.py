@@ -1,0 +1,83 @@
+"""The inputs on which a compiled function is run: seeded draws from the range, and its ends."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from heirlog.ir import types
+from heirlog.ir.arrays import held
+from heirlog.ir.core import Module, Op
+from heirlog.running.interpreter.arguments import complete_arguments, default_shape
+from heirlog.running.ranges.inputs import Input
+from heirlog.support.options import Options
+
+Arguments = list[Any]
+_KINDS = ("inside", "high", "low", "least", "ends")
+_WIDE = 100
+FEWEST = len(_KINDS)
+
+
+class Draws:
+    """An index has no range, so it is drawn as `run` draws it."""
+
+    def __init__(self, module: Module, function: Op, options: Options, seed: int = 0) -> None:
+        self._module, self._function = module, function
+        self._inputs = [Input(module, function, index, options) for index in range(len(function.regions[0].args))]
+        self._random, self._seeds = np.random.default_rng(seed), itertools.count(seed)
+
+    def arguments(self, kinds: Sequence[str | float]) -> Arguments:
+        """Each argument is of its kind, or lies that part of the way up the range."""
+        drawn = [each.range and self._draw(each, kind) for each, kind in zip(self._inputs, kinds, strict=True)]
+        if all(each.range for each in self._inputs):
+            return drawn
+        return complete_arguments(self._module, self._function, drawn, next(self._seeds))
+
+    def _draw(self, given: Input, kind: str | float) -> Any:
+        assert given.range
+        (low, high), shape, random = given.range, default_shape(given.type), self._random
+        if kind == "wide" and types.integer_bits(given.type) != 1 and not types.is_float(given.type):
+            return held(random.integers(-_WIDE, _WIDE + 1, shape), given.type)
+        if kind in ("inside", "wide"):
+            part: Any = random.random(shape)
+        else:
+            part = random.integers(0, 2, shape) if kind == "ends" else np.full(shape, _part(kind, low, high))
+        if types.is_float(given.type):
+            return held(low * (1 - part) + high * part, given.type)
+        numbers = np.clip(np.floor(low + (high + 1 - low) * part), max(low, -(2.0**62)), min(high, 2.0**62))
+        return held(numbers.astype(np.int64), given.type)
+
+    def inside(self) -> Arguments:
+        return self.arguments(["inside"] * len(self._inputs))
+
+    def wide(self) -> Arguments:
+        """Integers far outside the range, on which programs that agree on -1, 0 and 1 may not."""
+        return self.arguments(["wide"] * len(self._inputs))
+
+    def corners(self, secret: Sequence[bool]) -> Iterator[Arguments]:
+        """All arguments of one kind, and then each of its own, since a small one makes the noise of others stand out.
+
+        HEIR's loops are slow to lay out a cleartext tensor, so those stay as they are for the first `FEWEST`.
+        """
+        count, first = len(self._inputs), self.inside()
+        kept = [not hidden and np.ndim(data) > 0 for data, hidden in zip(first, secret, strict=True)]
+        yield first
+        for kind in _KINDS[1:] if count else ():
+            drawn = self.arguments([kind] * count)
+            yield [old if keep else new for old, new, keep in zip(first, drawn, kept, strict=True)]
+        alike = [[kind] * count for kind in ("high", "low") if any(kept)]
+        apart = [["least" if index == at else "high" for index in range(count)] for at in range(count)]
+        mixed = (list(map(str, self._random.choice(_KINDS, count))) for _ in itertools.count())
+        yield from map(self.arguments, itertools.chain(alike, apart, mixed) if count else ())
+
+    def across(self, count: int) -> Iterator[Arguments]:
+        """In turn at random, and with every element at one point of the range. Any first few spread over all of it."""
+        for step in range(count if self._inputs else 0):
+            yield self.arguments([step * (5**0.5 - 1) / 4 % 1] * len(self._inputs)) if step % 2 else self.inside()
+
+
+def _part(kind: str | float, low: float, high: float) -> float:
+    if kind == "least":
+        return float(np.clip(-low / (high - low), 0, 1)) if low < high else 0
+    return {"high": 1, "low": 0}[kind] if isinstance(kind, str) else kind
