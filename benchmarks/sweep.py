@@ -147,7 +147,7 @@ def _kind(status: str, cause: str) -> str:
     """A cause without its numbers, names, types and places. Of a traceback, the end, and else the first two lines."""
     lines = cause.splitlines()
     cause = " ".join(" ".join(lines[-1:] if status == "traceback" else lines[:2]).split())
-    return re.sub(r"\S+\.(mlir|go)[:\d]*|tensor<.*?>|%\w+|\[[-\d][^a-z]*\]|-?\b\d[\d.e+-]*", "_", cause)[:200]
+    return re.sub(r"\S+\.(mlir|go)[:\d]*|tensor<.*?>|%\w+|[^ -~]+|\[[-\d][^a-z]*\]|-?\b\d[\d.e+-]*", "_", cause)[:200]
 
 
 def _listed(seeds: Iterable[int]) -> str:

@@ -2,13 +2,16 @@
 
 import re
 from functools import cache
+from unittest.mock import Mock
 
 import numpy as np
 from support import heir_opt, needs_heir
 
+from benchmarks import sweep
 from benchmarks.tensors import MOST_SLOTS, tensor_program
 from heirlog.ir.syntax.reader import parse
 from heirlog.running.interpreter import run
+from heirlog.support.errors import HeirlogError
 
 
 @cache
@@ -68,3 +71,14 @@ def test_a_program_is_marked_where_dropping_its_casts_would_matter():
         assert program.impossible or not differs, seed
         marked += differs
     assert marked
+
+
+def test_a_traceback_is_a_failure_and_is_shown_while_a_refusal_is_only_counted(monkeypatch, capsys):
+    faults = iter([HeirlogError("%x has 3 rows"), HeirlogError("%y has 40 rows"), KeyError("layout")])
+    monkeypatch.setattr(sweep, "prepare", Mock(side_effect=faults))
+    findings = sweep.sweep(range(3), "tensors")
+    assert [finding.status in sweep.FAILURES for finding in findings] == [False, False, True]
+    sweep.print_totals(findings)
+    shown = capsys.readouterr().out
+    assert "2 does not compile: _ has _ rows\n      seeds 0, 1" in shown
+    assert "1 traceback: KeyError: 'layout'" in shown and "Traceback (most recent call last)" in shown
