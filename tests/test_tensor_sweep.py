@@ -5,7 +5,7 @@ from functools import cache
 from unittest.mock import Mock
 
 import numpy as np
-from support import heir_opt, needs_heir
+from support import heir_opt, needs_go, needs_heir
 
 from benchmarks import sweep
 from benchmarks.tensors import MOST_SLOTS, tensor_program
@@ -82,3 +82,19 @@ def test_a_traceback_is_a_failure_and_is_shown_while_a_refusal_is_only_counted(m
     shown = capsys.readouterr().out
     assert "2 does not compile: _ has _ rows\n      seeds 0, 1" in shown
     assert "1 traceback: KeyError: 'layout'" in shown and "Traceback (most recent call last)" in shown
+
+
+@needs_go
+@needs_heir
+def test_no_swept_program_gives_a_wrong_result():
+    mispacked = {
+        36: "a pad of two axes",
+        111: "insert_slice",
+        138: "column sums",
+        170: "a rotation of three floats",
+        225: "a strided slice",
+    }
+    sound = (7, 11, 27, 39, 66, 85)
+    statuses = {finding.seed: finding.status for finding in sweep.sweep([*mispacked, *sound], "tensors")}
+    assert not [kind for seed, kind in mispacked.items() if statuses[seed] in sweep.FAILURES]
+    assert [statuses[seed] for seed in sound] == ["right"] * len(sound)
