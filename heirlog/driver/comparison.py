@@ -18,6 +18,7 @@ from heirlog.driver.measurement import Invocation, Measurement
 from heirlog.driver.openfhe import execution as openfhe
 from heirlog.driver.openfhe.emitted import Cpp
 from heirlog.driver.openfhe.lowering import as_heir_wrote_it
+from heirlog.driver.openfhe.report import of_cpp
 from heirlog.driver.openfhe.toolchain import find_toolchain
 from heirlog.driver.parameters.description import security
 from heirlog.driver.reference import Accuracy, Reference, reference
@@ -40,7 +41,7 @@ class Side:
 
     def summary(self) -> dict[str, Any]:
         """As JSON data, with null for what this side did not get far enough to have."""
-        counter = self.lowered and (self.lowered.cpp or self.lowered.trace)
+        trace = self.lowered and (self.lowered.cpp or self.lowered).trace
         budget = self.measurement and self.measurement.noise_budget
         return {
             "status": self.status,
@@ -50,7 +51,7 @@ class Side:
             "fit_error": self.accuracy and self.accuracy.fit_error,
             "noise_budget_bits": budget and round(budget, 1),
             "parameters": self._parameters(),
-            "counts": report.counted(counter.counts) if counter and counter.counts else None,
+            "counts": trace and report.counted(trace.counts),
         }
 
     def _parameters(self) -> dict[str, Any] | None:
@@ -179,4 +180,6 @@ def compare(compiler: Compiler, conditions: Conditions, patience: float = 60) ->
         "heirlog": ours.summary(),
     }
     data = compiler.report(ours.lowered, None if ours.lowered.cpp else trial.compiled[1])
+    if ours.lowered.cpp:
+        data |= of_cpp(ours.lowered.cpp, alone.lowered.cpp if alone.lowered else None)
     return {**data, "comparison": {"backend": compiler.stages.job.backend, **measured}}, trial

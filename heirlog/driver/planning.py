@@ -105,6 +105,10 @@ class Planner:
             yield from self._with_and_without_bootstraps(packed, plan)
         elif given is None and self._stages.job.parameters == "auto" and (stated := SchemeParameters.of(packed.module)):
             yield plan(len(stated.q) - 1)
+        elif given is None and self._stages.job.backend == "openfhe":
+            # Its bootstrap's error is not known, so the chain may be as long as any ring allows.
+            lost = max(packed.analysis.members("bootstrap_levels"))
+            yield plan(max(ckks.longest_chain(demands, bootstraps=False) - lost, demands.heirs_budget))
         else:
             yield plan(demands.heirs_budget if given is None else given)
 

@@ -1,10 +1,10 @@
 """Emitted C++ with the IR that it came from."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
-from heirlog.analysis.executions import Count
+from heirlog.driver.openfhe.parameters import Settings
+from heirlog.driver.openfhe.trace import Trace
 from heirlog.driver.protocol import Protocol, ProtocolBuilder, no_entry
 from heirlog.ir import attributes
 from heirlog.ir.core import Module, Op
@@ -32,14 +32,15 @@ class Cpp:
     """`module` is in HEIR's openfhe dialect, and `code` is its translation.
 
     OpenFHE draws its own primes, so `parameters` have primes of the right sizes. Those that no product uses up are
-    taken together as the first, so that `largest_result()` is the room for a result. `counts` are the ops that one
-    evaluation executes, with the modreduces that OpenFHE makes by itself; none if they are not known.
+    taken together as the first, so that `largest_result()` is the room for a result. A program with nothing to
+    encrypt has no `settings` and no `trace`, and nor has HEIR's own where it cannot be followed.
     """
 
     module: Module
     code: str
     parameters: SchemeParameters
-    counts: Mapping[str, Count] = field(default_factory=dict)
+    settings: Settings | None = None
+    trace: Trace | None = None
 
     @cached_property
     def protocol(self) -> Protocol:

@@ -2,24 +2,27 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from heirlog.analysis.relations import Analysis
 from heirlog.driver.heir_tools import Pipeline
 from heirlog.driver.openfhe import translation
-from heirlog.driver.openfhe.emitted import Cpp, generator
-from heirlog.driver.openfhe.parameters import Settings, choose, with_room
+from heirlog.driver.openfhe.emitted import Cpp, generator, protocol_of
+from heirlog.driver.openfhe.parameters import Settings, by_default, choose, with_room
 from heirlog.driver.openfhe.trace import IDLE, Trace, trace
 from heirlog.driver.parameters.demands import Demands
 from heirlog.driver.stages import Stages
 from heirlog.ir import attributes
 from heirlog.ir.core import Module, Op
 from heirlog.ir.rewriter import Rewriter
+from heirlog.support import files
 from heirlog.support.errors import Diagnostic, HeirlogError, Position
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.targets.security import shortfall
 
 _UNKNOWN = SchemeParameters(0, (), ())
+_EXTENDED = ", encryptionTechnique = extended"
 _PROPERTIES = {"depth": "mulDepth", "digits": "numLargeDigits", "plaintext_modulus": "plainMod"}
 _PROPERTIES |= {"additions": "evalAddCount", "first_bits": "firstModSize", "scale_bits": "scalingModSize"}
 _OPTIONS = {"depth": "mul-depth", "log_n": "ring-dim", "insecure": "insecure"}
@@ -39,28 +42,42 @@ def scheme_passes(rest: Pipeline, demands: Demands) -> Pipeline:
 
 def to_cpp(stages: Stages, scheme_level: Path, demands: Demands) -> Cpp:
     passes = stages.heir.pipeline([stages.job.backend_flag]).without("openfhe-alloc-to-inplace", "boolean-vectorize")
-    backend = stages.run("lower to openfhe", [passes.flag], scheme_level, "backend.mlir")
+    # HEIR refuses to pass on this wish, which OpenFHE's default scaling meets anyway.
+    if demands.scheme != "bfv" and _EXTENDED in (text := files.read_text(scheme_level)):
+        scheme_level = stages.heir.save("standard.mlir", text.replace(_EXTENDED, ""))
+    # heir-translate takes no affine loop with a step, or with bounds that are not constant.
+    flag = Pipeline((*passes.passes, "lower-affine")).flag
+    backend = stages.run("lower to openfhe", [flag], scheme_level, "backend.mlir")
     with stages.own("check the OpenFHE calls"):
-        module, parameters, counts = stages.read(backend), _UNKNOWN, {}
-        if generate := generator(module):
-            traced = _without_idle_ops(stages, module)
-            given = passes.settings("openfhe-configure-crypto-context")
-            parameters, counts = _configure(stages, generate, given, demands, traced), traced.counts
-            _require_keys(module, traced, parameters)
+        cpp = Cpp(module := stages.read(backend), "", _UNKNOWN)
+        if generator(module):
+            traced, given = _without_idle_ops(stages, module), passes.settings("openfhe-configure-crypto-context")
+            settings, spare = _configure(stages, module, given, demands, traced)
+            cpp = Cpp(module, "", settings.parameters(spare), settings, traced)
+            _require_keys(module, traced, cpp.parameters)
         _reuse_buffers(Analysis(module, stages.options))
         translation.before_translation(module)
     code = stages.translate(stages.save("in-place.mlir", module))
-    return Cpp(module, translation.after_translation(code, parameters.plaintext_modulus), parameters, counts)
+    return replace(cpp, code=translation.after_translation(code, cpp.parameters.plaintext_modulus))
 
 
 def as_heir_wrote_it(stages: Stages, module: Module, code: str) -> Cpp:
     with suppress(HeirlogError):
-        return Cpp(module, code, _UNKNOWN, _trace(stages, module).counts)
+        traced, settings = _trace(stages, module), by_default(_settings(module, stages.job.scheme)[1])
+        return Cpp(module, code, settings.parameters(), settings, traced)
     return Cpp(module, code, _UNKNOWN)
 
 
 def _trace(stages: Stages, module: Module) -> Trace:
-    return trace(Analysis(module, stages.options), stages.job.scheme, stages.options.assumed_trips)
+    options = stages.options
+    return trace(Analysis(module, options), protocol_of(module), stages.job.scheme, options.assumed_trips)
+
+
+def _settings(module: Module, scheme: str) -> tuple[Op, Settings]:
+    op = next(op for op in module.walk() if op.name == "openfhe.gen_params")
+    numbers = {field: attributes.integer(op.props[name]) or 0 for field, name in _PROPERTIES.items()}
+    log_n = ((attributes.integer(op.props["ringDim"]) or 1) - 1).bit_length()
+    return op, Settings(scheme, log_n, **numbers | {"digits": 1})
 
 
 def _without_idle_ops(stages: Stages, module: Module) -> Trace:
@@ -73,20 +90,17 @@ def _without_idle_ops(stages: Stages, module: Module) -> Trace:
 
 
 def _configure(
-    stages: Stages, generate: Op, given: dict[str, str], demands: Demands, traced: Trace
-) -> SchemeParameters:
-    """Replace HEIR's settings by ours, but for those that the user has `given`."""
+    stages: Stages, module: Module, given: dict[str, str], demands: Demands, traced: Trace
+) -> tuple[Settings, int]:
+    """Replace HEIR's settings by ours, but for those that the user has `given`. As `choose`."""
     if given.get("scaling-technique-fixed-manual") == "true":
         message = "heirlog knows the levels and the noise only under OpenFHE's default scaling"
         raise HeirlogError(message, help="leave scaling-technique-fixed-manual out of --backend-options")
-    op = next(op for op in generate.walk() if op.name == "openfhe.gen_params")
-    numbers = {field: attributes.integer(op.props[name]) or 0 for field, name in _PROPERTIES.items()}
-    numbers |= {"digits": 1, "additions": 0}
-    heirs = Settings(demands.scheme, ((attributes.integer(op.props["ringDim"]) or 1) - 1).bit_length(), **numbers)
+    op, heirs = _settings(module, demands.scheme)
     fixed = {field for field, name in _OPTIONS.items() if given.get(name, "0") not in ("0", "false")}
     if "plaintext-modulus" in demands.fixed:
         fixed.add("plaintext_modulus")
-    chosen, spare = choose(heirs, fixed, demands, traced)
+    chosen, spare = choose(replace(heirs, additions=0), fixed, demands, traced)
     numbers = {name: getattr(chosen, field) for field, name in _PROPERTIES.items()}
     # A count of 0 is not written, which leaves OpenFHE's own.
     numbers |= {"ringDim": 1 << chosen.log_n, "keySwitchCount": int(demands.scheme == "bgv")}
@@ -96,7 +110,7 @@ def _configure(
         stages.heir.warnings.append(
             Diagnostic(fault, Position(stages.source.name), "warning", "insecure_parameters", help=help)
         )
-    return chosen.parameters(spare)
+    return chosen, spare
 
 
 def _require_keys(module: Module, traced: Trace, parameters: SchemeParameters) -> None:

@@ -25,6 +25,7 @@ _DECODING_BITS = 8
 """CKKS decryption throws at an error of 2^-5. A result of size 1 has one of about 8 N over the scale."""
 _USUAL_LOG_N = 15
 _MOST_SPARE = 3
+_OPENFHES_BITS = {12: 109, 13: 218, 14: 438, 15: 881, 16: 1747, 17: 3523}
 
 
 def with_room(demands: Demands) -> Demands:
@@ -100,6 +101,11 @@ class Settings:
         """In transforms of one prime: a key switch, and the modreduces of a product."""
         return ((self.digits + 2) * (len(self.q) + self.special) + 4 * len(self.q)) * self.log_n << self.log_n
 
+    @property
+    def key_bytes(self) -> int:
+        """Two polynomials of 8-byte words for each digit."""
+        return self.digits * 2 * (len(self.q) + self.special) * 8 << self.log_n
+
     def parameters(self, spare: int = 0) -> SchemeParameters:
         """As `Cpp` states them. Under CKKS, a result must also be small enough for its error to be decrypted."""
         q, p = self.q, (1 << MAX_PRIME_BITS,) * self.special
@@ -137,6 +143,17 @@ class Settings:
         return min((bounds.remaining(noise[each], top - each.used) for each in traced.results), default=math.inf)
 
 
+def by_default(heirs: Settings) -> Settings:
+    """With the digits and the ring that OpenFHE takes when it is left to, by its own older table."""
+    for log_n in [heirs.log_n] if heirs.log_n else _OPENFHES_BITS:
+        found = replace(heirs, log_n=log_n)
+        depth = len(found.bits) - 1 if heirs.scheme == "bfv" else heirs.depth
+        found = replace(found, digits=3 if depth > 3 else 2 if depth else 1)
+        if found.ring.bits <= _OPENFHES_BITS.get(log_n, 0):
+            break
+    return found
+
+
 def choose(heirs: Settings, fixed: Collection[str], demands: Demands, traced: Trace) -> tuple[Settings, int]:
     """The cheapest settings, and how many of their levels are spare. The user has set the fields that are `fixed`."""
     needed = max(traced.depth, heirs.depth * (heirs.scheme == "ckks"))
@@ -151,6 +168,8 @@ def choose(heirs: Settings, fixed: Collection[str], demands: Demands, traced: Tr
             break
         for chain in _chains(replace(heirs, log_n=log_n), needed, fixed, demands):
             secure = [each for each in _with_digits(chain) if each.ring.is_secure or "insecure" in fixed]
+            if not secure and chain.additions <= 1:  # All that follow are longer.
+                break
             if secure and (heirs.scheme == "ckks" or chain.noise_budget(traced) > 0):
                 offers += secure
                 break

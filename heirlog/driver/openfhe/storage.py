@@ -10,8 +10,7 @@ from heirlog.ir import attributes, constants, types
 from heirlog.ir.core import Op, Value
 from heirlog.ir.rewriter import Rewriter
 
-_LOOPS = ("scf.for", "affine.for")
-_WRITABLE = (*_LOOPS, "arith.constant", "tensor.empty", "tensor.splat", "tensor.insert", "tensor.insert_slice")
+_WRITABLE = ("scf.for", "arith.constant", "tensor.empty", "tensor.splat", "tensor.insert", "tensor.insert_slice")
 _VIEWS = ("tensor.collapse_shape", "tensor.expand_shape")
 
 
@@ -70,18 +69,20 @@ class _Copier:
         for op in function.walk():
             for value in op.operands:
                 self.users[value].append(op)
-        self.true: Value | None = None
 
     def run(self) -> None:
         ops = list(self.function.walk())
         shared = [op for op in ops if op.name == "tensor.insert" and not self.is_spent(op.operands[1], op)]
-        late = {loop: self.not_in_place(loop) for loop in ops if loop.name in _LOOPS}
+        late = {loop: self.not_in_place(loop) for loop in ops if loop.name == "scf.for"}
         for op in shared:
             self.copy(op, 1)
         for loop, places in late.items():
-            # The last copy is the assignment. With several, all are read before any is assigned.
-            for index in places * (2 if places[1:] else 1):
-                self.copy(loop.regions[0].ops[-1], index)
+            # All are read before any is assigned.
+            body = loop.regions[0]
+            for index in places:
+                self.copy(body.ops[-1], index)
+            for index in places:
+                self.copy(body.ops[-1], index, body.args[1 + index])
 
     def is_spent(self, tensor: Value, op: Op) -> bool:
         """Whether `op` may write into it. A ciphertext that is taken out of it stays a reference to its place."""
@@ -98,7 +99,7 @@ class _Copier:
         return [index for index, (carried, value) in pairs if self.origin(value, loop) is not carried]
 
     def origin(self, value: Value, loop: Op) -> Value | None:
-        if isinstance(inner := value.owner, Op) and inner.name in _LOOPS and inner.block.parent is loop:
+        if isinstance(inner := value.owner, Op) and inner.name == "scf.for" and inner.block.parent is loop:
             value = inner.operands[inner.results.index(value) - len(inner.results)]
             if not self.is_spent(value, inner):
                 return None
@@ -106,13 +107,18 @@ class _Copier:
             value = op.operands[1]
         return value
 
-    def copy(self, user: Op, index: int) -> None:
+    def copy(self, user: Op, index: int, receiver: Value | None = None) -> None:
+        """Into a new variable, or into that of the carried value `receiver`."""
         rewriter, value = self.rewriter, user.operands[index]
-        if value.type == "!openfhe.ciphertext":
-            name = attributes.symbol_name(self.function)
-            raise rewriter.module.error(user, f"HEIR's C++ cannot carry a ciphertext outside a tensor in @{name}")
-        if self.true is None:
-            first = self.function.regions[0].ops[0]
-            self.true = rewriter.insert_before(first, constants.constant(1, "i1", first.offset)).results[0]
-        copy = rewriter.insert_before(user, Op("arith.select", [self.true, value, value], [value.type]))
-        rewriter.set_operand(user, index, copy.results[0])
+        if shape := [size or 0 for size in types.shape(value.type)]:
+            whole = {"static_offsets": [0] * len(shape), "static_sizes": shape, "static_strides": [1] * len(shape)}
+            operands = [value, receiver] if receiver else [value]
+            props = {name: attributes.format_integers(numbers) for name, numbers in whole.items()}
+            props["operandSegmentSizes"] = attributes.format_integers([1] * len(operands) + [0] * 3, "i32")
+            copy = Op("tensor.insert_slice" if receiver else "tensor.extract_slice", operands, [value.type], props)
+        elif "!" in value.type:
+            raise rewriter.module.error(user, f"HEIR's C++ cannot carry a {value.type} round a loop")
+        else:
+            true = rewriter.insert_before(user, constants.constant(1, "i1", user.offset))
+            copy = Op("arith.select", [*true.results, value, value], [value.type])
+        rewriter.set_operand(user, index, rewriter.insert_before(user, copy).results[0])

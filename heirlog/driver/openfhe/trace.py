@@ -17,17 +17,17 @@ import numpy as np
 from heirlog.analysis.costs import COUNTED
 from heirlog.analysis.executions import Count
 from heirlog.analysis.relations import Analysis
-from heirlog.driver.openfhe.emitted import protocol_of
+from heirlog.driver.protocol import Protocol
 from heirlog.ir import attributes, constants, symbols, types
 from heirlog.ir.core import Block, Op, Value
 from heirlog.ir.evaluator import EVALUATED, KnownNumbers
 from heirlog.running.interpreter.tensors import window
+from heirlog.targets.kernels import series_products
 
-BOOTSTRAP_LEVELS = 22
 _STEP_LIMIT = 3_000_000
 _ROLES = {"mul_no_relin": "mul", "sub_plain": "add_plain", "relin": "relinearize", "rot": "rotate"}
 _ROLES |= {"fast_rotation": "rotate", "eval_chebyshev_series": "kernel"}
-_ROLES |= {name: name for name in ("add", "sub", "add_plain", "mul_plain", "negate", "bootstrap")}
+_ROLES |= {name: name for name in ("add", "sub", "add_plain", "mul_plain", "negate")}
 IDLE = ("openfhe.mod_reduce", "openfhe.level_reduce")
 
 
@@ -46,26 +46,27 @@ _ONES, _PLAINTEXT = Step("ones", degree=0), Step("encode", degree=0)
 
 @dataclass
 class Trace:
-    """`steps` come after their inputs. `by_ones` are the products that never change a value."""
+    """`steps` come after their inputs. `by_ones` are the products that never change a value.
+
+    `counts` are the ops of one evaluation, with the modreduces that OpenFHE makes by itself. `work` has them by the row
+    that prices them, the primes used, and the degree.
+    """
 
     steps: list[Step] = field(default_factory=lambda: [_ONES, _PLAINTEXT])
     results: list[Step] = field(default_factory=list)
     counts: dict[str, Count] = field(default_factory=lambda: dict.fromkeys(COUNTED.values(), 0))
     shifts: dict[int, Op] = field(default_factory=dict)
+    work: dict[tuple[str, int, int], float] = field(default_factory=lambda: defaultdict(float))
     by_ones: list[Op] = field(default_factory=list)
 
     @property
     def depth(self) -> int:
-        return max(step.used + (step.role == "refresh") for step in self.steps)
-
-    @property
-    def bootstraps(self) -> bool:
-        return any(step.role == "bootstrap" for step in self.steps)
+        return max(step.used for step in self.steps)
 
 
-def trace(analysis: Analysis, scheme: str, assumed_trips: int) -> Trace:
+def trace(analysis: Analysis, protocol: Protocol, scheme: str, assumed_trips: int) -> Trace:
     """An unknown branch counts half, and an unknown loop `assumed_trips` times. It raises where it cannot be sure."""
-    tracer, protocol = _Tracer(analysis, scheme, assumed_trips), protocol_of(analysis.module)
+    tracer = _Tracer(analysis, scheme, assumed_trips)
     values: dict[int, Any] = {}
     for call in protocol.setup[1:] + protocol.encrypt + protocol.evaluate:
         tracer.weight = int(call in protocol.evaluate)
@@ -139,6 +140,10 @@ class _Tracer:
             if (test := self.known.test(op)) is not None:
                 return self.block(op.regions[not test])
             return list(map(self.either, *(self.weighted(Fraction(1, 2), side) for side in op.regions)))
+        if op.name == "scf.forall":  # HEIR's own code gathers the rotations of one ciphertext so.
+            for index in range(attributes.integers(op.props["staticUpperBound"])[0]):
+                self.block(op.regions[0], [index, *operands])
+            return [np.full(cells.shape, self.found.steps[-1], object) for cells in operands]
         if op.name not in ("scf.for", "affine.for"):
             raise self.module.error(op, f"heirlog cannot follow a {op.name} on OpenFHE")
         carried = operands[len(operands) - len(op.results) :]
@@ -151,7 +156,7 @@ class _Tracer:
     def any_trips(self, loop: Op, carried: list[Any]) -> list[Any]:
         """Under CKKS, it is enough that the levels settle. Under BGV and BFV, noise grows with every trip."""
         exact, places = self.scheme != "ckks", len(_steps(carried))
-        for trip in range(0 if exact and places else places + BOOTSTRAP_LEVELS):
+        for trip in range(0 if exact and places else places + 2):
             before = [(step.used, step.degree) for step in _steps(carried)]
             carried = [item if isinstance(item, Step | np.ndarray) else None for item in carried]
             after = self.weighted(0 if trip else self.assumed_trips, loop.regions[0], [None, *carried])
@@ -207,19 +212,29 @@ class _Tracer:
 
     def openfhe(self, op: Op, operands: list[Any]) -> Step | None:
         name = op.name.removesuffix("_inplace")
-        inputs = [item for value, item in zip(op.operands, operands, strict=True) if _is_followed(value)]
+        inputs: list[Step] = [item for value, item in zip(op.operands, operands, strict=True) if _is_followed(value)]
         if None in inputs:
             raise self.module.error(op, f"this {op.name} would read a ciphertext that nothing has written")
         if name.endswith("packed_plaintext"):
             return _ONES if constants.uniform_value(self.module, op.operands[1].op) == 1 else _PLAINTEXT
         if name == "openfhe.encrypt":
             return self.step("encrypt")
-        if name in IDLE or name == "openfhe.fast_rotation_precompute":
-            return inputs[0] if name in IDLE else None
+        if name in IDLE:
+            return inputs[0]
+        if name == "openfhe.fast_rotation_precompute":
+            self.price("decompose", inputs)
+            return None
+        if name == "openfhe.bootstrap":
+            message = "this needs a bootstrap, and heirlog cannot bound the error of OpenFHE's"
+            raise self.module.error(op, message, "leave out the level budget, or use --backend lattigo")
         if not (role := _ROLES.get(name.removeprefix("openfhe."))):
             raise self.module.error(op, f"heirlog cannot follow a {op.name}")
         self.count(role)
-        if role in ("mul", "rotate", "kernel", "bootstrap") and any(each.degree > 1 for each in inputs):
+        if role == "kernel":
+            self.price("chebyshev", inputs, series_products(len(attributes.split(op.props["coefficients"])) - 1))
+        else:
+            self.price("hoisted_rotate" if name == "openfhe.fast_rotation" else role, inputs)
+        if role in ("mul", "rotate", "kernel") and any(each.degree > 1 for each in inputs):
             raise self.module.error(op, f"this {op.name} would take a ciphertext that is not relinearized")
         if self.scheme == "bfv" and len({each.degree == 2 for each in inputs}) > 1:
             raise self.module.error(op, "OpenFHE keeps a BFV product in another form, and cannot mix it with this")
@@ -238,8 +253,6 @@ class _Tracer:
                 self.found.shifts.setdefault(shift, op)
         if role == "kernel":
             return self.step(role, first, used=first.used + self.series_levels(op))
-        if role == "bootstrap":
-            return self.step(role, self.step("refresh", first), used=BOOTSTRAP_LEVELS)
         if role == "relinearize":
             return self.step(role, first, degree=1)
         return self.step(role, *(self.aligned(*inputs) if inputs[1:] else inputs))
@@ -258,13 +271,18 @@ class _Tracer:
     def lowered(self, operand: Step, used: int, role: str, counted: bool = True) -> Step:
         if self.scheme == "bfv":
             return operand
-        if counted and operand.degree:
-            self.count("modreduce")
+        if counted:
+            self.count("modreduce" if operand.degree else "")
+            self.price("modreduce", [operand], 1 if operand.degree else 0.5)
         return self.step(role, operand, used=used)
 
     def count(self, role: str) -> None:
         if role in COUNTED:
             self.found.counts[COUNTED[role]] += self.weight
+
+    def price(self, row: str, inputs: list[Step], times: float = 1) -> None:
+        key = row, max(each.used for each in inputs), max(1, *(each.degree for each in inputs))
+        self.found.work[key] += times * float(self.weight)
 
     def step(self, role: str, *inputs: Step, **changed: int) -> Step:
         state = {"used": max((s.used for s in inputs), default=0), "degree": max((s.degree for s in inputs), default=1)}

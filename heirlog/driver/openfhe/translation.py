@@ -42,8 +42,6 @@ class _Mender:
 
     def mended(self) -> Value | None:
         op = self.op
-        if op.name == "affine.for" and attributes.integer(op.props["step"]) != 1:
-            raise self.module.error(op, "HEIR's C++ would ignore the step of this loop", "count it in steps of 1")
         if not (op.operands and op.results):
             return None
         name, first, type = op.name.removeprefix("arith."), op.operands[0], op.results[0].type
