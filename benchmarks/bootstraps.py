@@ -43,8 +43,9 @@ def main() -> int:
     reports = []
     for name in arguments.names:
         text, draw = deep.PROGRAMS[name](), np.random.default_rng(0)
-        inputs = [draw.uniform(0.25, 0.75, deep.SLOTS).tolist() for _ in range(text.count("secret.secret"))]
+        inputs = [draw.uniform(*deep.RANGE, deep.SLOTS).tolist() for _ in range(text.count("secret.secret"))]
         options = ["--scheme", "ckks", "--heir-options", OPTIONS, *(f"--arg={json.dumps(each)}" for each in inputs)]
+        options += ["--input-range", *map(str, deep.RANGE)]
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, f"{name}.mlir")
             source.write_text(text if arguments.own_parameters else with_equal_parameters(text, Path(folder)))

@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 SLOTS = 16
+RANGE = (0.25, 0.75)
 TYPE = f"tensor<{SLOTS}xf32>"
 Public = float | tuple[float, ...]
 

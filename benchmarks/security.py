@@ -34,19 +34,19 @@ class Program(NamedTuple):
     text: str
     scheme: str = "ckks"
     heir_options: str = f"min-slot-count={deep.SLOTS}"
+    input_range: tuple[float, float] | None = None
 
 
 def programs(suite: Path | None = None, heir: Path | None = None) -> Iterator[Program]:
     for row in csv.DictReader(suite.read_text().splitlines(), delimiter="\t") if suite and heir else ():
         yield Program(row["name"], Path(heir or "", row["source"]).read_text(), row["scheme"], row["heir_flags"])
-    yield from (Program(name, text()) for name, text in deep.PROGRAMS.items())
+    yield from (Program(name, text(), input_range=deep.RANGE) for name, text in deep.PROGRAMS.items())
 
 
 def compiled(program: Program, parameters: str = "auto") -> Emitted:
     job = Job(scheme=program.scheme, backend="lattigo", heir_options=program.heir_options, parameters=parameters)
-    with compiling(
-        Source(program.name, program.text), job, Options(scheme=program.scheme, engine="clingo")
-    ) as compiler:
+    options = Options(scheme=program.scheme, engine="clingo", input_range=program.input_range)
+    with compiling(Source(program.name, program.text), job, options) as compiler:
         emitted = compiler.compile().emitted
     assert emitted
     return emitted

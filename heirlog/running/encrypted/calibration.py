@@ -15,6 +15,7 @@ from heirlog.running.encrypted.library import seal
 from heirlog.running.encrypted.parameters import MAX_PRIME_BITS, Chain, batching_prime
 from heirlog.support.errors import HeirlogError
 from heirlog.targets import FORMAT, PRICED
+from heirlog.targets.security import SECURE_BITS
 
 Timings = Mapping[tuple[str, int, int], float]
 """Microseconds by role, level and operand degree."""
@@ -25,7 +26,7 @@ _ALSO_QUADRATIC = ("add", "mul_plain", "modreduce")
 
 def calibration_chain(scheme: str, ring_size: int, top_level: int | None) -> Chain:
     """Primes for levels 0 to `top_level`; by default as many as are secure, up to level 7."""
-    most = (seal.CoeffModulus.MaxBitCount(ring_size) - 2 * MAX_PRIME_BITS) // _PRIME_BITS
+    most = (SECURE_BITS.get(ring_size.bit_length() - 1, 0) - 2 * MAX_PRIME_BITS) // _PRIME_BITS
     if top_level is not None and top_level > most:
         raise HeirlogError(f"ring size {ring_size} is secure up to level {most}", help="give a larger --ring-size")
     primes = (MAX_PRIME_BITS, *[_PRIME_BITS] * (top_level or min(most, 7)))
