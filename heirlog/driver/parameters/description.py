@@ -58,10 +58,6 @@ def summarise(data: Mapping[str, Any]) -> list[str]:
     room = [f"results up to {data['largest_result']:.6g} in size fit"]
     if (bits := data.get("least_noise_budget_bits")) is not None:
         room.append(f"at least {bits} bits of noise budget are left")
-    if bits := data.get("estimated_precision_bits"):
-        room.append(f"about {bits:.0f} bits of precision where all values are within 1")
-    elif bits == 0:
-        room.append("the noise model, which takes the worst of each product, promises no precision: run measures it")
     lines = [
         f"parameters: ring size {data['ring_size']}, {encoding}, Q of {q} bits, P of {p or 0}",
         f"security: {'' if data['security']['meets_128_bits'] else 'below '}128 bits, with {', '.join(used)}",
