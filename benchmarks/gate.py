@@ -1,4 +1,4 @@
-"""What does the gate add to the time of `heirlog compile`? Each of HEIR's Lattigo examples is compiled at its own flags.
+"""What does the gate add to the time of `heirlog compile`, on each of HEIR's Lattigo examples at its own flags?
 
 python -m benchmarks.gate ../shared/suite.tsv HEIR_CHECKOUT
 """
@@ -17,7 +17,9 @@ def main() -> int:
     parser.add_argument("suite", type=Path, help="a table of name, source, scheme and heir_flags")
     parser.add_argument("heir", type=Path, help="a checkout of google/heir")
     arguments = parser.parse_args()
-    print("| Program | Verdict | Inputs | The rest, s | The gate, s | Adds |", "|---|---|---:|---:|---:|---:|", sep="\n")
+    print(
+        "| Program | Verdict | Inputs | The rest, s | The gate, s | Adds |", "|---|---|---:|---:|---:|---:|", sep="\n"
+    )
     rest, gate = 0.0, 0.0
     for program in csv.DictReader(arguments.suite.read_text().splitlines(), delimiter="\t"):
         options = "--backend", "lattigo", "--scheme", program["scheme"], "--heir-options", program["heir_flags"]

@@ -228,9 +228,9 @@ class Compiler:
         if code := go or cpp:
             trail.append(Stage(f"lower to {stages.job.backend}", lambda: code.module))
         top = max(managed.mapping("level").values(), default=0)
-        slots = plan.demands.slots if stages.job.backend == "lattigo" else None
-        reals = stages.job.scheme == "ckks"
-        noise = noise_model(chosen or heirs_choice(plan.demands, top), spare, slots) if reals else None
+        noise = None
+        if stages.job.scheme == "ckks":
+            noise = noise_model(stages.job, chosen or heirs_choice(plan.demands, top), spare, plan.demands.slots)
         modulus, drifts = chosen.plaintext_modulus if chosen else 0, lowered.trace.drifts if lowered.trace else None
         output = Output(managed, trail[-1].program(), trail, modulus, noise, drifts)
         with stages.own("validate"):

@@ -27,6 +27,7 @@ from heirlog.targets.parameters import SchemeParameters
 from heirlog.validate.checks.scheme import check_scheme
 
 _PARAMETERS = "bgv.schemeParam"
+_BOOTSTRAPPING = "bootstrapping.ParametersLiteral{"
 
 
 @dataclass
@@ -170,6 +171,9 @@ def _lower(stages: Stages, rest: Pipeline, backend_flag: str, managed: Path, cho
     entry = emitted.entry_name if configuration(module) else ""
     code = stages.translate(stages.save("in-place.mlir", hoisting.as_calls(module, entry)))
     code = hoisting.with_helpers(translation.after_translation(module, code), exported(entry), job.scheme)
+    if configuration(module) and emitted.bootstraps:
+        ratio = emitted.parameters.log_message_ratio(choice.spare if choice else 0)
+        code = code.replace(_BOOTSTRAPPING, f"{_BOOTSTRAPPING}\n    LogMessageRatio: utils.Pointy({ratio}),")
     return replace(at_scheme_level, text=code, emitted=Emitted(module, code), trace=lowered.trace)
 
 

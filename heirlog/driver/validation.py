@@ -1,5 +1,6 @@
 """Putting a compilation through the gate, and what the report and the summary say of that."""
 
+import math
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from heirlog.analysis.noise_bounds import bounds_for, lattigo_model
 from heirlog.driver.conditions import Conditions
 from heirlog.driver.fitting import Prepared
+from heirlog.driver.job import Job
 from heirlog.driver.source import Admitted
 from heirlog.ir.core import Module
 from heirlog.running.interpreter.noisy import Noise
@@ -17,6 +19,8 @@ from heirlog.validate.checks.wording import counted
 from heirlog.validate.gate import Gate, Output
 
 _SHOWN_FITS = 12
+_DEFAULT_LOG_MESSAGE_RATIO, _BOOTSTRAP_ERROR_PER_RATIO = 8, 2.0**-32
+_OPENFHE_BOOTSTRAP_ERROR = 2.0**-16
 
 
 class Validation:
@@ -58,9 +62,13 @@ class Validation:
         }
 
 
-def noise_model(chosen: SchemeParameters, spare: int, slots: int | None) -> Noise:
-    """`slots` are those that the code encodes, where it is known to leave the ring to repeat them."""
-    return Noise(bounds_for(lattigo_model("ckks", chosen)), spare, max(1, chosen.slots // (slots or chosen.slots)))
+def noise_model(job: Job, chosen: SchemeParameters, spare: int, slots: int) -> Noise:
+    """Lattigo encodes the `slots` that are asked for, and leaves the ring to repeat them."""
+    bounds = bounds_for(lattigo_model("ckks", chosen))
+    if job.backend != "lattigo":
+        return Noise(bounds, spare, 1, _OPENFHE_BOOTSTRAP_ERROR, math.inf)
+    ratio = 2.0 ** (chosen.log_message_ratio(spare) if job.emits_go else _DEFAULT_LOG_MESSAGE_RATIO)
+    return Noise(bounds, spare, max(1, chosen.slots // slots), _BOOTSTRAP_ERROR_PER_RATIO * ratio, ratio)
 
 
 def summarise(data: Mapping[str, Any], stated: Sequence[int]) -> list[str]:

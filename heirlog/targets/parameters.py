@@ -11,6 +11,7 @@ from heirlog.targets.primes import ntt_prime
 from heirlog.targets.security import LARGEST_LOG_N, Ring, bootstrapping_rings
 
 ATTRIBUTES = ("ckks.schemeParam", "bgv.schemeParam")
+_MOST_LOG_MESSAGE_RATIO = 10
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,14 @@ class SchemeParameters:
     def largest_result(self, level: int = 0) -> float:
         """The size up to which a result at this level decrypts to itself."""
         return self.plaintext_modulus // 2 or math.prod(self.q[: min(level, 12) + 1]) / 2 ** (self.log_scale + 1)
+
+    def log_message_ratio(self, level: int = 0) -> int:
+        """By how many bits a message is below the modulus as our Go bootstraps it, for an operand at this level.
+
+        Lattigo restores x as sin(2πx / r) r / 2π. Its default of 8 bits leaves an error of 10⁻⁴ x³, each further bit a
+        quarter of that, and it panics if the chain has less room.
+        """
+        return min(sum(self.prime_bits[: level + 1]) - self.log_scale, _MOST_LOG_MESSAGE_RATIO)
 
     def with_primes(self, bits: Sequence[int], special: int) -> "SchemeParameters | None":
         """Primes of these sizes and `special` key-switching ones, in the least secure ring that is no smaller."""

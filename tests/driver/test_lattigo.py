@@ -182,7 +182,7 @@ def test_kernels_bootstraps_and_a_loop_of_unknown_length(tmp_path):
         (marked(function("f32", power, "%a: T {secret.secret}, %n: index"), parameters), "ckks", [0.5, 2], tight),
     )
     assert np.allclose(product[0], [matrix @ [1, 2, 3, 4]], atol=1e-4) and product[1].counts["kernels"] == 1
-    assert np.allclose(quartic[0], -0.4375, atol=1e-3) and quartic[1].counts["bootstraps"] == 1
+    assert np.allclose(quartic[0], -0.4375, rtol=0, atol=2e-6) and quartic[1].counts["bootstraps"] == 1
     assert np.allclose(cube[0], 0.125, atol=1e-3) and cube[1].counts["products"] == 2
 
 

@@ -45,7 +45,7 @@ class Trace:
 
     `bits_left` is the least that the model leaves in a result: of noise budget, or under CKKS of precision.
     `result_level` is the lowest of a result. `assumed` says that some loop or branch was not decided, `assumed_trips`
-    that a loop was not, and `drifts` holds the part that each term of a CKKS sum loses to unequal scales.
+    that a loop was not, and `drifts` holds the part that each operand of a sum or bootstrap loses to its scale.
     """
 
     parameters: SchemeParameters
@@ -292,7 +292,8 @@ class _Tracer:
             inputs += [kernels.series_coefficients(self.module, op), integer("targetScale")]
             steps["chebyshev"] = kernels.series_products(len(inputs[1]) - 1)
         elif method == "bootstrap":
-            level = self.evaluator.top
+            level, lost = self.evaluator.top, 1 - float(inputs[0].scale) / 2**self.found.parameters.log_scale
+            self.found.drifts[op] = max(self.found.drifts.get(op, (0, 0)), (lost, 0), key=lambda pair: abs(pair[0]))
         elif len(inputs) == 2 and not inputs[1].degree:
             steps = {"mul_plain" if method == "mul" else "add_plain": 1}
         if method in ("add", "sub") and inputs[0].scale != inputs[1].scale:

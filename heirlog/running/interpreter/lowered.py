@@ -22,7 +22,7 @@ from heirlog.running.interpreter.values import settled
 from heirlog.targets.kernels import series_coefficients
 
 Drifts = Mapping[Op, tuple[float, float]]
-"""For a CKKS sum whose terms differ in scale, the part that each term loses."""
+"""For a CKKS sum or bootstrap, the part that each operand loses because its scale is not the one assumed."""
 _DIALECTS = ("lattigo.", "openfhe.", "lwe.", "ckks.", "bgv.", "kernel.", "preprocessing.")
 _DATA = ("ciphertext", "plaintext", "linear_transform", "storage")
 _ARITHMETIC: dict[str, Function] = {
@@ -114,7 +114,7 @@ class LoweredMachine(Machine):
         if method in _ARITHMETIC:
             return 2, partial(_arithmetic, _ARITHMETIC[method], self._drifts.get(op))
         if method in _KEEPING:
-            return 1, lambda x: x
+            return 1, lambda x: x * (1 - self._drifts[op][0]) if op in self._drifts else x
         if method in _ENCODINGS:
             return 1, encoded
         if method in _ROTATIONS:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from heirlog.analysis.noise_bounds import BOOTSTRAP_ERROR, Bounds
+from heirlog.analysis.noise_bounds import Bounds
 from heirlog.analysis.relations import Analysis
 from heirlog.ir import types
 from heirlog.ir.arrays import Array, Function
@@ -21,17 +21,20 @@ from heirlog.targets.kernels import series_coefficients
 
 _TRANSFORM_ERROR = 2.0**-50
 """Encoding and decoding are Fourier transforms in doubles, which spread this part of the largest slot over all."""
-_BOOTSTRAP_CUBIC = (2 * math.pi / 256) ** 2 / 6
-"""Lattigo restores a coefficient x as (256 / 2π) sin(2πx / 256)."""
 _POOL = 1 << 16
 
 
 class Noise(NamedTuple):
-    """`spare` primes lie below the program's level 0. Decoding takes the mean of so many `copies` of each slot."""
+    """`spare` primes lie below the program's level 0. Decoding takes the mean of so many `copies` of each slot.
+
+    A bootstrap adds `bootstrap_error`, and restores a coefficient x as sin(2πx / r) r / 2π for its `message_ratio` r.
+    """
 
     bounds: Bounds
-    spare: int = 0
-    copies: int = 1
+    spare: int
+    copies: int
+    bootstrap_error: float
+    message_ratio: float
 
 
 class NoisyMachine(Machine):
@@ -40,7 +43,7 @@ class NoisyMachine(Machine):
     def __init__(self, analysis: Analysis, noise: Noise) -> None:
         super().__init__(analysis.module)
         analysis.need("ciphertext_op", "secret", "level", "high_degree", "product_scale")
-        self._bounds, self._spare = noise.bounds, noise.spare
+        self._noise, self._bounds = noise, noise.bounds
         self._part = 0.25 / math.sqrt(noise.copies)  # of the model's bounds, which are 16 deviations
         self._roles, self._levels = analysis.mapping("ciphertext_op"), analysis.mapping("level")
         self._degrees, self._raised = analysis.mapping("high_degree"), analysis.members("product_scale")
@@ -89,7 +92,7 @@ class NoisyMachine(Machine):
 
     def _key_switch(self, op: Op) -> float:
         operand = op.operands[0]
-        level = min(self._levels.get(operand, 0) + self._spare, self._bounds.top)
+        level = min(self._levels.get(operand, 0) + self._noise.spare, self._bounds.top)
         return self._part * float(self._bounds.key_switch(level, rescaled=operand not in self._raised))
 
     def _error_of(self, op: Op, role: str | None) -> float:
@@ -114,4 +117,5 @@ class NoisyMachine(Machine):
         """The mean of the slots is one coefficient, and the others hold the rest."""
         numbers = np.atleast_1d(settled(numbers))
         mean, spread = numbers.mean(-1, keepdims=True), numbers.std(-1, keepdims=True)
-        return self._shaken(numbers - _BOOTSTRAP_CUBIC * mean**3, BOOTSTRAP_ERROR + _BOOTSTRAP_CUBIC * spread**3)
+        cubic = (2 * math.pi / self._noise.message_ratio) ** 2 / 6
+        return self._shaken(numbers - cubic * mean**3, self._noise.bootstrap_error + cubic * spread**3)
