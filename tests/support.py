@@ -2,6 +2,7 @@
 
 import csv
 import importlib.util
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -21,10 +22,12 @@ ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"
 CORPUS = ROOT.parent / "shared" / "corpus"
 _HEIR = importlib.util.find_spec("heir")
+_OPENFHE = Path(os.environ.get("OPENFHE_PREFIX") or "/usr/local", "include", "openfhe")
 
 needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason="../shared/corpus is absent")
 needs_heir = pytest.mark.skipif(_HEIR is None, reason="heir-py is not installed")
 needs_go = pytest.mark.skipif(not shutil.which("go"), reason="go is not on PATH")
+needs_openfhe = pytest.mark.skipif(not _OPENFHE.is_dir(), reason="OpenFHE is not installed: set OPENFHE_PREFIX")
 needs_seal = pytest.mark.skipif(importlib.util.find_spec("seal") is None, reason="seal-python is not installed")
 
 

@@ -19,6 +19,11 @@ def generator(module: Module) -> Op | None:
     return next((op for op in module.functions() if attributes.symbol_name(op).endswith(GENERATE)), None)
 
 
+def rotation_keys(module: Module) -> list[int]:
+    listed = (attributes.integers(op.props["indices"]) for op in module.walk() if op.name == "openfhe.gen_rotkey")
+    return [shift for shifts in listed for shift in shifts]
+
+
 def protocol_of(module: Module) -> Protocol:
     """The first call stands for making the context, the public key and the private key."""
     if not (generate := generator(module)):

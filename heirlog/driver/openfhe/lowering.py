@@ -8,12 +8,12 @@ from pathlib import Path
 from heirlog.analysis.relations import Analysis
 from heirlog.driver.heir_tools import Pipeline
 from heirlog.driver.openfhe import translation
-from heirlog.driver.openfhe.emitted import Cpp, generator, protocol_of
+from heirlog.driver.openfhe.emitted import Cpp, generator, protocol_of, rotation_keys
 from heirlog.driver.openfhe.parameters import Settings, by_default, choose, with_room
 from heirlog.driver.openfhe.trace import IDLE, Trace, trace
 from heirlog.driver.parameters.demands import Demands
 from heirlog.driver.stages import Stages
-from heirlog.ir import attributes
+from heirlog.ir import attributes, types
 from heirlog.ir.core import Module, Op
 from heirlog.ir.rewriter import Rewriter
 from heirlog.support import files
@@ -100,6 +100,8 @@ def _configure(
     fixed = {field for field, name in _OPTIONS.items() if given.get(name, "0") not in ("0", "false")}
     if "plaintext-modulus" in demands.fixed:
         fixed.add("plaintext_modulus")
+    encoded = (each.operands[1].type for each in module.walk() if each.name.endswith("packed_plaintext"))
+    demands = replace(demands, slots=max(map(types.row_length, encoded), default=demands.slots))
     chosen, spare = choose(replace(heirs, additions=0), fixed, demands, traced)
     numbers = {name: getattr(chosen, field) for field, name in _PROPERTIES.items()}
     # A count of 0 is not written, which leaves OpenFHE's own.
@@ -114,9 +116,8 @@ def _configure(
 
 
 def _require_keys(module: Module, traced: Trace, parameters: SchemeParameters) -> None:
-    listed = (attributes.integers(op.props["indices"]) for op in module.walk() if op.name == "openfhe.gen_rotkey")
     row = parameters.ring_size // 2
-    keys = {shift % row for shifts in listed for shift in shifts}
+    keys = {shift % row for shift in rotation_keys(module)}
     for shift, op in traced.shifts.items():
         if shift and shift % row not in keys:
             raise module.error(op, f"HEIR makes no key for this rotation by {shift}")

@@ -18,7 +18,7 @@ from heirlog.targets.parameters import SchemeParameters
 from heirlog.targets.primes import MAX_PRIME_BITS, just_below, ntt_prime, primes_above
 from heirlog.targets.security import LARGEST_LOG_N, Ring
 
-_LEAST_LOG_N, _EXTRA_BITS = 12, 20
+_LEAST_LOG_N, _LEAST_SCALE_BITS, _EXTRA_BITS = 12, 16, 20
 _ERROR_BOUND = 3.19 * 6
 _LARGEST_INTEGER = 1 << 32
 _DECODING_BITS = 8
@@ -159,6 +159,9 @@ def choose(heirs: Settings, fixed: Collection[str], demands: Demands, traced: Tr
     needed = max(traced.depth, heirs.depth * (heirs.scheme == "ckks"))
     if "depth" in fixed and heirs.depth < traced.depth:
         raise HeirlogError(f"mul-depth is {heirs.depth}, and the program needs {traced.depth}", help="leave it out")
+    if heirs.scheme == "ckks" and not _LEAST_SCALE_BITS <= heirs.scale_bits < heirs.first_bits <= MAX_PRIME_BITS:
+        help = f"give a scale of {_LEAST_SCALE_BITS} bits or more, and a larger first prime of at most {MAX_PRIME_BITS}"
+        raise HeirlogError(f"OpenFHE takes no scale of {heirs.scale_bits} bits under {heirs.first_bits}", help=help)
     sizes = range(max(_LEAST_LOG_N, (2 * demands.slots - 1).bit_length()), LARGEST_LOG_N + 1)
     if "log_n" in fixed and 1 << heirs.log_n < 2 * demands.slots:
         raise HeirlogError(f"ring-dim must be at least twice the {demands.slots} slots", help="leave it out")

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from heirlog.driver import report
-from heirlog.driver.openfhe.emitted import Cpp
+from heirlog.driver.openfhe.emitted import Cpp, rotation_keys
 from heirlog.driver.parameters.description import security
 from heirlog.targets import load_target
 from heirlog.targets.prices import Prices
@@ -14,7 +14,7 @@ def of_cpp(ours: Cpp, alone: Cpp | None) -> dict[str, Any]:
     """The keys that take the place of the optimiser's, whose modreduces are not those that OpenFHE makes."""
     if not (ours.trace and ours.settings):
         return {}
-    shifts = [shift for shift in ours.trace.shifts if shift]
+    shifts = rotation_keys(ours.module)
     data: dict[str, Any] = {"after": report.counted(ours.trace.counts), "estimate": None, "target": "openfhe"}
     data |= {"rotation_keys": report.rotation_keys(shifts, ours.settings.key_bytes), "parameters": _parameters(ours)}
     if alone and alone.trace:
