@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks import deep, workloads
 
 CLI = Path(__file__).resolve().parents[1] / "cli.py"
-FLAGS = "--passes levels --scheme ckks --level-budget 10"
+FLAGS = "--passes levels --scheme ckks --level-budget 10 --no-check"
 
 
 def narrow(ops: int) -> str:

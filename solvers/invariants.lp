@@ -14,6 +14,7 @@
 
 #show violation/6.
 #show unmodeled_op/1.
+#show meaning_at_stake/0.
 #show secretless : not secret(_).
 
 edge(Op, Source, Target) :- forwards(Op, Index, Target), secret(Target), operand(Op, Index, Source).
@@ -194,6 +195,7 @@ start(Value, Level) :- declared_level(Value, Level), secret(Value), not origin(V
 level(Value, Level) :- start(Value, Level).
 level(Value, Level - Count) :- level(Source, Level), follows(Value, Source, Count).
 open_level :- step(_, Source, _, _), not level(Source, _).
+#show open_level/0.
 
 % An index or an empty tensor holds no plaintext, so the level that `mgmt.init` gives it means nothing.
 hollow(Value) :- op(Op, "tensor.empty", _), result(Op, 0, Value).

@@ -12,7 +12,7 @@ RELATIONS = (
     *("scheme", "backend", "bootstrap_levels", "backend_kernel_levels"),
     *("secret", "secret_control", "ciphertext_op", "opaque_op", "unmodeled_op", "idle_management"),
     *("forwards", "flows", "back_edge", "controls", "called_body", "function_return"),
-    *("region_kind", "region_receiver", "nested_block", "opaque_block"),
+    *("region_kind", "region_receiver", "nested_block", "opaque_block", "meaning_at_stake"),
 )
 
 

@@ -13,13 +13,11 @@ from heirlog.analysis.rotation_keys import rotation_keys
 from heirlog.datalog import engines
 from heirlog.driver import report
 from heirlog.ir.core import ROTATING_OPS, Module
-from heirlog.ir.syntax.reader import parse
 from heirlog.passes.context import Context
 from heirlog.passes.place import placement as place
 from heirlog.passes.registry import DEFAULT_FINISH, DEFAULT_START, DEFAULT_TRIALS, PASSES, Pass
 from heirlog.support.errors import Diagnostic, HeirlogError, printable
 from heirlog.support.options import Options
-from heirlog.support.verdicts import Verdict
 from heirlog.targets import DEFAULT_RING_SIZE
 from heirlog.targets.parameters import SchemeParameters, switching_key_bytes
 
@@ -40,12 +38,17 @@ class Result:
 def optimise(
     module: Module, options: Options, progress: Callable[[str], None] = lambda name: None, in_place: bool = False
 ) -> Result:
-    """Run the passes. With `in_place`, `module` is used up, which saves a copy."""
-    return run_passes(Context(module if in_place else module.clone(), options), progress)
+    """Run the passes, and refuse a result that `check` would. With `in_place`, `module` is used up, to save a copy."""
+    return run_passes(Context(module if in_place else module.clone(), options), progress, final=True)
 
 
-def run_passes(context: Context, progress: Callable[[str], None], own_baseline: bool = True) -> Result:
-    """Without `own_baseline`, the estimate leaves out what passes gain before the last lowering, which is quicker."""
+def run_passes(
+    context: Context, progress: Callable[[str], None], own_baseline: bool = True, final: bool = False
+) -> Result:
+    """Without `own_baseline`, the estimate leaves out what passes gain before the last lowering, which is quicker.
+
+    Unless the result is `final`, its noise and its values are left for the caller to check.
+    """
     options = context.options
     for name in options.passes or ():
         if name not in PASSES:
@@ -55,7 +58,7 @@ def run_passes(context: Context, progress: Callable[[str], None], own_baseline: 
         for field in () if each.name in running else each.options:
             if getattr(options, field) is not None:
                 context.warn(None, f"--{field.replace('_', '-')} has no effect here", f"name {each.name} in --passes")
-    return _Pipeline(context, progress).run(own_baseline)
+    return _Pipeline(context, progress, final).run(own_baseline)
 
 
 def _tally(context: Context) -> costs.Tally:
@@ -71,11 +74,12 @@ def _baseline(context: Context) -> tuple[str, Count]:
 
 
 class _Pipeline:
-    def __init__(self, context: Context, progress: Callable[[str], None]) -> None:
-        self.context, self.options, self.progress = context, context.options, progress
+    def __init__(self, context: Context, progress: Callable[[str], None], final: bool) -> None:
+        self.context, self.options, self.progress, self.final = context, context.options, progress, final
         self.timed = self.options.objective == "time"
         self.seconds: dict[str, float] = {}
         self.ran: list[str] = []
+        self.repaired: tuple[str, Count] | None = None
 
     @contextmanager
     def timing(self, name: str) -> Iterator[None]:
@@ -114,8 +118,8 @@ class _Pipeline:
                 self.try_passes(group)
         for name in late:
             self.run_pass(name)
-        placed = context.placed
-        verdict = self.check() if self.options.check and placed else None
+        verdict = self.check()
+        placed, baseline = context.placed, self.repaired or baseline
         after, runs = self.measure((), priced=estimating)
         noise = self.noise() if placed else None
         data = {
@@ -222,35 +226,41 @@ class _Pipeline:
             budget = noise_budget(self.context.analysis, self.options)
         if budget is None or not isfinite(budget.least):
             return None
+        # Only a result that was not checked in full gets here with such a fault.
         self.context.warnings += [replace(fault, severity="warning") for fault in budget.diagnostics]
         kind = budget.parameters.budget_name
         return {"kind": kind, "least_bits": round(budget.least, 1), "complete": not budget.doubts}
 
-    def came_with_the_input(self, verdict: Verdict) -> bool:
-        """Whether its only faults are too few levels or rescales, which the input had and `opt` keeps as they are."""
-        from heirlog.validate.checks import check
+    def check(self) -> str | None:
+        """The status of a result that may be written; None if it is not checked, or merely awaits placement."""
+        from heirlog.validate.checks import awaits_placement
 
-        def faults(verdict: Verdict) -> set[str]:
-            return {finding.code for finding in verdict.diagnostics if finding.severity == "error"}
+        context = self.context
+        if not self.options.check or not (context.placed or (self.final and self.options.passes != ())):
+            return None
+        status, errors = self.faults()
+        if errors and not context.named and all(error.code in _FAULTS_OF_LEVELS for error in errors):
+            line = errors[0].position and errors[0].position.line
+            context.summary.append(f"levels: assigned anew, for a fault at line {line}: {errors[0].message}")
+            self.run_pass("levels")
+            if self.timed:
+                self.measure(("place",), priced=True)
+                self.repaired = _baseline(context)
+            self.run_pass("place")
+            status, errors = self.faults()
+        if not context.placed:
+            errors = [error for error in errors if not awaits_placement(error)]
+        if errors:
+            remedy = "heirlog check shows whether the input has these faults too; --no-check writes the result as it is"
+            if context.named and any(error.code in _FAULTS_OF_LEVELS for error in errors):
+                remedy = "--passes levels,place assigns the levels anew"
+            causes = "\n".join(map(str, errors))
+            raise HeirlogError(f"the result fails its check, so nothing was written\n{causes}", help=remedy)
+        return None if status == "violated" else status
 
-        if not faults(verdict) <= _FAULTS_OF_LEVELS:
-            return False
-        source = self.context.module.source
-        given = Context(parse(source.text, source.name), self.options)
-        # Which of these faults shows first depends on where the rescales stand.
-        return bool(_FAULTS_OF_LEVELS & faults(check(given.analysis, self.options, prove=False)))
-
-    def check(self) -> str:
+    def faults(self) -> tuple[str, list[Diagnostic]]:
         from heirlog.validate.checks import check
 
         with self.timing("check"):
-            verdict = check(self.context.analysis, self.options, prove=False)
-        if verdict.status == "violated" and self.came_with_the_input(verdict):
-            remedy = "the input has this fault too; --passes levels,place assigns the levels anew"
-            errors = [finding for finding in verdict.diagnostics if finding.severity == "error"]
-            self.context.warnings += [replace(finding, severity="warning", help=remedy) for finding in errors]
-        elif verdict.status == "violated":
-            causes = "\n".join(map(str, verdict.diagnostics))
-            remedy = "placement repairs degrees only; heirlog check shows whether the input has these faults too"
-            raise HeirlogError(f"the result fails its check, so nothing was written\n{causes}", help=remedy)
-        return verdict.status
+            verdict = check(self.context.analysis, self.options, prove=False, bound=self.final)
+        return verdict.status, [finding for finding in verdict.diagnostics if finding.severity == "error"]

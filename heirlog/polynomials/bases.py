@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial.chebyshev import cheb2poly
 
-from heirlog.polynomials.arithmetic import Integers
+from heirlog.polynomials.arithmetic import Integers, Unfit
 from heirlog.polynomials.circuit import ONE, Circuit, X
 from heirlog.polynomials.methods import Coefficients, Family
 from heirlog.polynomials.series import Domain, Series
@@ -20,6 +20,7 @@ MAX_LOST_BITS = 10
 """To save a level, CKKS noise may grow by this much: k - 1 unscaled factors multiply the noise of the k-th."""
 _MAX_CANCELLATION = 16
 _MAX_CONVERTED_DEGREE = 32
+_MAX_REBASED_DEGREE = 128
 
 
 class Expansion(NamedTuple):
@@ -41,6 +42,23 @@ def lost_at_scale(series: Series) -> float | None:
     """A coefficient that keeps under 10 bits at a CKKS scale of 2^40, though its term reaches 2^-20."""
     effects = _effects(series, series.domain or (-1, 1))
     return next((float(c) for k, c in series.terms if abs(c) < 2**-30 and effects[k] > -20), None)
+
+
+def in_chebyshev_basis(series: Series) -> Series:
+    """A monomial series, on its domain. No coefficient is then much smaller than its term."""
+    if series.degree > _MAX_REBASED_DEGREE:
+        raise Unfit("CKKS would encode too few bits of its smallest coefficients", "use a Chebyshev series")
+    low, high = map(Fraction, series.domain or (-1, 1))
+    given, half, middle = dict(series.terms), (high - low) / 2, (high + low) / 2
+    # Horner's rule, where x is half * t + middle, and t * T(k) is the mean of T(k + 1) and T(|k - 1|).
+    found: list[Fraction] = []
+    for power in range(series.degree, -1, -1):
+        earlier, found = found, [*(middle * c for c in found), Fraction()]
+        for k, c in enumerate(earlier):
+            found[k + 1] += half * c / 2
+            found[abs(k - 1)] += half * c / 2
+        found[0] += given.get(power, 0)
+    return Series.of("chebyshev", dict(enumerate(found)), series.domain)
 
 
 def trimmed(series: Series) -> Series:

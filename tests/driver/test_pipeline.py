@@ -6,7 +6,7 @@ from loop_support import assert_same_results, assert_sound, ops
 from programs import random_program
 from support import ROOT, case, cli
 
-from heirlog import Options, load, optimise, parse
+from heirlog import HeirlogError, Options, check, load, optimise, parse
 from heirlog.passes.context import Context
 from heirlog.passes.registry import PASSES
 from heirlog.solvers.grounding import Grounder
@@ -146,3 +146,42 @@ def test_a_public_result_that_must_be_encrypted_gets_its_product_relinearized():
     assert result.report["after"]["relinearizations"] == 1 and "placed anew" in str(result.summary)
     assert_sound(result.module)
     assert_same_results(result.module, original, [3, 5])
+
+
+def test_a_product_at_level_0_is_repaired_by_default_and_refused_by_named_passes():
+    module = case("verdict_product_at_level_0")
+    result = optimised(module)
+    assert check(result.module).status == result.report["check"] == "holds" and not result.warnings
+    assert check(result.module, against=module).status == "holds"
+    for passes in ("place", "hoist"):
+        with pytest.raises(HeirlogError, match=r"(?s)product_level.*--passes levels,place"):
+            optimised(module, passes)
+
+
+TIGHT = {"scheme": "bgv", "ring_size": 4096, "prime_bits": (25, 25), "plaintext_modulus": 65537}
+SQUARE = "func.func @f(%x: T {secret.secret}) -> T { %y = arith.mulK %x, %x : T return %y : T }"
+INTEGERS, FLOATS = (parse(SQUARE.replace("T", type).replace("K", type[0])) for type in ("i32", "f32"))
+
+
+@pytest.mark.parametrize(
+    ("module", "passes", "options", "code"),
+    [
+        (INTEGERS, None, TIGHT, "noise_exhausted"),
+        (INTEGERS, None, {"plaintext_modulus": 257, "input_range": (0, 12)}, "plaintext_overflow"),
+        (FLOATS, None, {"scheme": "ckks", "prime_bits": (50, 40), "input_range": (0, 30)}, "modulus_overflow"),
+        (FLOATS, "manage", {"scheme": "bgv"}, "impossible_op"),
+        (case("guard_integer_comparison"), None, {"scheme": "bgv"}, "impossible_op"),
+        (case("guard_extend_unsigned"), None, {}, "cast_range"),
+        (case("guard_extend_after_wrap"), "hoist", {"input_range": (0, 20)}, "cast_range"),
+    ],
+)
+def test_a_result_that_check_would_refuse_is_not_written(module, passes, options, code):
+    with pytest.raises(HeirlogError, match=code):
+        optimised(module, passes, **options)
+    unchecked = optimised(module, passes, check=False, **options).module
+    assert code in [fault.code for fault in check(unchecked, Options(**options)).diagnostics]
+
+
+def test_a_result_that_awaits_placement_is_written():
+    result = optimised(INTEGERS, "manage", scheme="bgv")
+    assert result.report["check"] is None and check(result.module).status == "violated"

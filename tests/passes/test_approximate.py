@@ -90,13 +90,14 @@ def test_symmetry_gives_exact_zeros():
 def test_every_unary_op_stays_within_its_reported_error():
     domains = {name: (1.1, 1.9) if name == "math.acosh" else (0.1, 0.9) for name in UNARY}
     functions = [
-        f"func.func @{name}(%x: {T} {{secret.secret}}) -> {T} {{ %y = {name} %x {on(*domain)} : {T} return %y : {T} }}"
-        for name, domain in domains.items()
+        f"func.func @{name}(%x: {T} {{secret.secret}}) -> {T} {{ %k = arith.constant dense<{low - 0.1:.1f}> : {T} "
+        f"%s = arith.addf %x, %k : {T} %y = {name} %s {on(low, high)} : {T} return %y : {T} }}"
+        for name, (low, high) in domains.items()
     ]
     original = parse("\n".join(functions))
-    context = approximated(original, degree=9)
-    for (name, domain), record in zip(domains.items(), context.sections["polynomials"], strict=True):
-        x = [np.linspace(*domain, 65)]
+    context = approximated(original, degree=9, input_range=(0.1, 0.9))
+    for name, record in zip(domains, context.sections["polynomials"], strict=True):
+        x = [np.linspace(0.1, 0.9, 65)]
         new, old = (interpreter.run(module, name, x).results[0] for module in (context.module, original))
         assert np.abs(new - old).max() <= record["max_error"] + 1e-14, name
         assert record["max_error"] < 1e-3 or "round" in name
@@ -158,7 +159,7 @@ def test_max_error_picks_the_least_degree():
 
 def test_attributes_come_before_flags():
     module = program("%y = math.exp %x {degree = 3 : i32, domain_lower = 0.0, domain_upper = 1.0}")
-    [record] = approximated(module, degree=9, domain=(-5.0, 5.0)).sections["polynomials"]
+    [record] = approximated(module, degree=9, domain=(-5.0, 5.0), input_range=(0.0, 1.0)).sections["polynomials"]
     assert (record["degree"], record["domain"]) == (3, [0, 1])
 
 
@@ -188,6 +189,45 @@ def test_a_missing_end_comes_from_the_option_or_else_from_the_range():
     assert (domains(given), given.warnings) == ([[-3, 2]], [])
 
 
+@pytest.mark.parametrize(
+    ("ops", "options", "reached"),
+    [
+        (f"%t = arith.mulf %x, %three; %y = math.tanh %t {on(-2, 2)}", {}, r"%t reaches 3.*\[-2, 2\] of this tanh"),
+        ("%t = arith.addf %x, %one; %y = math.exp %t", {"domain": (0.0, 2.0), "input_range": (0.0, 2.0)}, "reaches 3"),
+        (f"%t = math.exp %x; %y = math.tanh %t {on(0, 2)}", {"input_range": (-1.0, 1.0)}, r"reaches 2\.71"),
+        (f"%t = arith.maximumf %x, %zero; %y = math.sqrt %t {on(0, 1)}", {}, "undefined at -0.0"),
+    ],
+)
+def test_a_fit_whose_operand_leaves_its_domain_is_refused(ops, options, reached):
+    with pytest.raises(HeirlogError, match=f":3:.*{reached}"):
+        approximated(program(ops), **options)
+
+
+def test_a_domain_that_is_only_not_known_to_hold_is_kept_with_a_warning():
+    ops = f"%s = arith.addf %x, %x; %a = math.absf %s; %d = arith.subf %a, %s; %y = math.tanh %d {on(-1, 5)}"
+    context = approximated(program(ops), input_range=(-1.0, 1.0))
+    assert domains(context)[1] == [-1, 5] and "%d may leave the domain [-1, 5]" in context.warnings[0].message
+
+
+def test_a_stated_domain_gets_room_for_the_values_of_the_fit_before_it():
+    ops = f"%r = arith.maximumf %x, %zero; %y = math.exp %r {on(0, 1)}"
+    low, high = domains(approximated(program(ops), input_range=(-1.0, 1.0)))[1]
+    assert -0.1 < low < 0 and 1 < high < 1.1
+    low, high = domains(approximated(program("%e = math.exp %x; %y = math.tanh %e"), domain=(-2.0, 2.0)))[1]
+    assert (low, high) == (-2, pytest.approx(np.exp(2), abs=0.02))
+
+
+def test_a_power_gives_up_a_domain_that_its_operand_leaves():
+    context = approximated(program("%t = arith.mulf %x, %three; %y = math.powf %t, %three"), domain=(-2.0, 2.0))
+    assert domains(context) == [None]
+
+
+def test_rounding_past_the_allowed_error_is_refused():
+    text = "func.func @f(%x: f16 {secret.secret}) -> f16 {\n%y = math.exp %x : f16 return %y : f16 }"
+    with pytest.raises(HeirlogError, match=r":2:.*past --max-error"):
+        lower_poly.run(approximated(parse(text), max_error=1e-5))
+
+
 def test_public_values_are_left_alone():
     assert approximated(program("%y = math.exp %x", marker="")).revision == 0
 
@@ -198,7 +238,6 @@ def test_public_values_are_left_alone():
         ("%s = arith.mulf %x, %x; %y = arith.maximumf %x, %s", "left as it is"),
         ("%c = arith.cmpf oeq, %x, %zero; %y = arith.select %c, %x, %one", "left as it is"),
         ("%y = math_ext.sign %x", "jumps inside its domain"),
-        ("%e = math.exp %x; %y = math.tanh %e", "leave this op's domain"),
     ],
 )
 def test_warnings(ops, warning):

@@ -7,6 +7,7 @@ import pytest
 from support import CASES, CORPUS, case, cli, corpus, heir_opt, needs_corpus, needs_heir
 
 from heirlog.driver.pipeline import optimise
+from heirlog.ir.constants import uniform_value
 from heirlog.ir.syntax.reader import parse
 from heirlog.passes.context import Context
 from heirlog.passes.polynomial import lower_poly
@@ -76,10 +77,12 @@ def test_an_integer_polynomial_uses_integer_ops(method):
     assert check_against(module, case("poly_integer"), Options()).status == "holds"
 
 
-def test_a_tiny_coefficient_on_a_wide_domain_is_kept_and_ckks_is_warned_of_it():
+def test_a_tiny_coefficient_on_a_wide_domain_is_kept_with_constants_that_ckks_can_encode():
     context = lowered(case("poly_tiny_coefficient_wide_domain"), scheme="ckks")
     assert value(context.module, 100) == pytest.approx(1101)
-    assert "CKKS will encode few of its bits" in context.warnings[0].message
+    assert value(context.module, 50) == pytest.approx(1 + 50 + 1e-13 * 50**8)
+    constants = [uniform_value(context.module, op) for op in context.module.walk() if op.name == "arith.constant"]
+    assert min(map(abs, constants)) > 1e-3 and not context.warnings
 
 
 @pytest.mark.parametrize("method", ["depth", "ps", "horner"])
@@ -100,7 +103,7 @@ def test_an_off_centre_domain(method):
     ],
 )
 def test_the_report_gives_what_the_placed_program_has(degree, target, scheme, relinearizations):
-    report = optimise(program(dense(degree)), Options(target=target, scheme=scheme)).report
+    report = optimise(program(dense(degree)), Options(target=target, scheme=scheme, check=scheme != "bgv")).report
     [record] = report["polynomials"]
     assert record["relinearizations"] == report["after"]["relinearizations"] == relinearizations
     assert record["products"] == report["after"]["products"] > relinearizations
@@ -178,7 +181,9 @@ def test_the_reported_error_covers_rounding_in_the_type():
 def test_warnings():
     assert "states no domain" in lowered(program(dense(3), domain=None)).warnings[0].message
     cancelling = "#polynomial.typed_float_polynomial<1000000.0 + -2000.0x + 1.0x**2> : !p"
-    assert "in f32, rounding changes" in lowered(program(cancelling, "f32", (999.0, 1001.0))).warnings[0].message
+    assert "in f32, rounding changes" in lowered(program(cancelling, "f32", (990.0, 1010.0))).warnings[0].message
+    with pytest.raises(HeirlogError, match=r":3:.*in f32, rounding changes"):
+        lowered(program(cancelling, "f32", (999.0, 1001.0)))
 
 
 @pytest.mark.parametrize(

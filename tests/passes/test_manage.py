@@ -247,9 +247,3 @@ def test_heir_lowers_the_output(scheme, type):
 def test_a_refusal_gives_the_remedy_for_its_op(body, help):
     with pytest.raises(HeirlogError, match=help):
         managed(function(body, "f32", ", %p: T, %q: i1"), "ckks")
-
-
-def test_floats_under_an_integer_scheme_get_a_warning():
-    text = function("%r = mul %a, %b : T", "f32")
-    assert "BGV cannot encrypt the floats" in str(managed(text, "bgv").warnings[0])
-    assert not managed(text, "ckks").warnings

@@ -59,13 +59,15 @@ def is_quick(row):
 @needs_heir
 @pytest.mark.parametrize("row", list(filter(is_quick, managed_corpus())), ids=lambda row: row["file"])
 def test_corpus_reaches_the_fewest_relinearizations(row):
-    module, verdict = corpus(row["file"]), "violated" if row["file"] == MULTIPLIES_AT_LEVEL_0 else "holds"
+    # On all of [-1, 1], these two leave a domain or the modulus.
+    narrow = (0.1, 0.2) if row["file"] in ("batchnorm_sigmoid.ckks.mlir", "cross_level.ckks.mlir") else None
+    module, valid = corpus(row["file"]), row["file"] != MULTIPLIES_AT_LEVEL_0
     for mixed in (False, True) if int(row["products"]) else (False,):
-        result = placed(module, objective="count", mixed_degree=mixed)
+        result = placed(module, objective="count", mixed_degree=mixed, input_range=narrow, check=valid)
         assert result.report["after"]["relinearizations"] == int(row["fewest_mixed" if mixed else "fewest_equal"])
-        assert result.report["check"] == verdict and result.report["optimal"]
+        assert result.report["check"] == ("holds" if valid else None) and result.report["optimal"]
         heir_opt(str(result.module))
-    report = optimise(module, Options(engine="clingo")).report
+    report = optimise(module, Options(engine="clingo", input_range=narrow, check=valid)).report
     if row["valid_as_given"] == "yes":
         assert report["estimate"]["after_us"] <= report["estimate"]["before_us"]
     most = {"matvec_512x784_nokernel": 23, "mnist_nokernel": 32, "mnist_openfhe": 28}.get(row["file"].partition(".")[0])

@@ -1,10 +1,11 @@
 import pytest
 from support import CASES, cli
 
+from heirlog import parse
 from heirlog.analysis.relations import Analysis
-from heirlog.ir.syntax.reader import parse
 from heirlog.running.ranges.limits import NO_MODULI
 from heirlog.support.options import Options
+from heirlog.targets.parameters import SchemeParameters
 from heirlog.validate.checks.meaning import impossible_ops
 from heirlog.validate.checks.ranges import check_ranges
 from heirlog.validate.equivalence import check_against
@@ -167,10 +168,39 @@ OPS = [
 @pytest.mark.parametrize(("scheme", "source", "expected"), OPS, ids=range(len(OPS)))
 def test_what_a_scheme_cannot_do(engine, scheme, source, expected):
     analysis = Analysis(parse(source, "t"), Options(engine=engine, scheme=scheme))
+    analysis.need("impossible_op", "meaning_at_stake")
     assert [(analysis.module.position(op).line, cause) for op, cause in analysis.rows("impossible_op")] == expected
+    assert analysis.rows("meaning_at_stake") or not expected
     assert [fault.position.line for fault in impossible_ops(analysis)] == [line for line, _ in expected]
 
 
 def test_heirs_spelling_of_a_fitted_comparison_is_possible():
     module = parse(program(FLOATS, ROUNDED.format("i1"), "f32"), "t")
     assert impossible_ops(Analysis(module, Options(scheme="ckks"))) == []
+
+
+@pytest.mark.parametrize(("length", "status"), [(4, "holds"), (3, "unknown")])
+def test_against_does_not_hold_by_a_rotation_that_a_backend_does_otherwise(length, status):
+    type = f"tensor<{length}xi16>"
+
+    def turned(*shifts):
+        steps = [
+            f"%k{n} = arith.constant {shift} : index; %t{n + 1} = tensor_ext.rotate %t{n}, %k{n} : {type}, index"
+            for n, shift in enumerate(shifts)
+        ]
+        return parse(
+            program(f"%t0: {type} S", f"{'; '.join(steps)}; %r = mgmt.modreduce %t{len(shifts)} : {type}", type)
+        )
+
+    assert check_against(turned(2), turned(1, 1), Options(engine="clingo")).status == status
+
+
+@pytest.mark.parametrize(("given", "severity"), [((0, 40), "error"), ((0, 20), "warning")])
+def test_large_slots_pass_only_if_their_mean_magnitude_fits(given, severity):
+    """Slots of either sign have a small mean, and yet one coefficient as large as they are."""
+    type = "tensor<4xf32>"
+    body = f"%k = arith.constant dense<[30.0, -30.0, 0.0, 0.0]> : {type}; %r = arith.mulf %a, %k : {type}"
+    chosen = SchemeParameters(13, (1 << 55,), (1 << 60,), log_scale=45)
+    options = Options(engine="clingo", scheme="ckks", input_range=given)
+    verdict = check_ranges(Analysis(parse(program(f"%a: {type} S", body, type)), options), options, chosen)
+    assert [(each.severity, each.code) for each in verdict.diagnostics] == [(severity, "modulus_overflow")]

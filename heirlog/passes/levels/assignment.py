@@ -5,7 +5,6 @@ from typing import Any
 
 from heirlog.analysis import costs
 from heirlog.analysis.state import State, scale_kind
-from heirlog.ir import types
 from heirlog.ir.core import Op
 from heirlog.ir.rewriter import Rewriter
 from heirlog.passes.context import Context
@@ -57,9 +56,6 @@ def assign(context: Context, name: str, budget: int | None) -> None:
     specialiser = Specialiser(module, shared)
     if obstacles.refuse(context, specialiser):
         return
-    floats = (op for op in module.walk() for value in op.operands if value in secret and types.is_float(value.type))
-    if scheme != "ckks" and (user := next(floats, None)):
-        context.warn(user, f"{scheme.upper()} cannot encrypt the floats that this {user.name} takes", "use CKKS")
     _Assignment(context, scheme, budget, specialiser).run(name)
 
 

@@ -9,12 +9,15 @@ from heirlog.ir.core import NOWHERE, Block, Module, Op, Value
 from heirlog.passes.context import Context
 from heirlog.polynomials import records
 from heirlog.polynomials.arithmetic import Reals, Unfit, arithmetic_of
-from heirlog.polynomials.bases import lost_at_scale
+from heirlog.polynomials.bases import in_chebyshev_basis, lost_at_scale
 from heirlog.polynomials.circuit import Circuit, Constant, X
-from heirlog.polynomials.planner import Lowering, Planner
+from heirlog.polynomials.planner import Lowering, Planner, sample_points
 from heirlog.polynomials.pricing import Platform
 from heirlog.polynomials.records import Record
 from heirlog.polynomials.series import Series, read_series
+
+_TOLERANCE = 1e-3
+"""That of `run`: a part of the largest value, if that is above 1."""
 
 
 class Planners:
@@ -58,6 +61,8 @@ def lower(context: Context, evaluations: Sequence[Op]) -> None:
             series = read_series(context.module, op)
             with blaming(context, op, "lower"):
                 planner = planners[x.type]
+                if planner.platform.scheme == "ckks" and op.operands[0] in secret and lost_at_scale(series):
+                    series = in_chebyshev_basis(series)
                 lowering = planner.lower(series, frozenset(values))
             emitter = _Emitter(op, planner.circuit, values)
             if series.degree == 0 and op.operands[0] not in secret:
@@ -146,7 +151,7 @@ class _Log:
             self.fits[position.line, position.column] = {key: fit[key] for key in fit if key != "curve"}
             if fit["fit_error"] <= (context.options.max_error or 0) < record["max_error"] / (1 + 1e-6):
                 message = f"rounding in {arithmetic.name} takes the error to {record['max_error']:.4g}"
-                context.warn(op, f"{message}, which is past --max-error", "use a wider type")
+                raise context.module.error(op, f"{message}, which is past --max-error", "use a wider type")
         elif isinstance(arithmetic, Reals) and (series, arithmetic.name) not in self.drawn:
             self.drawn.add((series, arithmetic.name))
             domain, count = series.domain or (-1, 1), records.curve_size(series)
@@ -158,10 +163,10 @@ class _Log:
             context.warn(op, message, "add domain_lower and domain_upper")
         if lowering.imprecise:
             message = f"in {arithmetic.name}, rounding changes this polynomial by up to {lowering.error:.3g}"
-            context.warn(op, message, "use a wider type, or a Chebyshev series")
-        if secret and planner.platform.scheme == "ckks" and (tiny := lost_at_scale(series)):
-            message = f"the coefficient {tiny:.3g} matters on this domain, but CKKS will encode few of its bits"
-            context.warn(op, message, "use a Chebyshev series on the domain")
+            remedy, values = "use a wider type, or a Chebyshev series", sample_points(series.domain or (-1, 1), 257)
+            if (lowering.error or 0) > _TOLERANCE * abs(series.evaluate(values)).max(initial=1):
+                raise context.module.error(op, message, remedy)
+            context.warn(op, message, remedy)
 
     def publish(self) -> None:
         records.publish(self.records, self.context.sections, self.context.summary)

@@ -100,6 +100,11 @@ def _widens(op: Op) -> bool:
     return (types.integer_bits(op.operands[0].type) or 0) < (types.integer_bits(op.results[0].type) or math.inf)
 
 
+def domain_slack(low: float, high: float) -> float:
+    """How far an operand may pass the ends of this domain."""
+    return _DOMAIN_TOLERANCE * (high - low if high - low < math.inf else 1)
+
+
 def domain_limits(analysis: Analysis) -> list[Limit]:
     module, patterns = analysis.module, Patterns(analysis.module)
     stating = [op for op in analysis.facts.ops if op.name in SERIES_OPS or not op.attrs.keys().isdisjoint(DOMAIN_KEYS)]
@@ -119,7 +124,7 @@ def domain_limits(analysis: Analysis) -> list[Limit]:
             continue
         if domain != ANYWHERE:
             low, high = domain
-            slack = _DOMAIN_TOLERANCE * (high - low if high - low < math.inf else 1)
+            slack = domain_slack(low, high)
             what = f"the domain [{low:g}, {high:g}] of this {subject}"
             found.append(Limit("outside_domain", op, operand, low - slack, high + slack, what))
     secret = analysis.members("secret") if found else set()

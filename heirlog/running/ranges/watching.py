@@ -21,7 +21,7 @@ _RING = ("arith.addi", "arith.subi", "arith.muli")
 
 
 class Sighting(NamedTuple):
-    """The `number` that came nearest to a limit or furthest past it, and whether that is sure to break the limit."""
+    """The `number` that came nearest to a limit or furthest past it, and whether the run breaks the limit."""
 
     excess: float
     number: float
@@ -161,7 +161,6 @@ def _sighting(limit: Limit, slots: Any) -> Sighting:
     excess = limit.excess(low, high)
     breaks = excess > 0
     if breaks and limit.coefficients:
-        # The constant coefficient is the mean of the slots, and the squares of all 2n sum to their mean square.
-        least = np.fmax(np.abs(slots.mean(-1)), np.sqrt(np.square(slots).mean(-1) / (2 * slots.shape[-1])))
-        breaks = bool(least.max() > limit.high)
+        # Each coefficient is a mean of the slots, each turned by some angle. Only this bound is sure to keep them in.
+        breaks = bool(np.abs(slots).mean(-1).max() > limit.high)
     return Sighting(excess, high if limit.excess(high, high) >= limit.excess(low, low) else low, breaks)

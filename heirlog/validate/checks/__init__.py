@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 from heirlog.analysis.relations import Analysis
+from heirlog.ir.core import SERIES_OPS
 from heirlog.support.errors import Diagnostic, Position
 from heirlog.support.options import Options
 from heirlog.support.verdicts import Verdict
+from heirlog.targets.parameters import ATTRIBUTES
 from heirlog.validate.checks.findings import Findings
 from heirlog.validate.checks.meaning import impossible_ops
 from heirlog.validate.checks.messages import Messages
@@ -14,16 +16,22 @@ from heirlog.validate.checks.scheme import check_scheme
 from heirlog.validate.checks.security import check_security
 from heirlog.validate.checks.wording import counted
 
+_LIMITING = {*SERIES_OPS, "mgmt.bootstrap"}
 
-def check(analysis: Analysis, options: Options, *, prove: bool = True) -> Verdict:
+
+def check(analysis: Analysis, options: Options, *, prove: bool = True, bound: bool = False) -> Verdict:
     """Test the invariants with clingo.
 
-    With `prove`, Z3 also proves what loops carry to be inductive, and the noise and the values are bounded.
+    With `prove` or `bound`, the noise and the values are bounded, and the scheme must be able to run each op.
+    With `prove`, Z3 also proves what loops carry to be inductive. `bound` alone finds the same errors, and is quicker.
     """
     findings = Findings(analysis, export_equations=prove)
+    if bound and not prove and findings.rows("open_level"):  # Only Z3 finds a conflict among such levels.
+        return check(analysis, options)
+    bound, at_stake = bound or prove, bool(findings.rows("meaning_at_stake"))
     messages = Messages(findings)
     errors = [messages.diagnostic(violation) for violation in findings.violations]
-    errors += impossible_ops(analysis) if prove else ()
+    errors += impossible_ops(analysis) if bound and at_stake else ()
     doubts, remarks = _unmodeled(findings) + _unfollowed(findings), list[Diagnostic]()
     target = f"on target {analysis.target.name}"
     shown = [f"degrees, levels{', scales' if findings.rows('scaled') else ''} and secret types are sound {target}"]
@@ -51,12 +59,13 @@ def check(analysis: Analysis, options: Options, *, prove: bool = True) -> Verdic
             elif carried := len(findings.rows("carries")):
                 shown.append(f"Z3 proved {counted(carried, 'carried ciphertext')} inductive, for every trip count")
     # The noise model believes the degrees and levels, so it has nothing to add where they are wrong.
-    if prove and not errors and not secretless:
+    if bound and not errors and not secretless:
         noise = Noise(analysis, options)
         errors, remarks = noise.errors, noise.warnings
         shown += noise.least()
     # Values do not depend on degrees, and a source is yet to be given its relinearizations.
-    if prove and not secretless and all("degree" in each.code or "nonlinear" in each.code for each in errors):
+    limited = at_stake or options.input_range or _states_limits(analysis, options)
+    if bound and limited and not secretless and all(map(awaits_placement, errors)):
         from heirlog.validate.checks.ranges import check_ranges
 
         ranges = check_ranges(analysis, options)
@@ -73,6 +82,23 @@ def check(analysis: Analysis, options: Options, *, prove: bool = True) -> Verdic
     if doubts:
         return Verdict("unknown", f"unknown: no error found {target}, but not all was checked", found)
     return Verdict("holds", f"holds: {'; '.join(shown)}", found)
+
+
+def awaits_placement(error: Diagnostic) -> bool:
+    """Whether it is a fault of degrees, which the pass `place` repairs."""
+    return any(word in error.code for word in ("degree", "nonlinear", "relinearization", "unordered_subtraction"))
+
+
+def _states_limits(analysis: Analysis, options: Options) -> bool:
+    """Whether a modulus, a domain or a bootstrap may limit the values. If not, NumPy need not even be loaded."""
+    if (
+        options.prime_bits
+        or options.plaintext_modulus
+        or not analysis.module.attributes().keys().isdisjoint(ATTRIBUTES)
+    ):
+        return True
+    ops = analysis.facts.ops
+    return any(op.name in _LIMITING or "domain_lower" in op.attrs or "domain_upper" in op.attrs for op in ops)
 
 
 def _no_secret(analysis: Analysis) -> Diagnostic:

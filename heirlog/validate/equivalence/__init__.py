@@ -13,8 +13,8 @@ from heirlog.validate.checks.wording import counted
 from heirlog.validate.equivalence import summaries
 from heirlog.validate.equivalence.approximations import find_approximation
 from heirlog.validate.equivalence.budget import Budget, GaveUp, OutOfTime
-from heirlog.validate.equivalence.casts import with_casts
 from heirlog.validate.equivalence.controls import Control
+from heirlog.validate.equivalence.encrypted import under_encryption
 from heirlog.validate.equivalence.execution import SymbolicExecution
 from heirlog.validate.equivalence.interfaces import Interfaces
 from heirlog.validate.equivalence.layouts import uneven_rotations
@@ -38,8 +38,8 @@ __all__ = ["check_against", "compare_in_cleartext"]
 
 
 def check_against(module: Module, original: Module, options: Options, prove: bool = True) -> Verdict:
-    """As `compare_in_cleartext`. If `module` is packed or managed, its casts of secrets must also change no value."""
-    return with_casts(compare_in_cleartext(module, original, options, prove), module, options)
+    """As `compare_in_cleartext`. If `module` is packed or managed, a backend must also give it that meaning."""
+    return under_encryption(compare_in_cleartext(module, original, options, prove), module, options)
 
 
 def compare_in_cleartext(module: Module, original: Module, options: Options, prove: bool = True) -> Verdict:
@@ -73,7 +73,7 @@ def compare_in_cleartext(module: Module, original: Module, options: Options, pro
     if unproved:
         return Verdict("unknown", summaries.bounded(found, name, unproved))
     rotates = bool(packed) or any(proof.method == ROTATION_ALGEBRA for proof in found)
-    warnings = uneven_rotations(module, original) if rotates else []
+    warnings = uneven_rotations(module, *([] if packed else [original])) if rotates else []
     return Verdict("holds", summaries.proved(found, name, bool(packed)), tuple(warnings))
 
 

@@ -1,4 +1,4 @@
-"""Casts of secrets. The proofs give them the source's meaning, and HEIR's lowering then drops them."""
+"""Where a backend parts from the proofs: it drops casts of secrets, and rotates all of its slots."""
 
 from dataclasses import replace
 
@@ -13,8 +13,8 @@ from heirlog.validate.checks.ranges import check_limits
 _PACKED = "tensor_ext.original_type"
 
 
-def with_casts(verdict: Verdict, module: Module, options: Options) -> Verdict:
-    """The verdict on a packed or managed program stands only where its casts change no value."""
+def under_encryption(verdict: Verdict, module: Module, options: Options) -> Verdict:
+    """The verdict on a packed or managed program stands only where a backend computes what the cleartext does."""
     if verdict.status == "violated" or not _is_for_a_backend(module):
         return verdict
     analysis = Analysis(module, options)
@@ -22,6 +22,8 @@ def with_casts(verdict: Verdict, module: Module, options: Options) -> Verdict:
     found = (*casts.diagnostics, *verdict.diagnostics)
     if casts.status == "violated":
         return Verdict("violated", f"differs once it is encrypted: {casts.summary}", found)
+    if verdict.status == "holds" and any(each.code == "uneven_rotation" for each in found):
+        return Verdict("unknown", f"{verdict.summary}; but only in cleartext: a backend rotates otherwise", found)
     if casts.status == "unknown":
         return Verdict("unknown", f"{verdict.summary}; but only in cleartext: {casts.summary}", found)
     return replace(verdict, summary=f"{verdict.summary}; {casts.summary}") if casts.summary else verdict
