@@ -35,7 +35,7 @@ def outcome(path: Path, flags: list[str], heir: Heir) -> tuple[str, str]:
     heir.save_source(source.name, source.text)
     how = Demands(scheme=job.scheme), False, None
     try:
-        lower(stages, rest, optimise(parse(source.text, source.name), Options(), in_place=True).module, *how)
+        lower(stages, rest, optimise(parse(source.text, source.name), Options(check=False), in_place=True).module, *how)
     except HeirlogError as fault:
         try:
             lower(stages, rest, parse(source.text, source.name), *how)

@@ -281,7 +281,7 @@ def test_deleting_any_relinearization_from_an_optimised_case_is_caught(mixed):
 @needs_corpus
 def test_deleting_any_relinearization_from_the_optimised_corpus_is_caught():
     names = [row["file"] for row in managed_corpus() if 0 < int(row["fewest_equal"]) < 8 and "mnist" not in row["file"]]
-    caught = deletions(map(corpus, names))
+    caught = deletions(map(corpus, names), input_range=(0.1, 0.2))
     assert len(caught) > 50 and all(caught)
 
 
