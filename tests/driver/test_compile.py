@@ -124,7 +124,7 @@ def test_a_series_is_written_out_where_that_saves_a_level_and_no_precision(radiu
 def test_a_float_polynomial_that_heir_cannot_read_back():
     source = (CASES / "poly_tiny_coefficient_wide_domain.mlir").read_text()
     done = compile(source, "--input-range", 0, 100, scheme="ckks")
-    assert done.exit_code == 0 and int(re.search(r"scale 2\^(\d+)", done.stderr)[1]) > 50
+    assert done.exit_code == 0 and "chebyshev on [0, 100]: degree 8" in done.stderr
 
 
 @needs_heir
