@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from heirlog.analysis import costs
 from heirlog.analysis.relations import Analysis
@@ -18,13 +18,12 @@ from heirlog.driver.lattigo.emitted import configuration
 from heirlog.driver.lowering import Lowered, lower, lower_alone
 from heirlog.driver.packing import Packer
 from heirlog.driver.parameters import description
-from heirlog.driver.parameters.ckks import heirs_choice
 from heirlog.driver.parameters.demands import Demands, write_choice
 from heirlog.driver.planning import Plan, Planner
-from heirlog.driver.room import range_faults, source_faults
+from heirlog.driver.room import source_faults
 from heirlog.driver.source import admit, covering, naming_entry
 from heirlog.driver.stages import Stages
-from heirlog.driver.validation import Validation, noise_model
+from heirlog.driver.validation import Made, Validation
 from heirlog.ir.core import Module, Source
 from heirlog.passes.context import Context
 from heirlog.passes.levels import obstacles
@@ -33,7 +32,7 @@ from heirlog.support.options import Options
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.targets.security import shortfall
 from heirlog.targets.selection import target_for
-from heirlog.validate.gate import Imprecise, Output, Stage
+from heirlog.validate.gate import Imprecise
 
 __all__ = ["Compiler", "Job", "compiling", "resumed"]
 
@@ -54,16 +53,6 @@ class _NotPlanned(Exception):
     def __init__(self, reason: str, failure: StageFailure | None = None) -> None:
         super().__init__(reason)
         self.reason, self.failure = reason, failure
-
-
-class _Made(NamedTuple):
-    """A plan with the programs that it came from, and what it was lowered to."""
-
-    packer: Packer
-    packed: Module
-    plan: Plan
-    managed: Context
-    lowered: Lowered
 
 
 class Compiler:
@@ -97,7 +86,7 @@ class Compiler:
         stages = self.stages = replace(self.stages, options=options, job=naming_entry(self.stages.job, admitted))
         self._warnings = admitted.warnings + source_faults(Analysis(admitted.module, options), options)
         preparing, packing = self._read_pipeline()
-        gate, given = Validation(admitted, options, conditions), stages.save_source()
+        gate, given = Validation(stages, admitted, conditions), stages.save_source()
         given = stages.save("admitted.mlir", admitted.for_heir) if admitted.for_heir else given
         try:
             prepared = prepare(stages, preparing, admitted.module, given, gate.of_fits)
@@ -139,7 +128,7 @@ class Compiler:
             except HeirlogError as fault:  # The larger scale may find no ring, or leave no room.
                 raise imprecise or fault from None
 
-    def _make(self, prepared: Prepared, packing: Pipeline) -> _Made:
+    def _make(self, prepared: Prepared, packing: Pipeline) -> Made:
         packers = [Packer(self.stages, packing, prepared, self._demands.scale_bits)]
         if packers[0].may_expand:
             packers.append(Packer(self.stages, packing, prepared, self._demands.scale_bits, expands=True))
@@ -148,7 +137,7 @@ class Compiler:
         except _NotPlanned as cause:
             return self._with_heirs_levels(packers[0], cause)
 
-    def _with_own_levels(self, packers: Sequence[Packer]) -> _Made:
+    def _with_own_levels(self, packers: Sequence[Packer]) -> Made:
         stages = self.stages
         if self._managing.settings(_MANAGEMENT).get("before-mul-include-first-mul") == "true":
             raise _NotPlanned("arguments are to be encrypted at a product's scale")
@@ -171,13 +160,13 @@ class Compiler:
             cause, help = best.chooser.obstacle()
             raise HeirlogError(cause, Position(stages.source.name), help)
         try:
-            return _Made(packer, packed, best, *self._finish(best, own_levels=True))
+            return Made(packer, packed, best, *self._finish(best, own_levels=True))
         except StageFailure as failure:
             if failure.stalled:
                 raise
             raise _NotPlanned(f"with heirlog's, {failure.diagnostic.message.splitlines()[0]}", failure) from None
 
-    def _with_heirs_levels(self, packer: Packer, cause: _NotPlanned) -> _Made:
+    def _with_heirs_levels(self, packer: Packer, cause: _NotPlanned) -> Made:
         stages, self._unmanaged = self.stages, None
         try:
             packed = packer.for_heir()
@@ -186,7 +175,7 @@ class Compiler:
                 module, planner = stages.read(managed), Planner(stages, self._demands)
                 plan = planner.plan(module, None, planner.emission(module))
                 plan.context.summary[:0] = [*packed.summary, f"compile: the levels are HEIR's, since {cause.reason}"]
-            return _Made(packer, packed.module, plan, *self._finish(plan, own_levels=False))
+            return Made(packer, packed.module, plan, *self._finish(plan, own_levels=False))
         except StageFailure as failure:
             raise cause.failure or failure from None
 
@@ -210,41 +199,20 @@ class Compiler:
             rest = workarounds.avoid_folds_that_lose_annotations(self._rest, lowest)
             return context, lower(stages, rest, module, plan.demands, own_levels, chooser)
 
-    def _validated(self, made: _Made, prepared: Prepared, gate: Validation) -> Lowered:
+    def _validated(self, made: Made, prepared: Prepared, gate: Validation) -> Lowered:
         """Nothing is written that has not come through here."""
-        stages, plan, lowered, managed = self.stages, made.plan, made.lowered, made.managed.analysis
-        go, cpp, best = lowered.emitted, lowered.cpp, plan.chooser and plan.chooser.best
-        chosen = go.parameters if go and configuration(go.module) else cpp.parameters if cpp else lowered.stated
-        spare = best.spare if go and best else 0
-        stages.heir.progress("bound the values")
-        doubts = range_faults(managed, stages.options, chosen, spare, stages.job.backend)
-        trail = [
-            Stage("prepare", lambda: stages.read(prepared.program)),
-            Stage("pack", lambda: made.packed),
-            Stage("optimise", lambda: managed.module),
-        ]
-        if scheme_level := lowered.scheme_level:
-            trail.append(Stage(f"lower to {stages.job.scheme}", lambda: scheme_level))
-        if code := go or cpp:
-            trail.append(Stage(f"lower to {stages.job.backend}", lambda: code.module))
-        top = max(managed.mapping("level").values(), default=0)
-        noise = None
-        if stages.job.scheme == "ckks":
-            noise = noise_model(stages.job, chosen or heirs_choice(plan.demands, top), spare, plan.demands.slots)
-        modulus, drifts = chosen.plaintext_modulus if chosen else 0, lowered.trace.drifts if lowered.trace else None
-        output = Output(managed, trail[-1].program(), trail, modulus, noise, drifts)
-        with stages.own("validate"):
-            section = gate.of_output(output, prepared, bounded=not doubts)
+        plan, lowered, chosen = made.plan, made.lowered, made.lowered.parameters
+        section, doubts = gate.of_output(made, prepared)
         told = made.packer.context
         self._report = {"validation": section, **plan.result.report, **told.sections}
-        if chosen and stages.job.backend == "lattigo":
+        if chosen and self.stages.job.backend == "lattigo":
             doubts += self._describe(chosen, made)
         self._warnings = list(dict.fromkeys([*self._warnings, *told.warnings, *plan.result.warnings, *doubts]))
         self._warnings += lowered.warnings
         self._notes = told.summary + plan.context.summary + lowered.summary
         return lowered
 
-    def _describe(self, chosen: SchemeParameters, made: _Made) -> list[Diagnostic]:
+    def _describe(self, chosen: SchemeParameters, made: Made) -> list[Diagnostic]:
         """Puts the parameters into the report, and gives a warning if the user's own are not secure."""
         rotates = bool(made.plan.result.report["rotation_keys"]["shifts"])
         bootstraps = "mgmt.bootstrap" in made.managed.op_names

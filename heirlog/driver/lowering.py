@@ -34,7 +34,7 @@ _BOOTSTRAPPING = "bootstrapping.ParametersLiteral{"
 class Lowered:
     """The text to write. Go comes with its IR, and with its trace where one could be made.
 
-    `stated` are the parameters of the scheme level, and `scheme_level` gives the program there.
+    `stated` are the parameters of the scheme level, and `scheme_level` is the program there.
     """
 
     text: str
@@ -45,6 +45,12 @@ class Lowered:
     stated: SchemeParameters | None = None
     cpp: Cpp | None = None
     scheme_level: Module | None = None
+
+    @property
+    def parameters(self) -> SchemeParameters | None:
+        if self.emitted and configuration(self.emitted.module):
+            return self.emitted.parameters
+        return self.cpp.parameters if self.cpp else self.stated
 
 
 class _TooNoisy(StageFailure):

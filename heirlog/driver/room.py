@@ -38,12 +38,10 @@ def source_faults(source: Analysis, options: Options) -> list[Diagnostic]:
 
 
 def range_faults(
-    managed: Analysis, options: Options, parameters: SchemeParameters | None, spare: int, backend: str
+    managed: Analysis, options: Options, parameters: SchemeParameters | None, spare: int
 ) -> list[Diagnostic]:
     """Refuses values that outgrow the parameters, and gives the doubts. Domains and casts were checked before."""
-    if parameters and backend == "openfhe":  # which takes only the plaintext modulus from these
-        parameters = SchemeParameters(0, (), (), parameters.plaintext_modulus)
-    elif parameters:
+    if parameters and spare:
         parameters = replace(parameters, q=(math.prod(parameters.q[: spare + 1]), *parameters.q[spare + 1 :]))
     found = check_ranges(managed, replace(options, prime_bits=(), plaintext_modulus=None), parameters).diagnostics
     return refuse_errors(fault for fault in found if fault.code not in ("outside_domain", "cast_range"))

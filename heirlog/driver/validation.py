@@ -2,48 +2,103 @@
 
 import math
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 from heirlog.analysis.noise_bounds import bounds_for, lattigo_model
 from heirlog.driver.conditions import Conditions
 from heirlog.driver.fitting import Prepared
 from heirlog.driver.job import Job
+from heirlog.driver.lowering import Lowered
+from heirlog.driver.packing import Packer
+from heirlog.driver.parameters.ckks import heirs_choice
+from heirlog.driver.planning import Plan
+from heirlog.driver.room import range_faults
 from heirlog.driver.source import Admitted
+from heirlog.driver.stages import Stages
 from heirlog.ir.core import Module
+from heirlog.passes.context import Context
 from heirlog.running.interpreter.noisy import Noise
 from heirlog.running.ranges.inputs import DEFAULT_RANGE
-from heirlog.support.options import Options
+from heirlog.support.errors import Diagnostic
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.validate.checks.wording import counted
-from heirlog.validate.gate import Gate, Output
+from heirlog.validate.gate import Gate, Output, Passed, Stage
 
 _SHOWN_FITS = 12
 _DEFAULT_LOG_MESSAGE_RATIO, _BOOTSTRAP_ERROR_PER_RATIO = 8, 2.0**-32
 _OPENFHE_BOOTSTRAP_ERROR = 2.0**-16
 
 
+class Made(NamedTuple):
+    """A plan with the programs that it came from, and what it was lowered to."""
+
+    packer: Packer
+    packed: Module
+    plan: Plan
+    managed: Context
+    lowered: Lowered
+
+
 class Validation:
     """The gates of all functions that the user can call."""
 
-    def __init__(self, admitted: Admitted, options: Options, conditions: Conditions) -> None:
-        self._options, self._tolerance = options, conditions.tolerance
+    def __init__(self, stages: Stages, admitted: Admitted, conditions: Conditions) -> None:
+        self._stages, options, self._seconds = stages, stages.options, 0.0
+        self._tolerance = conditions.tolerance
         self._fit_tolerance = max(conditions.fit_tolerance, options.max_error or 0)
-        self._seconds = 0.0
         tolerances = self._tolerance, self._fit_tolerance
         self._gates = [Gate(admitted.module, function, options, *tolerances) for function in admitted.functions]
 
-    def of_fits(self, unfitted: Module, fitted: Module) -> float:
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
         start = time.perf_counter()
-        error = max(gate.check_fits(unfitted, fitted) for gate in self._gates)
+        with self._stages.own("validate"):
+            yield
         self._seconds += time.perf_counter() - start
-        return error
 
-    def of_output(self, output: Output, prepared: Prepared, bounded: bool) -> dict[str, Any]:
-        """The report's section. A proof counts only if the values are `bounded` within every limit."""
-        start = time.perf_counter()
-        passed = [gate.check(output, prepared.fitted) for gate in self._gates]
-        floats, position = self._options.scheme == "ckks", output.module.source.position
+    def of_fits(self, unfitted: Module, fitted: Module) -> float:
+        with self._timed():
+            return max(gate.check_fits(unfitted, fitted) for gate in self._gates)
+
+    def of_output(self, made: Made, prepared: Prepared) -> tuple[dict[str, Any], list[Diagnostic]]:
+        """The report's section, and the limits on values that may not be kept."""
+        stages, lowered, managed = self._stages, made.lowered, made.managed.analysis
+        chosen, best = lowered.parameters, made.plan.chooser and made.plan.chooser.best
+        spare, modulus = best.spare if lowered.emitted and best else 0, chosen.plaintext_modulus if chosen else 0
+        stages.heir.progress("bound the values")
+        # Until there is C++, OpenFHE takes only the plaintext modulus from what HEIR states.
+        stated = stages.job.backend == "openfhe" and not lowered.cpp
+        doubts = range_faults(
+            managed, stages.options, SchemeParameters(0, (), (), modulus) if stated else chosen, spare
+        )
+        noise = None
+        if stages.job.scheme == "ckks":
+            chosen = chosen or heirs_choice(made.plan.demands, max(managed.mapping("level").values(), default=0))
+            noise = _noise(stages.job, chosen, spare, made.plan.demands.slots)
+        drifts = lowered.trace.drifts if lowered.trace else None
+        output = Output(managed, self._trail(made, prepared), modulus, noise, drifts)
+        with self._timed():
+            passed = [gate.check(output, prepared.fitted) for gate in self._gates]
+        return self._section(passed, prepared, bounded=not doubts), doubts
+
+    def _trail(self, made: Made, prepared: Prepared) -> list[Stage]:
+        job, lowered = self._stages.job, made.lowered
+        trail = [
+            Stage("prepare", lambda: self._stages.read(prepared.program)),
+            Stage("pack", lambda: made.packed),
+            Stage("optimise", lambda: made.managed.module),
+        ]
+        if scheme_level := lowered.scheme_level:
+            trail.append(Stage(f"lower to {job.scheme}", lambda: scheme_level))
+        if code := lowered.emitted or lowered.cpp:
+            trail.append(Stage(f"lower to {job.backend}", lambda: code.module))
+        return trail
+
+    def _section(self, passed: Sequence[Passed], prepared: Prepared, bounded: bool) -> dict[str, Any]:
+        """A proof counts only if the values are `bounded` within every limit."""
+        options, position = self._stages.options, self._stages.source.position
         fits = [
             {"line": position(op.offset).line, "function": name, "domain": domain, "degrees": degrees, "error": error}
             for op, name, domain, degrees, error in prepared.fits
@@ -51,18 +106,18 @@ class Validation:
         return {
             "status": "proved" if bounded and all(each.proof for each in passed) else "tested",
             "inputs": min(each.inputs for each in passed),
-            "input_range": self._options.input_range or DEFAULT_RANGE,
-            "range_is_assumed": self._options.input_range is None,
-            "tolerance": self._tolerance if floats else 0,
+            "input_range": options.input_range or DEFAULT_RANGE,
+            "range_is_assumed": options.input_range is None,
+            "tolerance": self._tolerance if self._stages.job.scheme == "ckks" else 0,
             "estimated_error": max(each.error for each in passed),
             "fit_tolerance": self._fit_tolerance if prepared.fitted else None,
             "fit_error": prepared.error,
             "fits": fits,
-            "seconds": round(self._seconds + time.perf_counter() - start, 4),
+            "seconds": round(self._seconds, 4),
         }
 
 
-def noise_model(job: Job, chosen: SchemeParameters, spare: int, slots: int) -> Noise:
+def _noise(job: Job, chosen: SchemeParameters, spare: int, slots: int) -> Noise:
     """Lattigo encodes the `slots` that are asked for, and leaves the ring to repeat them."""
     bounds = bounds_for(lattigo_model("ckks", chosen))
     if job.backend != "lattigo":

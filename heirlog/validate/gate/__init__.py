@@ -57,13 +57,12 @@ class Stage(NamedTuple):
 
 @dataclass(frozen=True)
 class Output:
-    """What is to be written. `module` is its last IR, which is that of `managed` if it is not lowered.
+    """What is to be written. The last of its `trail` is the last IR before the text.
 
     `noise` is that of its CKKS parameters, and `modulus` the plaintext modulus under the other schemes.
     """
 
     managed: Analysis
-    module: Module
     trail: Sequence[Stage]
     modulus: int = 0
     noise: Noise | None = None
@@ -159,7 +158,8 @@ class Gate:
         """`fitted` has passed `check_fits`, and stands for the source."""
         managed, reference = output.managed.module, fitted and Program.of(fitted, self.name)
         slots = max(map(types.row_length, (value.type for value in output.managed.members("secret"))), default=0)
-        program, client = Program.of(output.module, self.name, output.drifts, slots), Client(managed, self.name)
+        module = output.trail[-1].program()
+        program, client = Program.of(module, self.name, output.drifts, slots), Client(managed, self.name)
         noisy = Program(NoisyMachine(output.managed, output.noise), self.name) if output.noise else None
         lowered = program.machine if isinstance(program.machine, LoweredMachine) else None
         wide = self._wide_trial()
@@ -174,7 +174,7 @@ class Gate:
             noise = self._miss(noisy, arguments, expected, client) if noisy else miss
             if isinstance(miss, HeirlogError) or miss.excess > 1:
                 # Scales that drift are a matter of precision too.
-                exact = self._miss(Program.of(output.module, self.name), arguments, expected) if output.drifts else miss
+                exact = self._miss(Program.of(module, self.name), arguments, expected) if output.drifts else miss
                 self._blame(output, arguments, expected, exact)
             if noisy and isinstance(noise, Miss):
                 noise = noise._replace(error=_NOISE_MARGIN * noise.error)
