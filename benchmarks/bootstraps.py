@@ -49,7 +49,7 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, f"{name}.mlir")
             source.write_text(text if arguments.own_parameters else with_equal_parameters(text, Path(folder)))
-            if report := suite.compare(source, *options):
+            if report := suite.report_of("compare", source, *options):
                 counts = (report[side]["bootstraps"] for side in ("before", "after"))
                 print(suite.row(name, "ckks", report), f"{suite.change(*counts)} |", flush=True)
                 reports.append(report)

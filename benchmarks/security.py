@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 from benchmarks import deep
 from heirlog.driver.compiler import Job, compiling
+from heirlog.driver.conditions import Conditions
 from heirlog.driver.lattigo.emitted import Emitted
 from heirlog.driver.lattigo.execution import measure
 from heirlog.driver.measurement import Invocation
@@ -35,6 +36,7 @@ class Program(NamedTuple):
     scheme: str = "ckks"
     heir_options: str = f"min-slot-count={deep.SLOTS}"
     input_range: tuple[float, float] | None = None
+    tolerance: float = Conditions.tolerance
 
 
 def programs(suite: Path | None = None, heir: Path | None = None) -> Iterator[Program]:
@@ -47,7 +49,7 @@ def compiled(program: Program, parameters: str = "auto") -> Emitted:
     job = Job(scheme=program.scheme, backend="lattigo", heir_options=program.heir_options, parameters=parameters)
     options = Options(scheme=program.scheme, engine="clingo", input_range=program.input_range)
     with compiling(Source(program.name, program.text), job, options) as compiler:
-        emitted = compiler.compile().emitted
+        emitted = compiler.compile(Conditions(tolerance=program.tolerance)).emitted
     assert emitted
     return emitted
 

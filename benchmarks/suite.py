@@ -23,11 +23,11 @@ from heirlog.driver.job import BACKENDS
 HEADER = "| Program | Scheme | Ring size | Primes | HEIR, ms | heirlog, ms | Speed-up | Estimated | Error |"
 
 
-def compare(source: Path, *options: str) -> dict[str, Any] | None:
-    """The report of `heirlog compare`. Its messages are shown if it fails."""
+def report_of(name: str, source: Path, *options: str) -> dict[str, Any] | None:
+    """The report of the command of this name. Its messages are shown if it fails."""
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
-        command = [sys.executable, "-c", "from heirlog.commands import main; main()", "compare", str(source), *options]
+        command = [sys.executable, "-c", "from heirlog.commands import main; main()", name, str(source), *options]
         done = subprocess.run([*command, "--report", str(report)], capture_output=True, text=True)
         if done.returncode:
             print(done.stderr, end="", file=sys.stderr)
@@ -98,10 +98,10 @@ def main() -> int:
         flags = program["heir_flags"].replace("backend=lattigo", f"backend={arguments.backend}")
         options = ["--backend", arguments.backend, "--scheme", program["scheme"], "--heir-options", flags]
         options += ["--seconds", arguments.seconds]
-        if report := compare(source, *options):
+        if report := report_of("compare", source, *options):
             cell = ""
             if arguments.after_mul:
-                other = compare(source, *options, "--heir-options", "greedy-modulus-switch-after-mul=true")
+                other = report_of("compare", source, *options, "--heir-options", "greedy-modulus-switch-after-mul=true")
                 others += [other] if other else []
                 cell = f" {_ratio(other['comparison']) if other else ''} |"
             print(row(program["name"], program["scheme"], report) + cell, flush=True)

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from heirlog.analysis.noise_bounds import bounds_for, lattigo_model
@@ -14,7 +15,7 @@ from heirlog.driver.lowering import Lowered
 from heirlog.driver.packing import Packer
 from heirlog.driver.parameters.ckks import heirs_choice
 from heirlog.driver.planning import Plan
-from heirlog.driver.room import range_faults
+from heirlog.driver.room import range_faults, refuse_errors
 from heirlog.driver.source import Admitted
 from heirlog.driver.stages import Stages
 from heirlog.ir.core import Module
@@ -67,6 +68,9 @@ class Validation:
         stages, lowered, managed = self._stages, made.lowered, made.managed.analysis
         chosen, best = lowered.parameters, made.plan.chooser and made.plan.chooser.best
         spare, modulus = best.spare if lowered.emitted and best else 0, chosen.plaintext_modulus if chosen else 0
+        if stages.job.scheme != "ckks" and stages.job.emit in ("managed", "scheme"):  # Code has its noise traced.
+            spent = (each for each in made.plan.result.warnings if each.code in ("noise_exhausted", "too_few_primes"))
+            refuse_errors((replace(each, severity="error") for each in spent), "the parameters cannot carry the noise")
         stages.heir.progress("bound the values")
         # Until there is C++, OpenFHE takes only the plaintext modulus from what HEIR states.
         stated = stages.job.backend == "openfhe" and not lowered.cpp

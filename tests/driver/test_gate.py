@@ -190,3 +190,11 @@ def test_what_is_plain_from_the_source_is_refused_before_heir_runs(source, messa
     monkeypatch.setattr(compiler.Heir, "run", None)
     done = compile(source)
     assert done.exit_code == 1 and message in done.stderr
+
+
+def test_primes_of_the_users_that_cannot_carry_the_noise_are_refused_for_managed_output_too():
+    primes = "logN = 12, Q = [1073692673, 1032193], P = [1073668097], plaintextModulus = 65537"
+    source = function("%r = arith.muli %a, %b : T", "i32", 2)
+    source = f"module attributes {{bgv.schemeParam = #bgv.scheme_param<{primes}>}} {{ {source} }}"
+    done = compile(source, "--emit", "managed", scheme="bgv")
+    assert done.exit_code == 1 and "[noise_exhausted]" in done.stderr

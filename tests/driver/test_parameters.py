@@ -122,7 +122,7 @@ def test_an_overflow_of_heirs_plaintext_modulus_is_refused(backend, options):
     ("scheme", "options", "status", "message"),
     [
         ("ckks", ["--heir-options=scaling-mod-bits=60"], 0, "Q of 60 + 60 + 60 bits"),
-        ("ckks", ["--heir-options=scaling-mod-bits=21"], 0, "warning: scale 2^21 leaves a fresh ciphertext about"),
+        ("ckks", ["--heir-options=scaling-mod-bits=21"], 1, "error: CKKS may be off by"),
         ("ckks", ["--heir-options=scaling-mod-bits=70"], 1, "a prime may have at most 60 bits"),
         ("ckks", ["--heir-options=first-mod-bits=40"], 1, "leaves no room above the scale"),
         ("ckks", ["--backend-options=entry-function=g"], 1, "there is no function named @g"),
@@ -177,7 +177,9 @@ def test_every_key_of_the_go_is_secure_unless_heirs_bootstrapping_is_asked_for()
     refreshed = security.Program("deep", squarings(3), heir_options="greedy-level-budget=2")
     built = [security.compiled(refreshed), security.compiled(refreshed, "heir")]
     coarse = refreshed._replace(heir_options="greedy-level-budget=2 scaling-mod-bits=21 first-mod-bits=30")
-    built += [security.compiled(coarse, "heir")]  # At so small a scale Lattigo takes larger primes for its circuit.
+    built += [
+        security.compiled(coarse._replace(tolerance=1), "heir")
+    ]  # At so small a scale Lattigo takes larger primes for its circuit.
     built += [security.compiled(security.Program(s, squarings(2, "i16"), s)) for s in ("bgv", "bfv")]
     found = security.read_back(built)
     assert [all(ring.is_secure for ring in keys.values()) for keys in found] == [True, False, False, True, True]

@@ -39,6 +39,7 @@ _MOVED = {
     **dict.fromkeys(_INSERTIONS, 2),
     **dict.fromkeys(("tensor.from_elements", "tensor.concat"), None),
     "tensor_ext.rotate": 1,
+    "tensor.reshape": 1,
 }
 """How many of an op's first operands hold the elements that it moves. None is all."""
 
