@@ -177,9 +177,8 @@ def test_every_key_of_the_go_is_secure_unless_heirs_bootstrapping_is_asked_for()
     refreshed = security.Program("deep", squarings(3), heir_options="greedy-level-budget=2")
     built = [security.compiled(refreshed), security.compiled(refreshed, "heir")]
     coarse = refreshed._replace(heir_options="greedy-level-budget=2 scaling-mod-bits=21 first-mod-bits=30")
-    built += [
-        security.compiled(coarse._replace(tolerance=1), "heir")
-    ]  # At so small a scale Lattigo takes larger primes for its circuit.
+    # At so small a scale Lattigo takes larger primes for its circuit.
+    built += [security.compiled(coarse._replace(tolerance=1), "heir")]
     built += [security.compiled(security.Program(s, squarings(2, "i16"), s)) for s in ("bgv", "bfv")]
     found = security.read_back(built)
     assert [all(ring.is_secure for ring in keys.values()) for keys in found] == [True, False, False, True, True]
