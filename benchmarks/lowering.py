@@ -16,11 +16,11 @@ from pathlib import Path
 from heirlog.driver.compiler import Job, resumed
 from heirlog.driver.heir_tools import Heir, StageFailure
 from heirlog.driver.lowering import lower
-from heirlog.driver.parameters.demands import Demands
 from heirlog.driver.pipeline import optimise
 from heirlog.driver.stages import Stages
 from heirlog.ir.core import Source
 from heirlog.ir.syntax.reader import parse
+from heirlog.parameters.demands import Demands
 from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options
 

@@ -9,10 +9,10 @@ import click
 from heirlog.analysis import executions, workload
 from heirlog.analysis.relations import Analysis
 from heirlog.commands import common
-from heirlog.driver.parameters.outlook import outlook
 from heirlog.explain import overview, relations, values
 from heirlog.explain import profile as profiles
 from heirlog.explain.graph import Graph
+from heirlog.parameters.outlook import outlook
 from heirlog.support.options import Options
 from heirlog.targets import DEFAULT_RING_SIZE, load_target
 from heirlog.targets.prices import Prices

@@ -8,6 +8,8 @@ from typing import Any
 from heirlog.driver import report
 from heirlog.driver.compiler import Compiler
 from heirlog.driver.conditions import Conditions
+from heirlog.driver.cpp_report import of_cpp
+from heirlog.driver.description import security
 from heirlog.driver.heir_tools import StageFailure
 from heirlog.driver.lattigo import execution as lattigo
 from heirlog.driver.lattigo.emitted import Emitted
@@ -18,9 +20,7 @@ from heirlog.driver.measurement import Invocation, Measurement
 from heirlog.driver.openfhe import execution as openfhe
 from heirlog.driver.openfhe.emitted import Cpp
 from heirlog.driver.openfhe.lowering import as_heir_wrote_it
-from heirlog.driver.openfhe.report import of_cpp
 from heirlog.driver.openfhe.toolchain import find_toolchain
-from heirlog.driver.parameters.description import security
 from heirlog.driver.reference import Accuracy, Reference, reference
 from heirlog.driver.source import drawn_in_range
 from heirlog.ir.syntax.reader import parse

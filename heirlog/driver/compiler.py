@@ -9,7 +9,7 @@ from typing import Any
 
 from heirlog.analysis import costs
 from heirlog.analysis.relations import Analysis
-from heirlog.driver import report, validation, workarounds
+from heirlog.driver import description, report, validation, workarounds
 from heirlog.driver.conditions import Conditions
 from heirlog.driver.fitting import Prepared, prepare
 from heirlog.driver.heir_tools import Heir, Pipeline, StageFailure, workspace
@@ -17,14 +17,13 @@ from heirlog.driver.job import Job
 from heirlog.driver.lattigo.emitted import configuration
 from heirlog.driver.lowering import Lowered, lower, lower_alone
 from heirlog.driver.packing import Packer
-from heirlog.driver.parameters import description
-from heirlog.driver.parameters.demands import Demands, write_choice
 from heirlog.driver.planning import Plan, Planner
 from heirlog.driver.room import source_faults
 from heirlog.driver.source import admit, covering, naming_entry
 from heirlog.driver.stages import Stages
 from heirlog.driver.validation import Made, Validation
 from heirlog.ir.core import Module, Source
+from heirlog.parameters.demands import Demands, write_choice
 from heirlog.passes.context import Context
 from heirlog.passes.levels import obstacles
 from heirlog.support.errors import Diagnostic, HeirlogError, Position, Refusal

@@ -16,11 +16,11 @@ from heirlog.driver.lattigo.emitted import Emitted, configuration, exported
 from heirlog.driver.lattigo.trace import Trace, Unfollowable, trace
 from heirlog.driver.openfhe.emitted import Cpp
 from heirlog.driver.openfhe.lowering import scheme_passes, to_cpp
-from heirlog.driver.parameters.chooser import Chooser
-from heirlog.driver.parameters.demands import Choice, Demands, write_choice
 from heirlog.driver.scales import assign_scales
 from heirlog.driver.stages import Stages
 from heirlog.ir.core import Module
+from heirlog.parameters.chooser import Chooser
+from heirlog.parameters.demands import Choice, Demands, write_choice
 from heirlog.support import files
 from heirlog.support.errors import Diagnostic, Position
 from heirlog.targets.parameters import SchemeParameters

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from heirlog.driver.parameters import ckks
-from heirlog.driver.parameters.chooser import Chooser
-from heirlog.driver.parameters.circuit import circuit_of
-from heirlog.driver.parameters.demands import Demands
 from heirlog.driver.pipeline import Result, run_passes
 from heirlog.driver.room import largest_result
 from heirlog.driver.stages import Stages
 from heirlog.ir.core import Module
+from heirlog.parameters import ckks
+from heirlog.parameters.chooser import Chooser
+from heirlog.parameters.circuit import circuit_of
+from heirlog.parameters.demands import Demands
 from heirlog.passes.context import Context, Emission
 from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options

@@ -13,12 +13,12 @@ from heirlog.driver.fitting import Prepared
 from heirlog.driver.job import Job
 from heirlog.driver.lowering import Lowered
 from heirlog.driver.packing import Packer
-from heirlog.driver.parameters.ckks import heirs_choice
 from heirlog.driver.planning import Plan
 from heirlog.driver.room import range_faults, refuse_errors
 from heirlog.driver.source import Admitted
 from heirlog.driver.stages import Stages
 from heirlog.ir.core import Module
+from heirlog.parameters.ckks import heirs_choice
 from heirlog.passes.context import Context
 from heirlog.running.interpreter.noisy import Noise
 from heirlog.running.ranges.inputs import DEFAULT_RANGE

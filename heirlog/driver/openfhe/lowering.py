@@ -11,11 +11,11 @@ from heirlog.driver.openfhe import translation
 from heirlog.driver.openfhe.emitted import Cpp, generator, protocol_of, rotation_keys
 from heirlog.driver.openfhe.parameters import Settings, by_default, choose, with_room
 from heirlog.driver.openfhe.trace import IDLE, Trace, trace
-from heirlog.driver.parameters.demands import Demands
 from heirlog.driver.stages import Stages
 from heirlog.ir import attributes, types
 from heirlog.ir.core import Module, Op
 from heirlog.ir.rewriter import Rewriter
+from heirlog.parameters.demands import Demands
 from heirlog.support import files
 from heirlog.support.errors import Diagnostic, HeirlogError, Position
 from heirlog.targets.parameters import SchemeParameters

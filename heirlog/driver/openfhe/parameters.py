@@ -12,7 +12,7 @@ from functools import cached_property
 
 from heirlog.analysis.noise_bounds import Parameters, bounds_for
 from heirlog.driver.openfhe.trace import Step, Trace
-from heirlog.driver.parameters.demands import Demands
+from heirlog.parameters.demands import Demands
 from heirlog.support.errors import HeirlogError
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.targets.primes import MAX_PRIME_BITS, just_below, ntt_prime, primes_above

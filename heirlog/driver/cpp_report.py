@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 from heirlog.driver import report
+from heirlog.driver.description import security
 from heirlog.driver.openfhe.emitted import Cpp, rotation_keys
-from heirlog.driver.parameters.description import security
 from heirlog.targets import load_target
 from heirlog.targets.prices import Prices
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from heirlog.analysis.executions import Executions
 from heirlog.analysis.relations import Analysis
-from heirlog.driver.parameters.chooser import Chooser
-from heirlog.driver.parameters.circuit import circuit_of
-from heirlog.driver.parameters.demands import Demands
 from heirlog.explain.ring import smaller_ring
 from heirlog.ir import types
+from heirlog.parameters.chooser import Chooser
+from heirlog.parameters.circuit import circuit_of
+from heirlog.parameters.demands import Demands
 from heirlog.targets import load_target
 from heirlog.targets.parameters import SchemeParameters
 

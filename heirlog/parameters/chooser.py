@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from heirlog.driver.parameters import ckks, integers
-from heirlog.driver.parameters.circuit import Circuit
-from heirlog.driver.parameters.demands import Choice, Demands
+from heirlog.parameters import ckks, integers
+from heirlog.parameters.circuit import Circuit
+from heirlog.parameters.demands import Choice, Demands
 from heirlog.targets import Target
 
 _MARGINS = (1, 4, 8, 16, 32, 64, 128, 256)

@@ -11,10 +11,10 @@ import heirlog
 from benchmarks import deep, security
 from heirlog.analysis.executions import count_executions
 from heirlog.analysis.relations import Analysis
-from heirlog.driver.parameters import ckks
-from heirlog.driver.parameters.chooser import Chooser
-from heirlog.driver.parameters.circuit import circuit_of
-from heirlog.driver.parameters.demands import Demands
+from heirlog.parameters import ckks
+from heirlog.parameters.chooser import Chooser
+from heirlog.parameters.circuit import circuit_of
+from heirlog.parameters.demands import Demands
 from heirlog.targets import load_target
 from heirlog.targets.prices import Prices
 from heirlog.targets.security import SECURE_BITS

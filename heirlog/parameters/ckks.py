@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from heirlog.analysis.noise_bounds import BOOTSTRAP_ERROR, digit_ratios
-from heirlog.driver.parameters.circuit import Circuit
-from heirlog.driver.parameters.demands import LEAST_BITS_OVER_RING, MOST_SPECIAL_PRIMES, Choice, Demands
+from heirlog.parameters.circuit import Circuit
+from heirlog.parameters.demands import LEAST_BITS_OVER_RING, MOST_SPECIAL_PRIMES, Choice, Demands
 from heirlog.targets import Target
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.targets.prices import Prices

@@ -6,8 +6,8 @@ from dataclasses import replace
 from decimal import Decimal
 
 from heirlog.analysis.noise_bounds import Bounds, Parameters, bounds_for, lattigo_model
-from heirlog.driver.parameters.circuit import Circuit
-from heirlog.driver.parameters.demands import LEAST_BITS_OVER_RING, MOST_SPECIAL_PRIMES, Choice, Demands
+from heirlog.parameters.circuit import Circuit
+from heirlog.parameters.demands import LEAST_BITS_OVER_RING, MOST_SPECIAL_PRIMES, Choice, Demands
 from heirlog.solvers.sharing import share_out
 from heirlog.targets import Target
 from heirlog.targets.parameters import SchemeParameters
