@@ -16,8 +16,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import deep, suite
-from heirlog.driver.heir_tools import Heir
-from heirlog.driver.job import Job
+from heirlog.heir.job import Job
+from heirlog.heir.tools import Heir
 
 BUDGET = 10
 OPTIONS = f"min-slot-count=16 greedy-level-budget={BUDGET} greedy-modulus-switch-after-mul=true"

@@ -14,10 +14,10 @@ from collections import Counter
 from pathlib import Path
 
 from heirlog.driver.compiler import Job, resumed
-from heirlog.driver.heir_tools import Heir, StageFailure
 from heirlog.driver.lowering import lower
 from heirlog.driver.pipeline import optimise
-from heirlog.driver.stages import Stages
+from heirlog.heir.stages import Stages
+from heirlog.heir.tools import Heir, StageFailure
 from heirlog.ir.core import Source
 from heirlog.ir.syntax.reader import parse
 from heirlog.parameters.demands import Demands

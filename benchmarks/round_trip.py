@@ -11,7 +11,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from heirlog.driver.heir_tools import find_tool
+from heirlog.heir.tools import find_tool
 from heirlog.ir.syntax import parts
 from heirlog.ir.syntax.reader import parse
 from heirlog.support.errors import HeirlogError

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from heirlog.analysis.relations import Analysis
 from heirlog.driver.compiler import resumed
-from heirlog.driver.heir_tools import Heir, StageFailure
+from heirlog.heir.tools import Heir, StageFailure
 from heirlog.ir.core import Module
 from heirlog.ir.syntax.reader import parse
 from heirlog.support.options import Options

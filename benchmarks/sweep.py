@@ -30,11 +30,11 @@ from benchmarks.tensors import TensorProgram, tensor_program
 from heirlog.driver.comparison import Side, Trial, expected_of, measure, prepare
 from heirlog.driver.compiler import Compiler, compiling
 from heirlog.driver.conditions import Conditions
-from heirlog.driver.heir_tools import find_tool
-from heirlog.driver.job import BACKENDS, Job
 from heirlog.driver.lattigo.toolchain import find_go
 from heirlog.driver.lowering import Lowered
 from heirlog.driver.openfhe.toolchain import find_toolchain
+from heirlog.heir.job import BACKENDS, Job
+from heirlog.heir.tools import find_tool
 from heirlog.ir.core import Source
 from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from heirlog.analysis.relations import Analysis
 from heirlog.driver.conditions import Conditions
-from heirlog.driver.job import BACKENDS
 from heirlog.driver.pipeline import Result
 from heirlog.driver.pipeline import optimise as run_pipeline
+from heirlog.heir.job import BACKENDS
 from heirlog.ir.core import Module, Source
 from heirlog.ir.syntax import reader
 from heirlog.support import files

@@ -12,8 +12,8 @@ from click.testing import CliRunner
 
 from heirlog.commands import group
 from heirlog.driver.compiler import Compiler, Job
-from heirlog.driver.heir_tools import Heir
-from heirlog.driver.stages import Stages
+from heirlog.heir.stages import Stages
+from heirlog.heir.tools import Heir
 from heirlog.ir.core import Source
 from heirlog.ir.syntax.reader import parse
 from heirlog.support.options import Options

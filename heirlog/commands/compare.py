@@ -11,7 +11,7 @@ from heirlog.commands import common
 from heirlog.commands.compile import compilation
 from heirlog.driver.comparison import compare
 from heirlog.driver.conditions import Conditions
-from heirlog.driver.job import BACKENDS
+from heirlog.heir.job import BACKENDS
 from heirlog.support.errors import HeirlogError, Position
 from heirlog.support.units import duration
 

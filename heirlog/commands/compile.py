@@ -11,7 +11,7 @@ import click
 from heirlog.commands import common
 from heirlog.driver.compiler import Compiler, compiling
 from heirlog.driver.conditions import Conditions
-from heirlog.driver.job import BACKENDS, OUTPUTS, Job
+from heirlog.heir.job import BACKENDS, OUTPUTS, Job
 from heirlog.ir.core import Source
 from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options

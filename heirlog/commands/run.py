@@ -9,7 +9,7 @@ import click
 from heirlog.commands import common
 from heirlog.driver import runs
 from heirlog.driver.conditions import Conditions
-from heirlog.driver.job import BACKENDS
+from heirlog.heir.job import BACKENDS
 from heirlog.support.json_data import json_data
 from heirlog.support.options import Options
 

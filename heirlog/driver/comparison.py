@@ -10,7 +10,6 @@ from heirlog.driver.compiler import Compiler
 from heirlog.driver.conditions import Conditions
 from heirlog.driver.cpp_report import of_cpp
 from heirlog.driver.description import security
-from heirlog.driver.heir_tools import StageFailure
 from heirlog.driver.lattigo import execution as lattigo
 from heirlog.driver.lattigo.emitted import Emitted
 from heirlog.driver.lattigo.profiling import with_clocks
@@ -23,6 +22,7 @@ from heirlog.driver.openfhe.lowering import as_heir_wrote_it
 from heirlog.driver.openfhe.toolchain import find_toolchain
 from heirlog.driver.reference import Accuracy, Reference, reference
 from heirlog.driver.source import drawn_in_range
+from heirlog.heir.tools import StageFailure
 from heirlog.ir.syntax.reader import parse
 from heirlog.running.ranges.limits import NO_MODULI
 from heirlog.support.errors import Diagnostic, HeirlogError, Position

@@ -9,19 +9,20 @@ from typing import Any
 
 from heirlog.analysis import costs
 from heirlog.analysis.relations import Analysis
-from heirlog.driver import description, report, validation, workarounds
+from heirlog.driver import description, report, validation
 from heirlog.driver.conditions import Conditions
 from heirlog.driver.fitting import Prepared, prepare
-from heirlog.driver.heir_tools import Heir, Pipeline, StageFailure, workspace
-from heirlog.driver.job import Job
 from heirlog.driver.lattigo.emitted import configuration
 from heirlog.driver.lowering import Lowered, lower, lower_alone
 from heirlog.driver.packing import Packer
 from heirlog.driver.planning import Plan, Planner
 from heirlog.driver.room import source_faults
 from heirlog.driver.source import admit, covering, naming_entry
-from heirlog.driver.stages import Stages
 from heirlog.driver.validation import Made, Validation
+from heirlog.heir import workarounds
+from heirlog.heir.job import Job
+from heirlog.heir.stages import Stages
+from heirlog.heir.tools import Heir, Pipeline, StageFailure, workspace
 from heirlog.ir.core import Module, Source
 from heirlog.parameters.demands import Demands, write_choice
 from heirlog.passes.context import Context

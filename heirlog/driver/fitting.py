@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from heirlog.driver import workarounds
-from heirlog.driver.heir_tools import Pipeline, StageFailure
 from heirlog.driver.room import refuse_errors
-from heirlog.driver.stages import Stages
+from heirlog.heir import workarounds
+from heirlog.heir.stages import Stages
+from heirlog.heir.tools import Pipeline, StageFailure
 from heirlog.ir.core import Module
 from heirlog.passes.context import Context
 from heirlog.passes.registry import PASSES

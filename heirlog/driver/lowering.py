@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from heirlog.analysis.relations import Analysis
-from heirlog.driver import rotation_guards, workarounds
-from heirlog.driver.heir_tools import Pipeline, StageFailure
 from heirlog.driver.lattigo import hoisting, translation
 from heirlog.driver.lattigo.buffers import reuse_buffers
 from heirlog.driver.lattigo.ciphertexts import NoiseExhausted
@@ -16,8 +14,10 @@ from heirlog.driver.lattigo.emitted import Emitted, configuration, exported
 from heirlog.driver.lattigo.trace import Trace, Unfollowable, trace
 from heirlog.driver.openfhe.emitted import Cpp
 from heirlog.driver.openfhe.lowering import scheme_passes, to_cpp
-from heirlog.driver.scales import assign_scales
-from heirlog.driver.stages import Stages
+from heirlog.heir import rotation_guards, workarounds
+from heirlog.heir.scales import assign_scales
+from heirlog.heir.stages import Stages
+from heirlog.heir.tools import Pipeline, StageFailure
 from heirlog.ir.core import Module
 from heirlog.parameters.chooser import Chooser
 from heirlog.parameters.demands import Choice, Demands, write_choice

@@ -3,10 +3,10 @@
 import math
 from pathlib import Path
 
-from heirlog.driver import workarounds
 from heirlog.driver.fitting import Prepared
-from heirlog.driver.heir_tools import Pipeline
-from heirlog.driver.stages import Stages
+from heirlog.heir import workarounds
+from heirlog.heir.stages import Stages
+from heirlog.heir.tools import Pipeline
 from heirlog.ir import attributes
 from heirlog.ir.core import Module, Op
 from heirlog.passes.context import Context

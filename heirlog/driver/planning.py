@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from heirlog.driver.pipeline import Result, run_passes
 from heirlog.driver.room import largest_result
-from heirlog.driver.stages import Stages
+from heirlog.heir.stages import Stages
 from heirlog.ir.core import Module
 from heirlog.parameters import ckks
 from heirlog.parameters.chooser import Chooser

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from heirlog.driver import workarounds
 from heirlog.driver.conditions import Conditions
-from heirlog.driver.job import Job
+from heirlog.heir import workarounds
+from heirlog.heir.job import Job
 from heirlog.ir import types
 from heirlog.ir.attributes import symbol_name
 from heirlog.ir.core import Module, Op, Source

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 from heirlog.analysis.noise_bounds import bounds_for, lattigo_model
 from heirlog.driver.conditions import Conditions
 from heirlog.driver.fitting import Prepared
-from heirlog.driver.job import Job
 from heirlog.driver.lowering import Lowered
 from heirlog.driver.packing import Packer
 from heirlog.driver.planning import Plan
 from heirlog.driver.room import range_faults, refuse_errors
 from heirlog.driver.source import Admitted
-from heirlog.driver.stages import Stages
+from heirlog.heir.job import Job
+from heirlog.heir.stages import Stages
 from heirlog.ir.core import Module
 from heirlog.parameters.ckks import heirs_choice
 from heirlog.passes.context import Context

@@ -5,7 +5,7 @@ import pytest
 from support import CASES, cli, heir_opt, needs_heir
 
 from heirlog.driver.compiler import Job
-from heirlog.driver.heir_tools import find_tool
+from heirlog.heir.tools import find_tool
 
 THREE_PRODUCTS = """func.func @f(%a: i16 {secret.secret}, %b: i16 {secret.secret}, %c: i16 {secret.secret}) -> i16 {
   %ab = arith.muli %a, %b : i16

@@ -7,9 +7,10 @@ from decimal import Decimal
 import pytest
 from support import CASES, cli, compiler_for, needs_heir
 
-from heirlog.driver import lowering, workarounds
-from heirlog.driver.job import Job
+from heirlog.driver import lowering
 from heirlog.driver.lattigo.ciphertexts import Element, Evaluator, Misuse, NoiseExhausted
+from heirlog.heir import workarounds
+from heirlog.heir.job import Job
 from heirlog.support.errors import HeirlogError
 from heirlog.targets import kernels, load_target
 from heirlog.targets.parameters import SchemeParameters

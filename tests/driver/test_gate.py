@@ -10,9 +10,10 @@ import pytest
 from support import CASES, cli, compiler_for, needs_go, needs_heir
 
 import heirlog
-from heirlog.driver import compiler, lowering, workarounds
+from heirlog.driver import compiler, lowering
 from heirlog.driver.comparison import measure, prepare
 from heirlog.driver.conditions import Conditions
+from heirlog.heir import workarounds
 from heirlog.ir.rewriter import Rewriter
 from heirlog.support.limits import MAX_COMPILED_ELEMENTS
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 from support import cli, needs_go, needs_heir
 
-from heirlog.driver.heir_tools import TESTED_VERSION, Heir, find_tool, version_of, workspace
 from heirlog.driver.lattigo.toolchain import go_module
+from heirlog.heir.tools import TESTED_VERSION, Heir, find_tool, version_of, workspace
 
 ROOT = Path(__file__).parents[2]
 SQUARE = "func.func @f(%x: i16 {secret.secret}) -> i16 { %y = arith.muli %x, %x : i16\nreturn %y : i16 }"

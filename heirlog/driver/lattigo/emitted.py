@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from heirlog.driver.protocol import Protocol, ProtocolBuilder, no_entry
+from heirlog.heir.protocol import Protocol, ProtocolBuilder, no_entry
 from heirlog.ir import attributes
 from heirlog.ir.core import Module, Op
 from heirlog.targets.parameters import SchemeParameters

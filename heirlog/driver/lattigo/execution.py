@@ -8,7 +8,7 @@ from typing import Any
 from heirlog.driver.lattigo.emitted import Emitted, go_name
 from heirlog.driver.lattigo.toolchain import BuildFailure, GoModule, excerpt, go_module
 from heirlog.driver.measurement import Invocation, Measurement, read_number
-from heirlog.driver.protocol import Call
+from heirlog.heir.protocol import Call
 from heirlog.ir import types
 
 

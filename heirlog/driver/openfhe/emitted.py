@@ -5,7 +5,7 @@ from functools import cached_property
 
 from heirlog.driver.openfhe.parameters import Settings
 from heirlog.driver.openfhe.trace import Trace
-from heirlog.driver.protocol import Protocol, ProtocolBuilder, no_entry
+from heirlog.heir.protocol import Protocol, ProtocolBuilder, no_entry
 from heirlog.ir import attributes
 from heirlog.ir.core import Module, Op
 from heirlog.targets.parameters import SchemeParameters

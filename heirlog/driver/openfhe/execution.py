@@ -14,7 +14,7 @@ from heirlog.driver.lattigo.toolchain import excerpt
 from heirlog.driver.measurement import Invocation, Measurement, read_number
 from heirlog.driver.openfhe.emitted import CONFIGURE, GENERATE, Cpp
 from heirlog.driver.openfhe.toolchain import find_toolchain
-from heirlog.driver.protocol import Call
+from heirlog.heir.protocol import Call
 from heirlog.ir import attributes, types
 from heirlog.support.errors import HeirlogError
 from heirlog.targets.parameters import SchemeParameters

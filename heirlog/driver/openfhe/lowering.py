@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from heirlog.analysis.relations import Analysis
-from heirlog.driver.heir_tools import Pipeline
 from heirlog.driver.openfhe import translation
 from heirlog.driver.openfhe.emitted import Cpp, generator, protocol_of, rotation_keys
 from heirlog.driver.openfhe.parameters import Settings, by_default, choose, with_room
 from heirlog.driver.openfhe.trace import IDLE, Trace, trace
-from heirlog.driver.stages import Stages
+from heirlog.heir.stages import Stages
+from heirlog.heir.tools import Pipeline
 from heirlog.ir import attributes, types
 from heirlog.ir.core import Module, Op
 from heirlog.ir.rewriter import Rewriter

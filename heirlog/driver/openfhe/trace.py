@@ -17,7 +17,7 @@ import numpy as np
 from heirlog.analysis.costs import COUNTED
 from heirlog.analysis.executions import Count
 from heirlog.analysis.relations import Analysis
-from heirlog.driver.protocol import Protocol
+from heirlog.heir.protocol import Protocol
 from heirlog.ir import attributes, constants, symbols, types
 from heirlog.ir.core import Block, Op, Value
 from heirlog.ir.evaluator import EVALUATED, KnownNumbers

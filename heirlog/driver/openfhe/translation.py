@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import product
 
 from heirlog.driver.openfhe.storage import avoid_shared_storage
-from heirlog.driver.translation import refuse_names_that_are_not_code, refuse_unsigned_arithmetic
+from heirlog.heir.translation import refuse_names_that_are_not_code, refuse_unsigned_arithmetic
 from heirlog.ir import attributes, constants, types
 from heirlog.ir.core import Module, Op, Value
 from heirlog.ir.rewriter import Rewriter

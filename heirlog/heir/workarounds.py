@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from heirlog.driver.heir_tools import Pipeline, StageFailure
-from heirlog.driver.stages import Stages
+from heirlog.heir.stages import Stages
+from heirlog.heir.tools import Pipeline, StageFailure
 from heirlog.ir import annotations, attributes, constants, types
 from heirlog.ir.core import LOOP_OPS, Module, Op, Value
 from heirlog.ir.generics import generic_on

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from heirlog.driver.heir_tools import Heir, StageFailure
-from heirlog.driver.job import Job
+from heirlog.heir.job import Job
+from heirlog.heir.tools import Heir, StageFailure
 from heirlog.ir.core import NOWHERE, Module, Source
 from heirlog.ir.syntax.printer import print_module
 from heirlog.ir.syntax.reader import parse

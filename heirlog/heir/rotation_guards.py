@@ -7,7 +7,7 @@ except inside `populate-scale`. For that pass, a relinearization that does nothi
 import re
 from collections import Counter
 
-from heirlog.driver.heir_tools import Pipeline
+from heirlog.heir.tools import Pipeline
 from heirlog.ir import annotations, constants, types
 from heirlog.ir.core import Module, Op
 from heirlog.ir.rewriter import Rewriter

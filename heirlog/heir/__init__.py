@@ -1,0 +1,1 @@
+"""Running HEIR's tools, reading their options and their code, and stepping round their faults."""
