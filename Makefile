@@ -19,7 +19,7 @@ lint: $(VENV)/.has-heir,lint,plot,seal,test
 
 lint-go:
 	test -z "$$(gofmt -l heirlog tests | tee /dev/stderr)"
-	cd heirlog/driver/lattigo/go && CGO_ENABLED=0 go vet -trimpath ./...
+	cd heirlog/backends/lattigo/go && CGO_ENABLED=0 go vet -trimpath ./...
 
 benchmark:
 	$(PYTHON) -m venv build/wheel-env

@@ -7,9 +7,9 @@ import math
 
 from heirlog.analysis.noise import noise_budget
 from heirlog.analysis.relations import Analysis
+from heirlog.backends.seal import run_encrypted
 from heirlog.driver.pipeline import optimise
 from heirlog.ir.syntax.reader import parse
-from heirlog.running.encrypted import run_encrypted
 from heirlog.support.options import Options
 
 STEPS = {

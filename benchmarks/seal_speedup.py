@@ -13,12 +13,12 @@ from statistics import median
 
 import numpy as np
 
+from heirlog.backends.seal import decrypted, plan
+from heirlog.backends.seal.backend import Backend, Execution, rotations
+from heirlog.backends.seal.circuit import EncryptedCircuit
+from heirlog.backends.seal.parameters import choose_chain
 from heirlog.driver.pipeline import optimise
 from heirlog.ir.syntax.reader import parse
-from heirlog.running.encrypted import decrypted, plan
-from heirlog.running.encrypted.backend import Backend, Execution, rotations
-from heirlog.running.encrypted.circuit import EncryptedCircuit
-from heirlog.running.encrypted.parameters import choose_chain
 from heirlog.support.limits import MAX_STEPS
 from heirlog.support.options import Options
 

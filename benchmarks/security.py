@@ -16,11 +16,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import deep
+from heirlog.backends.lattigo.emitted import Emitted
+from heirlog.backends.lattigo.execution import measure
+from heirlog.backends.measurement import Invocation
 from heirlog.driver.compiler import Job, compiling
 from heirlog.driver.conditions import Conditions
-from heirlog.driver.lattigo.emitted import Emitted
-from heirlog.driver.lattigo.execution import measure
-from heirlog.driver.measurement import Invocation
 from heirlog.ir.core import Source
 from heirlog.support.options import Options
 from heirlog.targets.security import SPARSE_SECRET, Ring

@@ -27,12 +27,12 @@ import numpy as np
 from benchmarks.maps import map_program
 from benchmarks.sources import SCHEMES, SourceProgram, source_program
 from benchmarks.tensors import TensorProgram, tensor_program
+from heirlog.backends.lattigo.toolchain import find_go
+from heirlog.backends.openfhe.toolchain import find_toolchain
 from heirlog.driver.comparison import Side, Trial, expected_of, measure, prepare
 from heirlog.driver.compiler import Compiler, compiling
 from heirlog.driver.conditions import Conditions
-from heirlog.driver.lattigo.toolchain import find_go
 from heirlog.driver.lowering import Lowered
-from heirlog.driver.openfhe.toolchain import find_toolchain
 from heirlog.heir.job import BACKENDS, Job
 from heirlog.heir.tools import find_tool
 from heirlog.ir.core import Source

@@ -51,7 +51,7 @@ def command(
         if backend == "seal":
             ring_size = ring_sizes[-1] if ring_sizes else DEFAULT_RING_SIZE
             return _on_seal(list(dict.fromkeys(schemes or ("bgv", "ckks"))), ring_size, top_level, rounds or 15)
-        from heirlog.driver.lattigo import calibration
+        from heirlog.backends.lattigo import calibration
 
         sizes = sorted(set(ring_sizes or (4096, 8192, 16384, 32768)))
         with common.progress() as show:
@@ -67,7 +67,7 @@ def command(
 
 
 def _on_seal(schemes: Sequence[str], ring_size: int, top_level: int | None, rounds: int) -> str:
-    from heirlog.running.encrypted.calibration import calibration_chain, measure, target_file
+    from heirlog.backends.seal.calibration import calibration_chain, measure, target_file
 
     chains = [calibration_chain(scheme, ring_size, top_level) for scheme in schemes]
     label, hidden = "heirlog: timing SEAL", not sys.stderr.isatty()

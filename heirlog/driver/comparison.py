@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 from statistics import median, quantiles
 from typing import Any
 
+from heirlog.backends.lattigo import execution as lattigo
+from heirlog.backends.lattigo.emitted import Emitted
+from heirlog.backends.lattigo.profiling import with_clocks
+from heirlog.backends.lattigo.toolchain import find_go
+from heirlog.backends.measurement import Invocation, Measurement
+from heirlog.backends.openfhe import execution as openfhe
+from heirlog.backends.openfhe.emitted import Cpp
+from heirlog.backends.openfhe.lowering import as_heir_wrote_it
+from heirlog.backends.openfhe.toolchain import find_toolchain
 from heirlog.driver import report
 from heirlog.driver.compiler import Compiler
 from heirlog.driver.conditions import Conditions
 from heirlog.driver.cpp_report import of_cpp
 from heirlog.driver.description import security
-from heirlog.driver.lattigo import execution as lattigo
-from heirlog.driver.lattigo.emitted import Emitted
-from heirlog.driver.lattigo.profiling import with_clocks
-from heirlog.driver.lattigo.toolchain import find_go
 from heirlog.driver.lowering import Lowered, follow
-from heirlog.driver.measurement import Invocation, Measurement
-from heirlog.driver.openfhe import execution as openfhe
-from heirlog.driver.openfhe.emitted import Cpp
-from heirlog.driver.openfhe.lowering import as_heir_wrote_it
-from heirlog.driver.openfhe.toolchain import find_toolchain
 from heirlog.driver.reference import Accuracy, Reference, reference
 from heirlog.driver.source import drawn_in_range
 from heirlog.heir.tools import StageFailure

@@ -9,10 +9,10 @@ from typing import Any
 
 from heirlog.analysis import costs
 from heirlog.analysis.relations import Analysis
+from heirlog.backends.lattigo.emitted import configuration
 from heirlog.driver import description, report, validation
 from heirlog.driver.conditions import Conditions
 from heirlog.driver.fitting import Prepared, prepare
-from heirlog.driver.lattigo.emitted import configuration
 from heirlog.driver.lowering import Lowered, lower, lower_alone
 from heirlog.driver.packing import Packer
 from heirlog.driver.planning import Plan, Planner

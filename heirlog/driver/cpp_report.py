@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
+from heirlog.backends.openfhe.emitted import Cpp, rotation_keys
 from heirlog.driver import report
 from heirlog.driver.description import security
-from heirlog.driver.openfhe.emitted import Cpp, rotation_keys
 from heirlog.targets import load_target
 from heirlog.targets.prices import Prices
 

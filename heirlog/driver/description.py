@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from heirlog.driver.lattigo.emitted import Emitted
-from heirlog.driver.lattigo.trace import Trace
+from heirlog.backends.lattigo.emitted import Emitted
+from heirlog.backends.lattigo.trace import Trace
 from heirlog.explain.ring import smaller_ring
 from heirlog.support.units import byte_size
 from heirlog.targets.parameters import SchemeParameters, switching_key_bytes

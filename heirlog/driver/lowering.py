@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from heirlog.analysis.relations import Analysis
-from heirlog.driver.lattigo import hoisting, translation
-from heirlog.driver.lattigo.buffers import reuse_buffers
-from heirlog.driver.lattigo.ciphertexts import NoiseExhausted
-from heirlog.driver.lattigo.emitted import Emitted, configuration, exported
-from heirlog.driver.lattigo.trace import Trace, Unfollowable, trace
-from heirlog.driver.openfhe.emitted import Cpp
-from heirlog.driver.openfhe.lowering import scheme_passes, to_cpp
+from heirlog.backends.lattigo import hoisting, translation
+from heirlog.backends.lattigo.buffers import reuse_buffers
+from heirlog.backends.lattigo.ciphertexts import NoiseExhausted
+from heirlog.backends.lattigo.emitted import Emitted, configuration, exported
+from heirlog.backends.lattigo.trace import Trace, Unfollowable, trace
+from heirlog.backends.openfhe.emitted import Cpp
+from heirlog.backends.openfhe.lowering import scheme_passes, to_cpp
 from heirlog.heir import rotation_guards, workarounds
 from heirlog.heir.scales import assign_scales
 from heirlog.heir.stages import Stages

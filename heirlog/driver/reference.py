@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from heirlog.driver.measurement import Measurement
+from heirlog.backends.measurement import Measurement
 from heirlog.ir import types
 from heirlog.ir.core import Module, Op
 from heirlog.ir.symbols import entry_function

@@ -39,7 +39,7 @@ def in_cleartext(module: Module, function: str | None, options: Options, given: 
 def on_seal(
     module: Module, function: str | None, options: Options, given: Conditions, progress: Callable[[str], None]
 ) -> Ran:
-    from heirlog.running.encrypted import run_encrypted
+    from heirlog.backends.seal import run_encrypted
 
     settings: dict[str, Any] = {"seed": given.seed, "options": options, "max_steps": given.max_steps}
     ran = run_encrypted(module, function, given.arguments, progress=progress, **settings)

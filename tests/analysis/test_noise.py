@@ -139,7 +139,7 @@ def test_parameters_that_heir_chose_hold(name):
 @pytest.mark.parametrize("order", ["relinearize-first", "modreduce-first"])
 @pytest.mark.parametrize(("bits", "count"), [(30, 1), (36, 7), (40, 3), (50, 3)])
 def test_the_model_promises_no_more_than_seal_measures(order, bits, count):
-    from heirlog.running.encrypted import run_encrypted
+    from heirlog.backends.seal import run_encrypted
 
     module, options = optimise(squarings(count), Options(scheme="bgv", order=order)).module, bgv(bits, count)
     measured = run_encrypted(module, None, [[1, -1] * 4], options=options).noise_budget
@@ -151,7 +151,7 @@ def test_the_model_promises_no_more_than_seal_measures(order, bits, count):
 @needs_seal
 @pytest.mark.parametrize("order", ["relinearize-first", "modreduce-first"])
 def test_the_model_promises_no_more_precision_than_seal_gives(order):
-    from heirlog.running.encrypted import run_encrypted
+    from heirlog.backends.seal import run_encrypted
 
     module = optimise(squarings(2, "f64"), Options(scheme="ckks", order=order)).module
     options = Options(scheme="ckks", ring_size=8192, prime_bits=(60, 40, 40))

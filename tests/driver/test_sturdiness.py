@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from support import cli, needs_go, needs_heir
 
-from heirlog.driver.lattigo.toolchain import go_module
+from heirlog.backends.lattigo.toolchain import go_module
 from heirlog.heir.tools import TESTED_VERSION, Heir, find_tool, version_of, workspace
 
 ROOT = Path(__file__).parents[2]

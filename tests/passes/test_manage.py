@@ -211,7 +211,7 @@ def test_random_programs_keep_their_results(seed):
 @needs_seal
 @pytest.mark.parametrize(("scheme", "type", "error"), [("bgv", "i16", 0), ("bfv", "i16", 0), ("ckks", "f64", 1e-3)])
 def test_the_output_decrypts_to_the_right_result(scheme, type, error):
-    from heirlog.running.encrypted import run_encrypted
+    from heirlog.backends.seal import run_encrypted
 
     output, _ = placed(function(MIXED_DEPTHS, type), scheme)
     (result,) = run_encrypted(output, None, [2, 1, 3], options=Options(engine="clingo")).results

@@ -370,7 +370,7 @@ def test_bad_input_is_named_with_its_line(name, old, new, cause):
 
 @needs_seal
 def test_seal_refuses_a_body_that_reads_a_ciphertext():
-    from heirlog.running.encrypted import run_encrypted
+    from heirlog.backends.seal import run_encrypted
 
     with pytest.raises(HeirlogError, match=r"SEAL cannot run tensor\.pad on a ciphertext"):
         run_encrypted(parse(EXAMPLES["pad"].text().replace("%b: f32", "%b: f32 {secret.secret}")))

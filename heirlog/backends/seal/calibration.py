@@ -9,10 +9,10 @@ from statistics import median
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from heirlog.running.encrypted.backend import Backend, Execution
-from heirlog.running.encrypted.circuit import Gate
-from heirlog.running.encrypted.library import seal
-from heirlog.running.encrypted.parameters import MAX_PRIME_BITS, Chain, batching_prime
+from heirlog.backends.seal.backend import Backend, Execution
+from heirlog.backends.seal.circuit import Gate
+from heirlog.backends.seal.library import seal
+from heirlog.backends.seal.parameters import MAX_PRIME_BITS, Chain, batching_prime
 from heirlog.support.errors import HeirlogError
 from heirlog.targets import FORMAT, PRICED
 from heirlog.targets.security import SECURE_BITS

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from heirlog.driver.openfhe.parameters import Settings
-from heirlog.driver.openfhe.trace import Trace
+from heirlog.backends.openfhe.parameters import Settings
+from heirlog.backends.openfhe.trace import Trace
 from heirlog.heir.protocol import Protocol, ProtocolBuilder, no_entry
 from heirlog.ir import attributes
 from heirlog.ir.core import Module, Op

@@ -11,8 +11,8 @@ import numpy as np
 
 from heirlog.analysis.costs import COUNTED
 from heirlog.analysis.executions import Count
-from heirlog.driver.lattigo.ciphertexts import Element, Evaluator, Misuse
-from heirlog.driver.lattigo.emitted import Emitted
+from heirlog.backends.lattigo.ciphertexts import Element, Evaluator, Misuse
+from heirlog.backends.lattigo.emitted import Emitted
 from heirlog.ir import attributes, symbols, types
 from heirlog.ir.core import Block, Op, Value
 from heirlog.ir.evaluator import EVALUATED, KnownNumbers

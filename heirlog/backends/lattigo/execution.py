@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from heirlog.driver.lattigo.emitted import Emitted, go_name
-from heirlog.driver.lattigo.toolchain import BuildFailure, GoModule, excerpt, go_module
-from heirlog.driver.measurement import Invocation, Measurement, read_number
+from heirlog.backends.lattigo.emitted import Emitted, go_name
+from heirlog.backends.lattigo.toolchain import BuildFailure, GoModule, excerpt, go_module
+from heirlog.backends.measurement import Invocation, Measurement, read_number
 from heirlog.heir.protocol import Call
 from heirlog.ir import types
 

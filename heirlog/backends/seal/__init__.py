@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from heirlog.analysis.relations import Analysis
+from heirlog.backends.seal.backend import Backend, Execution, rotations
+from heirlog.backends.seal.parameters import Chain, TooLarge, choose_chain, overflow
+from heirlog.backends.seal.trace import MAX_SLOTS, PUBLIC, Cipher, Trace, trace
 from heirlog.ir import types
 from heirlog.ir.arrays import Array, held
 from heirlog.ir.core import Module, Op
 from heirlog.ir.symbols import entry_function
-from heirlog.running.encrypted.backend import Backend, Execution, rotations
-from heirlog.running.encrypted.parameters import Chain, TooLarge, choose_chain, overflow
-from heirlog.running.encrypted.trace import MAX_SLOTS, PUBLIC, Cipher, Trace, trace
 from heirlog.running.interpreter import Outcome, run
 from heirlog.running.interpreter.arguments import complete_arguments, secret_arguments
 from heirlog.running.interpreter.values import exported

@@ -13,11 +13,11 @@ from snippets import marked
 from support import CASES, ROOT, cli, compiler_for, needs_go, needs_heir
 
 from benchmarks.sweep import sweep
+from heirlog.backends.lattigo.execution import measure
+from heirlog.backends.lattigo.toolchain import go_module
+from heirlog.backends.measurement import Invocation
 from heirlog.driver.comparison import prepare
 from heirlog.driver.conditions import Conditions
-from heirlog.driver.lattigo.execution import measure
-from heirlog.driver.lattigo.toolchain import go_module
-from heirlog.driver.measurement import Invocation
 from heirlog.targets import KERNEL_ROWS, PRICED, SCHEMES, load_target
 
 pytestmark = [needs_go, needs_heir]

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from heirlog.analysis.relations import Analysis
-from heirlog.driver.openfhe import translation
-from heirlog.driver.openfhe.emitted import Cpp, generator, protocol_of, rotation_keys
-from heirlog.driver.openfhe.parameters import Settings, by_default, choose, with_room
-from heirlog.driver.openfhe.trace import IDLE, Trace, trace
+from heirlog.backends.openfhe import translation
+from heirlog.backends.openfhe.emitted import Cpp, generator, protocol_of, rotation_keys
+from heirlog.backends.openfhe.parameters import Settings, by_default, choose, with_room
+from heirlog.backends.openfhe.trace import IDLE, Trace, trace
 from heirlog.heir.stages import Stages
 from heirlog.heir.tools import Pipeline
 from heirlog.ir import attributes, types

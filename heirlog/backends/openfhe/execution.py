@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from heirlog.driver.lattigo.toolchain import excerpt
-from heirlog.driver.measurement import Invocation, Measurement, read_number
-from heirlog.driver.openfhe.emitted import CONFIGURE, GENERATE, Cpp
-from heirlog.driver.openfhe.toolchain import find_toolchain
+from heirlog.backends.lattigo.toolchain import excerpt
+from heirlog.backends.measurement import Invocation, Measurement, read_number
+from heirlog.backends.openfhe.emitted import CONFIGURE, GENERATE, Cpp
+from heirlog.backends.openfhe.toolchain import find_toolchain
 from heirlog.heir.protocol import Call
 from heirlog.ir import attributes, types
 from heirlog.support.errors import HeirlogError

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from heirlog.analysis.noise_bounds import Parameters, bounds_for
+from heirlog.backends.seal.circuit import EncryptedCircuit
+from heirlog.backends.seal.library import seal
 from heirlog.ir.core import Module
-from heirlog.running.encrypted.circuit import EncryptedCircuit
-from heirlog.running.encrypted.library import seal
 from heirlog.support.errors import Diagnostic, HeirlogError
 from heirlog.support.options import Options
 from heirlog.targets.security import SECURE_BITS

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from heirlog.backends.seal.circuit import EncryptedCircuit, Gate
+from heirlog.backends.seal.library import seal
+from heirlog.backends.seal.parameters import Chain
 from heirlog.ir.arrays import Array
-from heirlog.running.encrypted.circuit import EncryptedCircuit, Gate
-from heirlog.running.encrypted.library import seal
-from heirlog.running.encrypted.parameters import Chain
 from heirlog.support.errors import HeirlogError
 
 MAX_CIPHERTEXT_BYTES = 4 << 30

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from heirlog.driver.lattigo.emitted import Emitted, configuration, go_name
+from heirlog.backends.lattigo.emitted import Emitted, configuration, go_name
 from heirlog.heir.translation import refuse_names_that_are_not_code, refuse_unsigned_arithmetic
 from heirlog.ir import attributes, constants, types
 from heirlog.ir.core import Module, Op

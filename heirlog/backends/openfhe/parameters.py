@@ -11,7 +11,7 @@ from decimal import Decimal
 from functools import cached_property
 
 from heirlog.analysis.noise_bounds import Parameters, bounds_for
-from heirlog.driver.openfhe.trace import Step, Trace
+from heirlog.backends.openfhe.trace import Step, Trace
 from heirlog.parameters.demands import Demands
 from heirlog.support.errors import HeirlogError
 from heirlog.targets.parameters import SchemeParameters

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from support import CASES, cli, compiler_for, needs_heir, needs_openfhe
 
+from heirlog.backends.measurement import Invocation
+from heirlog.backends.openfhe.parameters import Settings, by_default
 from heirlog.driver.comparison import measure, prepare
 from heirlog.driver.conditions import Conditions
-from heirlog.driver.measurement import Invocation
-from heirlog.driver.openfhe.parameters import Settings, by_default
 from heirlog.ir import types
 from heirlog.ir.syntax.reader import parse
 

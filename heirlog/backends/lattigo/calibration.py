@@ -8,7 +8,7 @@ from statistics import median
 import numpy as np
 from scipy.optimize import nnls
 
-from heirlog.driver.lattigo.toolchain import go_module, lattigo_version
+from heirlog.backends.lattigo.toolchain import go_module, lattigo_version
 from heirlog.targets import FORMAT, KERNEL_ROWS, PRICED, kernels
 from heirlog.targets.prices import MEASURED_SPECIAL_PRIMES, SHAPES
 

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from heirlog.analysis.relations import Analysis
+from heirlog.backends.seal.circuit import EncryptedCircuit
 from heirlog.ir import annotations, attributes, types
 from heirlog.ir.arrays import Array, Function, width
 from heirlog.ir.core import Op
 from heirlog.ir.faults import Fault
-from heirlog.running.encrypted.circuit import EncryptedCircuit
 from heirlog.running.interpreter.arguments import secret_arguments
 from heirlog.running.interpreter.machine import Machine
 from heirlog.running.interpreter.structured import STRUCTURED

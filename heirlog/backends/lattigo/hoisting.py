@@ -6,7 +6,7 @@ HEIR has no op for that. Two ops of our own stand for it until they become calls
 import re
 from collections import defaultdict
 
-from heirlog.driver.lattigo.toolchain import MODULE
+from heirlog.backends.lattigo.toolchain import MODULE
 from heirlog.ir import attributes, constants, types
 from heirlog.ir.core import LOOP_OPS, Module, Op, Value
 from heirlog.ir.rewriter import Rewriter

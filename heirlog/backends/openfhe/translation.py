@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import product
 
-from heirlog.driver.openfhe.storage import avoid_shared_storage
+from heirlog.backends.openfhe.storage import avoid_shared_storage
 from heirlog.heir.translation import refuse_names_that_are_not_code, refuse_unsigned_arithmetic
 from heirlog.ir import attributes, constants, types
 from heirlog.ir.core import Module, Op, Value

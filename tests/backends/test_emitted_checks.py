@@ -7,8 +7,8 @@ from decimal import Decimal
 import pytest
 from support import CASES, cli, compiler_for, needs_heir
 
+from heirlog.backends.lattigo.ciphertexts import Element, Evaluator, Misuse, NoiseExhausted
 from heirlog.driver import lowering
-from heirlog.driver.lattigo.ciphertexts import Element, Evaluator, Misuse, NoiseExhausted
 from heirlog.heir import workarounds
 from heirlog.heir.job import Job
 from heirlog.support.errors import HeirlogError

@@ -14,7 +14,7 @@ from heirlog.targets import PRICED, load_target
 
 pytest.importorskip("seal", reason="seal-python is not installed")
 
-from heirlog.running.encrypted import calibration, plan, run_encrypted
+from heirlog.backends.seal import calibration, plan, run_encrypted
 
 
 def program(type, body):

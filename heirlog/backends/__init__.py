@@ -1,0 +1,1 @@
+"""Checking, building and running programs on Lattigo, OpenFHE and SEAL."""
