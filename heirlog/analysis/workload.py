@@ -8,8 +8,8 @@ from typing import NamedTuple
 from heirlog.analysis import costs
 from heirlog.analysis.executions import Executions
 from heirlog.analysis.relations import Analysis
-from heirlog.ir import attributes, types
-from heirlog.ir.core import Module, Op, Value
+from heirlog.ir import types
+from heirlog.ir.core import Op, Value
 from heirlog.targets import kernels
 from heirlog.targets.prices import Work
 
@@ -26,11 +26,7 @@ class Step(NamedTuple):
     runs: float
 
 
-def kernel_steps(module: Module, op: Op) -> Mapping[str, int]:
-    if op.name == "kernel.eval_chebyshev":
-        terms = len(attributes.split(module.resolve(op.props["coefficients"])))
-        return {"chebyshev": kernels.series_products(terms - 1)}
-    return {**kernels.transform_steps(*kernels.transform_shape(op)), "modreduce": 1}
+kernel_steps = kernels.steps
 
 
 def ciphertexts_in(type: str) -> int:

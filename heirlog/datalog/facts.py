@@ -5,10 +5,10 @@ from functools import cache, cached_property
 from itertools import count
 
 from heirlog.datalog.program import Row
-from heirlog.ir import annotations, attributes, constants, symbols, types
+from heirlog.ir import annotations, attributes, constants, kernels, symbols, types
 from heirlog.ir.core import NO_ATTRIBUTES, Module, Op, Value
 from heirlog.ir.evaluator import KnownNumbers, Number, trip_count
-from heirlog.targets import kernels
+from heirlog.targets.kernels import shifts
 
 ANNOTATION_RELATIONS = ("declared_level", "declared_degree", "shared_annotation", "attribute")
 """Those whose rows change if only `mgmt` annotations do."""
@@ -111,16 +111,16 @@ class Facts:
             for name, value in self._integer_properties(op).items() if op.props or op.regions else ():
                 if isinstance(value, int) and abs(value) < _INTEGER_LIMIT:
                     yield number, _symbol(name), value
-            if op.name == "kernel.linear_transform" and "diagonal_indices" in op.props:
-                shifts = kernels.transform_shifts(*kernels.transform_shape(op))
-                yield from ((number, "heirlog.shift", shift) for shift in shifts if shift < _INTEGER_LIMIT)
+            for shift in shifts(self.module, op) if op.name in kernels.KERNELS else ():
+                if shift < _INTEGER_LIMIT:
+                    yield number, "heirlog.shift", shift
 
     def _integer_properties(self, op: Op) -> dict[str, Number]:
         if op.name == "arith.constant":
             return {} if types.is_shaped(op.results[0].type) else {"value": constants.uniform_value(self.module, op)}
         found: dict[str, Number] = {name: attributes.integer(text) if text else 1 for name, text in op.props.items()}
-        if op.name == "kernel.eval_chebyshev" and "coefficients" in op.props:
-            found["coefficients"] = len(attributes.split(self.module.resolve(op.props["coefficients"])))
+        if isinstance(kernel := kernels.read(self.module, op), kernels.Chebyshev):
+            found["coefficients"] = len(kernel.written)
         if op.name in ("scf.for", "affine.for"):
             lower, upper, step = self.constants.bounds(op)
             if op.name == "affine.for":

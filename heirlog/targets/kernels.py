@@ -1,19 +1,33 @@
 """What Lattigo's linear transforms and polynomials do inside, as far as it decides their cost and their keys."""
 
-import math
-import re
 from collections.abc import Collection
 
-from heirlog.ir import attributes, constants, types
+from heirlog.ir import kernels
 from heirlog.ir.core import Module, Op
 
 
+def shifts(module: Module, op: Op) -> set[int]:
+    """The rotations inside `op` that need a key. An op that is no kernel has none."""
+    kernel = kernels.read(module, op)
+    return transform_shifts(*kernel.shape) if isinstance(kernel, kernels.LinearMap) else set()
+
+
+def steps(module: Module, op: Op) -> dict[str, int]:
+    """What the kernel `op` does, by the rows of a target that price it. Nothing is known of a user's own kernel."""
+    match kernels.read(module, op):
+        case kernels.LinearMap(shape=shape):
+            return {**transform_steps(*shape), "modreduce": 1}
+        case kernels.Chebyshev(written=terms):
+            return {"chebyshev": series_products(len(terms) - 1)}
+    return {}
+
+
 def transform_shape(op: Op) -> tuple[list[int], int, int]:
-    """The diagonals, the slots and the log of the ratio of baby to giant steps of a `kernel.linear_transform`."""
-    ratio = re.match(r"\d{1,9}(\.\d*(e[-+]?\d\d?)?)?", op.props.get("bsgs_ratio", "1"), re.IGNORECASE)
-    log_ratio = int(math.log2(max(float(ratio[0]), 1))) if ratio else 0
-    slots = types.row_length(op.operands[0].type)
-    return list(attributes.integers(op.props["diagonal_indices"])), slots, log_ratio
+    return kernels.LinearMap(None, op).shape  # type: ignore[arg-type]
+
+
+def series_coefficients(module: Module, op: Op) -> list[float]:
+    return kernels.Chebyshev(module, op).coefficients
 
 
 def _transform_rotations(diagonals: Collection[int], slots: int, log_ratio: int) -> tuple[set[int], set[int]]:
@@ -44,11 +58,6 @@ def transform_steps(diagonals: Collection[int], slots: int, log_ratio: int) -> d
     """The rotations and plaintext products of a transform, by the rows of a target that price them."""
     baby, giant = map(len, _transform_rotations(diagonals, slots, log_ratio))
     return {"linear_transform": 1, "baby_step": baby, "giant_step": giant, "diagonal": len(diagonals)}
-
-
-def series_coefficients(module: Module, op: Op) -> list[float]:
-    items = attributes.split(module.resolve(op.props["coefficients"]))
-    return [constants.number(item.partition(":")[0].strip(), "f64") for item in items]
 
 
 def series_products(degree: int) -> int:

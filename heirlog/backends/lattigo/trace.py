@@ -16,6 +16,7 @@ from heirlog.backends.lattigo.emitted import Emitted
 from heirlog.ir import attributes, symbols, types
 from heirlog.ir.core import Block, Op, Value
 from heirlog.ir.evaluator import EVALUATED, KnownNumbers
+from heirlog.ir.kernels import Chebyshev, LinearMap
 from heirlog.ir.literals import literal
 from heirlog.running.interpreter.tensors import window
 from heirlog.targets import Target, kernels
@@ -253,7 +254,7 @@ class _Tracer:
             case "encrypt":
                 return self.checked(op, "encrypt", operands[1])
             case "prepare_linear_transform":
-                diagonals, slots = attributes.integers(op.props["diagonal_indices"]), 1 << integer("logSlots")
+                diagonals, slots = LinearMap(self.module, op).diagonals, 1 << integer("logSlots")
                 shape = diagonals, slots, integer("logBabyStepGiantStepRatio")
                 shifts = kernels.transform_shifts(*shape)
                 return _Transform(integer("levelQ"), kernels.transform_steps(*shape), shifts)
@@ -289,7 +290,7 @@ class _Tracer:
             inputs.append(operands[2].level)
             steps |= operands[2].steps
         elif method == "chebyshev":
-            inputs += [kernels.series_coefficients(self.module, op), integer("targetScale")]
+            inputs += [Chebyshev(self.module, op).coefficients, integer("targetScale")]
             steps["chebyshev"] = kernels.series_products(len(inputs[1]) - 1)
         elif method == "bootstrap":
             level, lost = self.evaluator.top, 1 - float(inputs[0].scale) / 2**self.found.parameters.log_scale

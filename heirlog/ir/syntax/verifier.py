@@ -145,7 +145,7 @@ def _verify_properties(module: Module, op: Op) -> None:
             loops = linalg.indexing_maps(module, nest)[0].dimensions if nest.name in linalg.STRUCTURED else 0
             if attributes.integer(op.props["dim"]) not in range(loops):
                 raise Malformed("it must name a loop of the linalg op that holds it")
-    elif op.name == "kernel.linear_transform":
+    elif "diagonal_indices" in op.props:
         for name in op.props.keys() & {"diagonal_indices", "source_row_indices"}:
             attributes.integers(op.props[name])
     elif op.name == "mgmt.level_reduce" and attributes.integer(op.props.get("levelToDrop", "1")) not in range(1 << 16):

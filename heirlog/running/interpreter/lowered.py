@@ -11,15 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from heirlog.ir import attributes, constants, types
+from heirlog.ir import attributes, constants, kernels, types
 from heirlog.ir.arrays import Array, Function, held, sized
 from heirlog.ir.core import Module, Op, Value
 from heirlog.ir.faults import Fault
-from heirlog.running.interpreter.kernels import linear_transform
+from heirlog.running.interpreter.kernels import mapped
 from heirlog.running.interpreter.machine import Machine
 from heirlog.running.interpreter.tensors import rotated
 from heirlog.running.interpreter.values import settled
-from heirlog.targets.kernels import series_coefficients
 
 Drifts = Mapping[Op, tuple[float, float]]
 """For a CKKS sum or bootstrap, the part that each operand loses because its scale is not the one assumed."""
@@ -128,15 +127,15 @@ class LoweredMachine(Machine):
             case "chebyshev" | "eval_chebyshev" | "eval_chebyshev_series":
                 return 1, self._series(op)
             case "prepare_linear_transform":
-                return 1, lambda diagonals: (op, settled(diagonals).astype(np.float64))
+                return 1, lambda diagonals: (kernels.LinearMap(self.module, op), settled(diagonals).astype(np.float64))
             case "apply_linear_transform":
-                return 2, lambda x, prepared: linear_transform(prepared[0], x, prepared[1])
+                return 2, lambda x, prepared: mapped(prepared[0], x, prepared[1])
             case "linear_transform":
-                return operands, lambda x, diagonals: linear_transform(op, x, settled(diagonals))
+                return operands, lambda x, diagonals: mapped(kernels.LinearMap(self.module, op), x, settled(diagonals))
         raise Fault(f"{op.name} cannot be run: heirlog does not know what it computes")
 
     def _series(self, op: Op) -> Function:
-        coefficients, domain = series_coefficients(self.module, op), [-1.0, 1.0]
+        coefficients, domain = kernels.Chebyshev(self.module, op).coefficients, [-1.0, 1.0]
         if op.name.startswith("openfhe."):
             ends = (op.props[f"domain_{end}"].partition(":")[0].strip() for end in ("lower", "upper"))
             coefficients[0], domain = coefficients[0] / 2, [constants.number(end, "f64") for end in ends]

@@ -12,12 +12,11 @@ import numpy as np
 
 from heirlog.analysis.noise_bounds import Bounds
 from heirlog.analysis.relations import Analysis
-from heirlog.ir import types
+from heirlog.ir import kernels, types
 from heirlog.ir.arrays import Array, Function
 from heirlog.ir.core import Op
 from heirlog.running.interpreter.machine import Machine
 from heirlog.running.interpreter.values import settled
-from heirlog.targets.kernels import series_coefficients
 
 _TRANSFORM_ERROR = 2.0**-50
 """Encoding and decoding are Fourier transforms in doubles, which spread this part of the largest slot over all."""
@@ -83,7 +82,7 @@ class NoisyMachine(Machine):
             return self.encrypted
         if op.results[0] not in self._secret:
             return exact
-        if op.name.startswith("kernel."):
+        if op.name in kernels.KERNELS:
             return self._kernel(op, exact)
         if (role := self._roles.get(op)) == "bootstrap":
             return self._bootstrapped
@@ -105,11 +104,11 @@ class NoisyMachine(Machine):
 
     def _kernel(self, op: Op, exact: Function) -> Function:
         rounding = self._rounding(1)
-        if op.name == "kernel.linear_transform":
+        if isinstance(kernels.read(self.module, op), kernels.LinearMap):
             switch = self._key_switch(op)
             return lambda x, rows: self._shaken(exact(self._shaken(x, switch), self._encoded(rows)), rounding)
         # Each power is rounded, and that weighs as its slope does.
-        coefficients = series_coefficients(self.module, op)
+        coefficients = kernels.Chebyshev(self.module, op).coefficients
         roundings = 1 + math.hypot(*(number * power for power, number in enumerate(coefficients)))
         return lambda x: self._shaken(exact(x), rounding * roundings)
 

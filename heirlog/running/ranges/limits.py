@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from heirlog.analysis.relations import Analysis
-from heirlog.ir import types
+from heirlog.ir import kernels, types
 from heirlog.ir.core import SERIES_OPS, Module, Op, Value
 from heirlog.polynomials.patterns import ANYWHERE, Patterns, stated_domain
 from heirlog.polynomials.series import DOMAIN_KEYS
@@ -115,7 +115,7 @@ def domain_limits(analysis: Analysis) -> list[Limit]:
         if op.name in SERIES_OPS and op.operands:
             operand, domain, subject = op.operands[0], stated_domain(module, op), op.name
             chebyshev = "chebyshev" in op.name + module.resolve(op.props.get("polynomial", ""))
-            if op.name.startswith("kernel.") or (domain == ANYWHERE and chebyshev and types.is_float(operand.type)):
+            if op.name in kernels.KERNELS or (domain == ANYWHERE and chebyshev and types.is_float(operand.type)):
                 domain = (-1, 1)
         elif op not in matched and (match := patterns.match(op)) and match.power is None:
             operand, domain, subject = match.operand, patterns.domain(match), match.function.name

@@ -8,18 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from heirlog.ir import types
+from heirlog.ir import kernels, types
 from heirlog.ir.arrays import Function
 from heirlog.ir.core import Module, Op
 from heirlog.polynomials.functions import UNARY, RealFunction
 from heirlog.polynomials.patterns import ANYWHERE, Patterns
 from heirlog.polynomials.series import Series, read_series
-from heirlog.running.interpreter.kernels import diagonal_rows
 from heirlog.running.interpreter.tensors import rotated, tensor_op
 from heirlog.running.interpreter.values import settled
 from heirlog.running.ranges.curves import Curves, series_range
 from heirlog.running.ranges.intervals import Interval, hull, integer_range, lifted, spanning, unknown
-from heirlog.targets.kernels import series_coefficients
 
 _RING: dict[str, Function] = {
     **{f"arith.{name}{kind}": getattr(operator, name) for name in ("add", "sub", "mul") for kind in "if"},
@@ -84,10 +82,11 @@ def _on_intervals(module: Module, op: Op, curves: Curves) -> Function | None:
             return _selection(module, op)
         case "polynomial.eval":
             return _series(read_series(module, op))
-        case "kernel.eval_chebyshev":
-            return _series(Series.of("chebyshev", dict(enumerate(series_coefficients(module, op)))))
-        case "kernel.linear_transform":
-            return partial(_linear_transform, op)
+    match kernels.read(module, op):
+        case kernels.Chebyshev(coefficients=coefficients):
+            return _series(Series.of("chebyshev", dict(enumerate(coefficients))))
+        case kernels.LinearMap() as linear:
+            return partial(_mapped, linear)
     return (lambda *operands: Interval(0, 1)) if types.element(type) == "i1" else None
 
 
@@ -153,9 +152,9 @@ def _series(series: Series) -> Function:
     return partial(series_range, series.evaluate, series.degree)
 
 
-def _linear_transform(op: Op, x: Interval, diagonals: Interval) -> Interval:
-    x, diagonals = x.shaped(op.operands[0].type), diagonals.shaped(op.operands[1].type)
-    pairs = diagonal_rows(op, len(diagonals.low))
+def _mapped(linear: kernels.LinearMap, x: Interval, diagonals: Interval) -> Interval:
+    x, diagonals = x.shaped(linear.op.operands[0].type), diagonals.shaped(linear.op.operands[1].type)
+    pairs = linear.rows(len(diagonals.low))
     terms = (Interval(rotated(x.low, shift), rotated(x.high, shift)) * diagonals[row] for shift, row in pairs)
     return sum(terms, Interval(0, 0))
 

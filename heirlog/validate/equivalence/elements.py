@@ -8,16 +8,15 @@ import itertools
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NoReturn
 
 import numpy as np
 
-from heirlog.ir import linalg, types
+from heirlog.ir import kernels, linalg, types
 from heirlog.ir.arrays import Array, Function, limited, sized
 from heirlog.ir.core import SERIES_OPS, Op, Value
 from heirlog.ir.syntax.forms import ARITHMETIC
-from heirlog.running.interpreter.kernels import diagonal_rows
 from heirlog.running.interpreter.machine import Machine
 from heirlog.running.interpreter.structured import loop_sizes, subscripts
 from heirlog.running.interpreter.tensors import mixed_lists, rotated, tensor_op
@@ -162,8 +161,8 @@ class _ElementMachine(Machine):
                 return lambda *elements: np.array(list(map(_scalar, elements))).reshape(sized(op.results[0].type))
             case "tensor.pad" | "tensor.generate":
                 return partial(self._generate, op)
-            case "kernel.linear_transform":
-                return partial(self._transform, op)
+        if isinstance(kernel := kernels.read(self.module, op), kernels.LinearMap):
+            return partial(self._transform, kernel)
         if move := tensor_op(self.module, op):
             return partial(_insert, move) if op.name == "tensor.insert" else partial(_move, move, op.name)
         function = super().prepare(op)
@@ -214,8 +213,8 @@ class _ElementMachine(Machine):
             return terms.apply("mul", type, dividend, terms.constant(1 / Fraction(number), type))
         return build(dividend, divisor)
 
-    def _transform(self, op: Op, vector: Any, diagonals: Any) -> Array:
-        type = op.results[0].type
+    def _transform(self, linear: kernels.LinearMap, vector: Any, diagonals: Any) -> Array:
+        op, type = linear.op, linear.op.results[0].type
         if any(types.element(value.type) != types.element(type) for value in op.operands):
             raise GaveUp(f"the operands of its {op.name} differ in type")
         add, multiply = (
@@ -223,10 +222,7 @@ class _ElementMachine(Machine):
             for name in ("add", "mul")
         )
         vector, diagonals = settled(vector), settled(diagonals)
-        total = np.zeros(vector.shape, object)
-        for shift, row in diagonal_rows(op, len(diagonals)):
-            total = add(total, multiply(rotated(vector, shift), diagonals[row]))
-        return total
+        return reduce(add, linear.terms(vector, diagonals, rotated, multiply), np.zeros(vector.shape, object))
 
     def _loop_nest(self, op: Op, *operands: Any) -> list[Array]:
         maps, inputs, body = linalg.indexing_maps(self.module, op), linalg.input_count(op), op.regions[0]

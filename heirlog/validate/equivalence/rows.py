@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from heirlog.ir import attributes, types
+from heirlog.ir import attributes, kernels, types
 from heirlog.ir.arrays import Array
 from heirlog.ir.core import Module, Op
 from heirlog.ir.elementwise import compare_floats
@@ -17,7 +17,6 @@ from heirlog.ir.faults import FAULTS
 from heirlog.ir.literals import literal
 from heirlog.ir.syntax.forms import FLOAT_PREDICATES
 from heirlog.polynomials.series import Series
-from heirlog.running.interpreter.kernels import diagonal_rows
 from heirlog.validate.equivalence.budget import Budget
 from heirlog.validate.equivalence.lowerings import Lowerings
 from heirlog.validate.equivalence.operations import MOVES_ROWS, window
@@ -65,7 +64,7 @@ class Rows(Lowerings, Slots):
             elif node.name == "literal" and _row_count(node.type):
                 term = self._literal(module, op, node)
             elif op.name in MOVES_ROWS and _row_count(node.type):
-                term = self._tensor(op, node, written)
+                term = self._tensor(module, op, node, written)
         return self.intern(opaque) if term is None else term
 
     def _scalar(self, op: Op, node: Node, source: str) -> int | None:
@@ -95,7 +94,7 @@ class Rows(Lowerings, Slots):
         ]
         return self._stack(node.type, rows)
 
-    def _tensor(self, op: Op, node: Node, written: Sequence[str]) -> int | None:
+    def _tensor(self, module: Module, op: Op, node: Node, written: Sequence[str]) -> int | None:
         """None unless the op keeps rows whole."""
         type, args = node.type, node.args
         tensors = [operand for operand in written[:-1] if types.is_shaped(operand)]
@@ -106,8 +105,9 @@ class Rows(Lowerings, Slots):
         match op.name:
             case "tensor_ext.rotate":
                 rows = np.array([self.rotate(row, args[1]) for row in grids[0].ravel().tolist()])
-            case "kernel.linear_transform" if grids[1].ndim == 1:
-                rows = np.array([self._transform(op, row, grids[1].tolist()) for row in grids[0].ravel().tolist()])
+            case kernels.LinearMap.OP if grids[1].ndim == 1:
+                linear = kernels.LinearMap(module, op)
+                rows = np.array([self._transform(linear, row, grids[1].tolist()) for row in grids[0].ravel().tolist()])
             case "tensor.collapse_shape" | "tensor.expand_shape" | "tensor.cast":
                 rows = grids[0]
             case "tensor.concat":
@@ -125,11 +125,11 @@ class Rows(Lowerings, Slots):
                 return None
         return self._stack(type, rows.ravel().tolist()) if rows.size == _row_count(type) else None
 
-    def _transform(self, op: Op, vector: int, diagonals: list[int]) -> int:
+    def _transform(self, linear: kernels.LinearMap, vector: int, diagonals: list[int]) -> int:
         type = self.nodes[vector].type
         products = [
             self.apply("mul", type, diagonals[row], self.rotate(vector, self.constant(shift, "index")))
-            for shift, row in diagonal_rows(op, len(diagonals))
+            for shift, row in linear.rows(len(diagonals))
         ]
         return reduce(partial(self.apply, "add", type), products) if products else self.constant(0, type)
 
