@@ -6,8 +6,8 @@ from itertools import count
 
 from heirlog.datalog.program import Row
 from heirlog.ir import annotations, attributes, constants, kernels, symbols, types
-from heirlog.ir.core import NO_ATTRIBUTES, Module, Op, Value
-from heirlog.ir.evaluator import KnownNumbers, Number, trip_count
+from heirlog.ir.core import LOOP_OPS, NO_ATTRIBUTES, Module, Op, Value
+from heirlog.ir.evaluator import KnownNumbers, Number
 from heirlog.targets.kernels import shifts
 
 ANNOTATION_RELATIONS = ("declared_level", "declared_degree", "shared_annotation", "attribute")
@@ -127,8 +127,8 @@ class Facts:
                 found |= {"lowerBoundMap": lower, "upperBoundMap": upper}
             else:
                 found |= {"heirlog.lower": lower, "heirlog.upper": upper, "heirlog.step": step}
-            if (counter := self.constants.counter(op)) is not None:
-                found["heirlog.trips"] = trip_count(counter)
+        if op.name in LOOP_OPS:
+            found["heirlog.trips"] = self.constants.trips(op)
         return found
 
     def zero_constant(self) -> list[Row]:

@@ -11,7 +11,7 @@ from heirlog.ir import attributes, constants, integers, types
 from heirlog.ir.affine import Affine, parse_affine
 from heirlog.ir.core import Block, Module, Op, Value
 from heirlog.ir.faults import FAULTS
-from heirlog.ir.syntax.forms import ARITHMETIC
+from heirlog.ir.syntax.forms import ARITHMETIC, INTEGER_PREDICATES
 
 Number = int | float | None
 AFFINE = {"affine.apply": min, "affine.min": min, "affine.max": max}
@@ -114,6 +114,50 @@ class KnownNumbers:
     def counter(self, loop: Op) -> range | None:
         lower, upper, step = self.bounds(loop)
         return None if lower is None or upper is None or step is None else range(lower, upper, step)
+
+    def trips(self, loop: Op) -> int | None:
+        """How often a loop's body runs. Ask this of `constants` only: a while loop's numbers change inside it."""
+        counter = self._while_counter(loop) if loop.name == "scf.while" else self.counter(loop)
+        return None if counter is None else trip_count(counter)
+
+    def _while_counter(self, loop: Op) -> range | None:
+        """What passes the test of a while loop that compares a constant with a value that takes constant steps."""
+        before, after = loop.regions
+        test = before.ops[-1].operands[0].op
+        if test.name != "arith.cmpi":
+            return None
+        (left, right), predicate = test.operands, INTEGER_PREDICATES[attributes.integer(test.props["predicate"]) or 0]
+        if self._numbers.get(right) is None:
+            left, right, predicate = right, left, predicate.translate(str.maketrans("lg", "gl"))
+        counter, ahead = self._origin(left, loop)
+        if counter not in before.args or not (bits := types.integer_bits(counter.type)):
+            return None
+        place = before.args.index(counter)
+        again, step = self._origin(after.ops[-1].operands[place], loop)
+        first, limit = self.read([loop.operands[place], right])
+        if again is not counter or not step or not isinstance(first, int) or not isinstance(limit, int):
+            return None
+        least = 0 if predicate[0] == "u" else -(1 << bits - 1)
+        first, limit = ((number - least) % (1 << bits) + least for number in (first + ahead, limit))
+        passing = range(first, limit + {"le": 1, "ge": -1}.get(predicate[1:], 0), step)
+        failing = first + trip_count(passing) * step
+        ends = failing == limit if predicate == "ne" else predicate[1] == ("l" if step > 0 else "g")
+        return passing if ends and least <= failing < least + (1 << bits) else None  # or else the counter wraps
+
+    def _origin(self, value: Value, loop: Op) -> tuple[Value, int]:
+        """The value of this trip of a while loop to which a constant is added to give `value`, and that constant."""
+        (before, after), added = loop.regions, 0
+        while value.block in (before, after) and value.owner is not before:
+            name, operands = value.op.name, value.op.operands
+            if value.owner is after:
+                value = before.ops[-1].operands[1 + after.args.index(value)]
+            elif name in ("arith.addi", "arith.subi") and isinstance(number := self._numbers.get(operands[1]), int):
+                value, added = operands[0], added + (number if name == "arith.addi" else -number)
+            elif name == "arith.addi" and isinstance(number := self._numbers.get(operands[0]), int):
+                value, added = operands[1], added + number
+            else:
+                break
+        return value, added
 
     def evaluate(self, op: Op) -> Number:
         """The result of an op whose name is in `EVALUATED`."""
