@@ -165,7 +165,7 @@ class Walker(Generic[Item]):
         }
         done: dict[Block, None] = {}
         self.recursive: set[Block] = set()
-        for root in sorted(bodies[::-1], key=called.__contains__):
+        for root in sorted(bodies, key=lambda body: (body in called, -self.analysis.facts.block_ids[body])):
             active = {} if root in done else {root: iter(callees[root])}
             while active:
                 callee = next((body for body in next(reversed(active.values())) if body not in done), None)
