@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 from heirlog.analysis.relations import Analysis
-from heirlog.driver.compiler import resumed
+from heirlog.heir.passes import resumed
 from heirlog.heir.tools import Heir, StageFailure
 from heirlog.ir.core import Module
 from heirlog.ir.syntax.reader import parse

@@ -13,9 +13,10 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from heirlog.driver.compiler import Job, resumed
+from heirlog.driver.compiler import Job
 from heirlog.driver.lowering import lower
 from heirlog.driver.pipeline import optimise
+from heirlog.heir.passes import resumed
 from heirlog.heir.stages import Stages
 from heirlog.heir.tools import Heir, StageFailure
 from heirlog.ir.core import Source

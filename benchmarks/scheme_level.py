@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from heirlog.analysis.relations import Analysis
-from heirlog.driver.compiler import resumed
+from heirlog.heir.passes import resumed
 from heirlog.heir.tools import Heir, StageFailure
 from heirlog.ir.core import Module
 from heirlog.ir.syntax.reader import parse

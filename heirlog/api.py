@@ -73,8 +73,8 @@ def compile(module: Module, options: Options, *, backend: str = "lattigo", **set
     given = _conditions((), {name: settings.pop(name) for name in ("tolerance", "fit_tolerance") if name in settings})
     with _compiling(module, options, backend, settings, runs=False) as compiler:
         ours = compiler.compile(given)
-        data = compiler.report_against_heir(ours)
-    return Compiled(ours.text, json_data(data), compiler.warnings, compiler.summary(data))
+        data = compiler.report(against_heir=True)
+    return Compiled(ours.text, json_data(data), compiler.warnings, compiler.compilation.summary(data))
 
 
 def compare(module: Module, options: Options, arguments: Sequence[Any] = (), **settings: Any) -> dict[str, Any]:

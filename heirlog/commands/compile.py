@@ -68,8 +68,8 @@ def command(file: str, output: Path | None, report: Path | None, **chosen: Any) 
     conditions = Conditions(**Conditions.take(chosen))
     with compilation(file, **chosen) as compiler:
         ours = compiler.compile(conditions)
-        data = compiler.report_against_heir(ours)
+        data = compiler.report(against_heir=report is not None)
     with common.reporting(report, data):
         common.write_output(ours.text, output)
-    for line in compiler.summary(data):
+    for line in compiler.compilation.summary(data):
         click.echo(line, err=True)

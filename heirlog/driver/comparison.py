@@ -12,12 +12,10 @@ from heirlog.backends.lattigo.toolchain import find_go
 from heirlog.backends.measurement import Invocation, Measurement
 from heirlog.backends.openfhe import execution as openfhe
 from heirlog.backends.openfhe.emitted import Cpp
-from heirlog.backends.openfhe.lowering import as_heir_wrote_it
 from heirlog.backends.openfhe.toolchain import find_toolchain
 from heirlog.driver import report
 from heirlog.driver.compiler import Compiler
 from heirlog.driver.conditions import Conditions
-from heirlog.driver.cpp_report import of_cpp
 from heirlog.driver.description import security
 from heirlog.driver.lowering import Lowered, follow
 from heirlog.driver.reference import Accuracy, Reference, reference
@@ -117,16 +115,8 @@ def expected_of(compiler: Compiler, ours: Lowered, conditions: Conditions) -> Re
     source, level = compiler.stages.source, ours.trace.result_level if ours.trace else 0
     module, name = parse(source.text, source.name), code.entry_name
     given = drawn_in_range(module, name, compiler.stages.options, conditions)
-    return reference(
-        module, compiler.fitted, name, code.parameters, level, given, conditions.seed, conditions.max_steps
-    )
-
-
-def _heir_alone(compiler: Compiler, patience: float) -> Lowered | StageFailure:
-    alone = compiler.heir_alone(patience)
-    if compiler.stages.job.backend == "lattigo" or not (isinstance(alone, Lowered) and alone.emitted):
-        return alone
-    return Lowered(alone.text, cpp=as_heir_wrote_it(compiler.stages, alone.emitted.module, alone.text))
+    fitted = compiler.compilation.prepared.fitted
+    return reference(module, fitted, name, code.parameters, level, given, conditions.seed, conditions.max_steps)
 
 
 def prepare(compiler: Compiler, conditions: Conditions, patience: float | None) -> Trial:
@@ -141,13 +131,13 @@ def prepare(compiler: Compiler, conditions: Conditions, patience: float | None) 
         )
     compiler.stages.heir.progress("run the source in cleartext")
     expected = expected_of(compiler, ours, conditions)
-    compiled: list[Lowered | StageFailure] = [ours] if patience is None else [ours, _heir_alone(compiler, patience)]
+    compiled: list[Lowered | StageFailure] = [ours] if patience is None else [ours, compiler.heir_alone(patience)]
     # The arguments may decide loops and branches, whose counts were assumed.
     for index, each in enumerate(compiled):
         if isinstance(each, Lowered) and each.emitted and each.trace and each.trace.assumed:
             compiled[index] = replace(each, trace=follow(compiler.stages, each.emitted, expected.arguments).trace)
-    options, met = compiler.stages.options, (name, expected.arguments, NO_MODULI)
-    warnings = faults_met(compiler.fitted, options, *met, conditions.max_steps) if compiler.fitted else []
+    fitted, met = compiler.compilation.prepared.fitted, (name, expected.arguments, NO_MODULI)
+    warnings = faults_met(fitted, compiler.stages.options, *met, conditions.max_steps) if fitted else []
     return Trial(compiled, expected, warnings)
 
 
@@ -179,7 +169,5 @@ def compare(compiler: Compiler, conditions: Conditions, patience: float = 60) ->
         "heir": alone.summary(),
         "heirlog": ours.summary(),
     }
-    data = compiler.report(ours.lowered, None if ours.lowered.cpp else trial.compiled[1])
-    if ours.lowered.cpp:
-        data |= of_cpp(ours.lowered.cpp, alone.lowered.cpp if alone.lowered else None)
+    data = compiler.compilation.report(trial.compiled[1], ours.lowered)
     return {**data, "comparison": {"backend": compiler.stages.job.backend, **measured}}, trial

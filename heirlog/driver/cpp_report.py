@@ -29,7 +29,7 @@ def _parameters(cpp: Cpp) -> dict[str, Any]:
     settings, chosen = cpp.settings, cpp.parameters
     data = {**chosen.summary(), "prime_bits": [round(math.log2(prime)) for prime in settings.q]}
     data |= {"security": security([settings.ring]), "largest_result": chosen.largest_result()}
-    data["smaller_ring"] = "of those that are secure and carry the program, this one is the fastest by estimate"
+    data["smaller_ring"] = "none that is secure and carries the program would be faster, by estimate"
     if chosen.plaintext_modulus:
         data["least_noise_budget_bits"] = round(settings.noise_budget(cpp.trace), 1)
     return data

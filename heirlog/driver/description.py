@@ -52,7 +52,7 @@ def summarise(data: Mapping[str, Any]) -> list[str]:
         f"scale 2^{data['scale_bits']}" if data["scale_bits"] else f"plaintext modulus {data['plaintext_modulus']}"
     )
     used = [
-        f"{ring['modulus_bits']} of {ring['allowed_bits']} bits for {ring['purpose']}"
+        f"{ring['modulus_bits']} of the {ring['allowed_bits']} bits of modulus allowed for {ring['purpose']}"
         for ring in data["security"]["rings"]
     ]
     room = [f"results up to {data['largest_result']:.6g} in size fit"]
@@ -65,4 +65,4 @@ def summarise(data: Mapping[str, Any]) -> list[str]:
     ]
     if sizes := [f"{byte_size(size)} for {use}" for use, size in data.get("key_bytes", {}).items() if size]:
         lines.append(f"keys: {', '.join(sizes)}")
-    return [*lines, f"ring: {data['smaller_ring']}"]
+    return [*lines, f"a smaller ring: {data['smaller_ring']}"]

@@ -13,12 +13,13 @@ from heirlog.backends.lattigo.ciphertexts import NoiseExhausted
 from heirlog.backends.lattigo.emitted import Emitted, configuration, exported
 from heirlog.backends.lattigo.trace import Trace, Unfollowable, trace
 from heirlog.backends.openfhe.emitted import Cpp
-from heirlog.backends.openfhe.lowering import scheme_passes, to_cpp
+from heirlog.backends.openfhe.lowering import as_heir_wrote_it, scheme_passes, to_cpp
 from heirlog.heir import rotation_guards, workarounds
 from heirlog.heir.scales import assign_scales
 from heirlog.heir.stages import Stages
 from heirlog.heir.tools import Pipeline, StageFailure
 from heirlog.ir.core import Module
+from heirlog.ir.rewriter import Rewriter
 from heirlog.parameters.chooser import Chooser
 from heirlog.parameters.demands import Choice, Demands, write_choice
 from heirlog.support import files
@@ -102,8 +103,9 @@ def _with_heirs_parameters(stages: Stages, rest: Pipeline, backend: str, managed
     last: StageFailure = StageFailure("choose parameters", "none with 128-bit security carry the program's noise")
     for parameters in chain([chosen] if all(chosen.q + chosen.p) else [], wider):
         if parameters != chosen:
-            slots = {"scheme.actual_slot_count": f"{parameters.ring_size} : i64"}
-            holder.attrs = {**holder.attrs, _PARAMETERS: parameters.written_into(attribute), **slots}
+            stated = {_PARAMETERS: parameters.written_into(attribute)}
+            stated["scheme.actual_slot_count"] = f"{parameters.ring_size} : i64"
+            Rewriter(module).modify(holder).attrs = {**holder.attrs, **stated}
         scaled = module.clone()
         if own_levels and job.scheme == "bgv":
             assign_scales(scaled, parameters)
@@ -184,12 +186,15 @@ def _lower(stages: Stages, rest: Pipeline, backend_flag: str, managed: Path, cho
 
 
 def lower_alone(stages: Stages) -> Lowered:
-    """The Go that HEIR emits with no help."""
+    """The code that HEIR emits with no help."""
     backend = stages.run(
         "HEIR alone", [*stages.job.flags(), stages.job.backend_flag], stages.save_source(), "alone.mlir"
     )
     with stages.own("HEIR alone"):
-        return follow(stages, Emitted(stages.read(backend), stages.translate(backend)))
+        module, code = stages.read(backend), stages.translate(backend)
+        if stages.job.backend == "openfhe":
+            return Lowered(code, cpp=as_heir_wrote_it(stages, module, code))
+        return follow(stages, Emitted(module, code))
 
 
 def follow(stages: Stages, emitted: Emitted, arguments: Sequence[Any] = ()) -> Lowered:

@@ -1,6 +1,7 @@
 """From a prepared program to packed ciphertexts: HEIR's passes before its ciphertext management."""
 
 import math
+from collections.abc import Hashable
 from pathlib import Path
 
 from heirlog.driver.fitting import Prepared
@@ -8,7 +9,7 @@ from heirlog.heir import workarounds
 from heirlog.heir.stages import Stages
 from heirlog.heir.tools import Pipeline
 from heirlog.ir import attributes
-from heirlog.ir.core import Module, Op
+from heirlog.ir.core import Module, Op, Value
 from heirlog.passes.context import Context
 from heirlog.support import files
 
@@ -94,13 +95,13 @@ class Packer:
                 program = stages.run("pack", [layouts.flag], program, "laid-out.mlir")
             if self._stand_ins:
                 program = workarounds.drop_stand_ins(stages.context(program).module, self._stand_ins)
-            found: dict[str, Context] = {}
+            found: dict[Hashable, Context] = {}
             for each in dict.fromkeys([rest, rest.without(_BALANCER)] if both_ways else [rest]):
                 context = stages.context(
                     stages.run("pack", [each.flag], program, "packed.mlir") if each.passes else program
                 )
                 workarounds.avoid_packing_in_loops(context)
-                found.setdefault(str(context.module), context)
+                found.setdefault(_computation(context.module), context)
         return [context if stages.job.scheme == "ckks" else self._unrolled(context) for context in found.values()]
 
     def _unrolled(self, context: Context) -> Context:
@@ -111,6 +112,18 @@ class Packer:
             context = self._stages.context(self._stages.run("unroll", [folds.flag], context.module, "unrolled.mlir"))
         context.summary.append(f"compile: loops unrolled for HEIR's noise analysis: {count}")
         return context
+
+
+def _computation(module: Module) -> Hashable:
+    """Equal for two programs that differ only in names and in the attributes that HEIR's packing leaves on ops."""
+    numbers: dict[Value, int] = {}
+    described = []
+    for op in module.walk():
+        defined = [*op.results, *(value for region in op.regions for value in region.args)]
+        numbers |= {value: number for number, value in enumerate(defined, len(numbers))}
+        operands = (numbers[value] for value in op.operands)
+        described.append((op.name, *op.props.items(), *operands, *(value.type for value in defined)))
+    return tuple(described)
 
 
 def _fits_kernel(context: Context, op: Op) -> bool:

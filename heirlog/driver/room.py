@@ -1,15 +1,17 @@
-"""Whether a compiled program's values fit its parameters, and how much room its results need."""
+"""Whether a program's values fit its parameters, how much room its results need, and whether those are secure."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import replace
 
 from heirlog.analysis.relations import Analysis
+from heirlog.ir.core import Module
 from heirlog.running.ranges import value_ranges
 from heirlog.running.ranges.limits import NO_MODULI
-from heirlog.support.errors import Diagnostic, Refusal
+from heirlog.support.errors import Diagnostic, Position, Refusal
 from heirlog.support.options import Options
 from heirlog.targets.parameters import SchemeParameters
+from heirlog.targets.security import shortfall
 from heirlog.validate.checks.meaning import impossible_ops
 from heirlog.validate.checks.ranges import check_ranges
 
@@ -45,6 +47,15 @@ def range_faults(
         parameters = replace(parameters, q=(math.prod(parameters.q[: spare + 1]), *parameters.q[spare + 1 :]))
     found = check_ranges(managed, replace(options, prime_bits=(), plaintext_modulus=None), parameters).diagnostics
     return refuse_errors(fault for fault in found if fault.code not in ("outside_domain", "cast_range"))
+
+
+def security_faults(chosen: SchemeParameters | None, managed: Module, ours: bool) -> list[Diagnostic]:
+    """Parameters for Lattigo that fall short of 128 bits get a warning if the user asked for them."""
+    if not (fault := chosen and shortfall(chosen.rings(any(op.name == "mgmt.bootstrap" for op in managed.walk())))):
+        return []
+    help = "with --parameters auto, and no schemeParam of your own, they do not"
+    finding = Diagnostic(fault, Position(managed.source.name), "error" if ours else "warning", "insecure_parameters")
+    return refuse_errors([finding if ours else replace(finding, help=help)], "no secure parameters were found")
 
 
 def refuse_errors(

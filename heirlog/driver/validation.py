@@ -5,21 +5,18 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from heirlog.analysis.noise_bounds import bounds_for, lattigo_model
 from heirlog.driver.conditions import Conditions
 from heirlog.driver.fitting import Prepared
-from heirlog.driver.lowering import Lowered
-from heirlog.driver.packing import Packer
-from heirlog.driver.planning import Plan
+from heirlog.driver.making import Made
 from heirlog.driver.room import range_faults, refuse_errors
 from heirlog.driver.source import Admitted
 from heirlog.heir.job import Job
 from heirlog.heir.stages import Stages
 from heirlog.ir.core import Module
 from heirlog.parameters.ckks import heirs_choice
-from heirlog.passes.context import Context
 from heirlog.running.interpreter.noisy import Noise
 from heirlog.running.ranges.inputs import DEFAULT_RANGE
 from heirlog.support.errors import Diagnostic
@@ -30,16 +27,6 @@ from heirlog.validate.gate import Gate, Output, Passed, Stage
 _SHOWN_FITS = 12
 _DEFAULT_LOG_MESSAGE_RATIO, _BOOTSTRAP_ERROR_PER_RATIO = 8, 2.0**-32
 _OPENFHE_BOOTSTRAP_ERROR = 2.0**-16
-
-
-class Made(NamedTuple):
-    """A plan with the programs that it came from, and what it was lowered to."""
-
-    packer: Packer
-    packed: Module
-    plan: Plan
-    managed: Context
-    lowered: Lowered
 
 
 class Validation:

@@ -181,12 +181,14 @@ def avoid_too_small_primes(chosen: SchemeParameters, scheme: str) -> Iterator[Sc
 
 def add_spare_primes(module: Module, chosen: SchemeParameters, spare: int) -> None:
     """HEIR puts every result at level 0. Lattigo's calls are moved up the whole chain, of which it saw the top."""
-    for op in module.walk():
+    rewriter = Rewriter(module)
+    for op in [op for op in module.walk() if op.name.startswith("lattigo.")]:
+        levels = (key for key in ("level", "levelQ") if key in op.props)
+        changed = {key: f"{(attributes.integer(op.props[key]) or 0) + spare} : i64" for key in levels}
         if "paramsLiteral" in op.props:
-            op.props = {**op.props, "paramsLiteral": chosen.written_into(module.resolve(op.props["paramsLiteral"]))}
-        for key in ("level", "levelQ") if op.name.startswith("lattigo.") else ():
-            if key in op.props:
-                op.props = {**op.props, key: f"{(attributes.integer(op.props[key]) or 0) + spare} : i64"}
+            changed["paramsLiteral"] = chosen.written_into(module.resolve(op.props["paramsLiteral"]))
+        rewriter.modify(op).props = {**op.props, **changed}
+    rewriter.commit()
 
 
 def avoid_missing_negation(scheme_level: Module) -> Module:
@@ -271,7 +273,7 @@ def add_stand_in_arguments(module: Module) -> dict[str, int]:
             inner.set_ops([total, Op("secret.yield", total.results)])
             rewriter.set_operand(body.ops[-1], index, generic.results[0])
             added[attributes.symbol_name(function)] = added.get(attributes.symbol_name(function), 0) + 1
-        _restate_signature(function)
+        _restate_signature(rewriter.modify(function))
     rewriter.commit()
     return added
 
@@ -288,7 +290,7 @@ def drop_stand_ins(module: Module, added: Mapping[str, int]) -> Module:
             for op in (zero, concealed):
                 rewriter.insert_before(body.ops[0], op)
             rewriter.replace_uses(stand_in, concealed.results[0])
-            _restate_signature(function)
+            _restate_signature(rewriter.modify(function))
     rewriter.commit()
     return module
 

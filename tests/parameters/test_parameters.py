@@ -91,7 +91,7 @@ def test_the_summary_and_explain_show_the_choice():
     for start in ("parameters: ring size 16384", "security: 128 bits", "room: results up to 512", "keys: "):
         assert f"\n{start}" in summary
     managed = heirlog.compile(heirlog.parse(squarings(5)), heirlog.Options(scheme="ckks"), emit="managed").text
-    assert "for ring size 8192, these would have to go: " in cli("explain", "-", *FAST, input=managed).stdout
+    assert "ring size 8192 would need " in cli("explain", "-", *FAST, input=managed).stdout
 
 
 def compiled(text, scheme, *options, backend="lattigo"):

@@ -18,8 +18,8 @@ def before_translation(module: Module) -> None:
     """No pass may follow, since it would fold the copies away."""
     refuse_names_that_are_not_code(module, "Go", go_name)
     refuse_unsigned_arithmetic(module, "Go")
-    avoid_unwrapped_rotations(module)
     rewriter = Rewriter(module)
+    avoid_unwrapped_rotations(rewriter)
     avoid_yields_in_sequence(rewriter)
     avoid_rounded_scalars(rewriter)
     rewriter.commit()
@@ -29,14 +29,14 @@ def after_translation(module: Module, code: str) -> str:
     return avoid_lopsided_decoding(module, avoid_conversions_to_bool(avoid_rounded_tensors(module, code)))
 
 
-def avoid_unwrapped_rotations(module: Module) -> None:
+def avoid_unwrapped_rotations(rewriter: Rewriter) -> None:
     """Only the slots asked for are filled, so a BGV or BFV rotation brings in zeros where it should wrap round.
 
     Without this attribute the Go repeats the values through the whole ring.
     """
-    for block in module.containers():
+    for block in rewriter.module.containers():
         if "scheme.ckks" not in block.parent.attrs:
-            block.parent.attrs = attributes.without(block.parent.attrs, "scheme.requested_slot_count")
+            rewriter.modify(block.parent).attrs = attributes.without(block.parent.attrs, "scheme.requested_slot_count")
 
 
 def avoid_yields_in_sequence(rewriter: Rewriter) -> None:

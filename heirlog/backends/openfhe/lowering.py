@@ -106,7 +106,7 @@ def _configure(
     numbers = {name: getattr(chosen, field) for field, name in _PROPERTIES.items()}
     # A count of 0 is not written, which leaves OpenFHE's own.
     numbers |= {"ringDim": 1 << chosen.log_n, "keySwitchCount": int(demands.scheme == "bgv")}
-    op.props = {**op.props, **{name: f"{number} : i64" for name, number in numbers.items()}}
+    Rewriter(module).modify(op).props = {**op.props, **{name: f"{number} : i64" for name, number in numbers.items()}}
     if fault := shortfall([chosen.ring]):
         help = "leave insecure out of --backend-options"
         stages.heir.warnings.append(
@@ -128,7 +128,9 @@ def _reuse_buffers(analysis: Analysis) -> None:
     allocating = [(f"openfhe.{name}", operands) for name, operands in _IN_PLACE.items()]
     fresh = [(f"openfhe.{name}",) for name in (*_IN_PLACE, *_ALLOCATING)]
     rows = analysis.assuming(allocating_name=list(allocating), fresh_name=list(fresh)).rows("may_overwrite")
+    rewriter = Rewriter(analysis.module)
     for op, index in dict(reversed(rows)).items():
-        op.name += "_inplace"
+        rewriter.modify(op).name += "_inplace"
         if index == 2:
             op.operands[1:] = op.operands[:0:-1]
+    rewriter.commit()

@@ -54,7 +54,7 @@ def _as_loops(rewriter: Rewriter, branch: Op) -> None:
         body.set_ops(side.ops)
         renamed = dict(zip(carried, body.args[1:], strict=True))
         for op in body.walk():
-            op.operands = [renamed.get(value, value) for value in map(rewriter.current, op.operands)]
+            rewriter.modify(op).operands = [renamed.get(value, value) for value in map(rewriter.current, op.operands)]
         carried = loop.results
     rewriter.replace(branch, ops, carried)
     rewriter.commit()

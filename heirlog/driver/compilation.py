@@ -1,0 +1,85 @@
+"""A finished compilation, as a report and as a summary. docs/heir.md gives the keys."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from heirlog.analysis import costs
+from heirlog.driver import description, report, validation
+from heirlog.driver.cpp_report import of_cpp
+from heirlog.driver.fitting import Prepared
+from heirlog.driver.lowering import Lowered
+from heirlog.driver.making import Made
+from heirlog.heir.passes import HeirPasses
+from heirlog.heir.stages import Stages
+from heirlog.heir.tools import StageFailure
+from heirlog.support.errors import HeirlogError
+from heirlog.targets.selection import target_for
+
+
+@dataclass(frozen=True)
+class Compilation:
+    """`validation` is the gate's section of the report."""
+
+    stages: Stages
+    passes: HeirPasses
+    prepared: Prepared
+    made: Made
+    validation: dict[str, Any]
+
+    def report(self, alone: Lowered | StageFailure | None, ours: Lowered | None = None) -> dict[str, Any]:
+        """The optimiser's report, with the counts of the code. `ours` is that code as traced on a run's arguments."""
+        made, ours, theirs = self.made, ours or self.made.lowered, alone if isinstance(alone, Lowered) else None
+        data = {"validation": self.validation, **made.plan.result.report, **made.packer.context.sections}
+        data["warnings"] = list(map(str, self.stages.heir.warnings))
+        if ours.cpp:
+            data |= of_cpp(ours.cpp, theirs.cpp if theirs else None)
+        elif ours.trace:
+            data |= self._of_go(ours, theirs)
+        elif ours.stated and self.stages.job.backend == "lattigo":
+            uses = bool(data["rotation_keys"]["shifts"]), "mgmt.bootstrap" in made.managed.op_names
+            data["parameters"] = description.of_parameters(ours.stated, made.plan.demands.slots, *uses)
+        if "heir" in data:
+            return data
+        if alone is not None:
+            cause = alone.cause if isinstance(alone, StageFailure) else "its code cannot be followed"
+            data["heir"] = {"failure": cause, "parameters": None}
+        return data | self._against_heirs_levels(data)
+
+    def _of_go(self, ours: Lowered, theirs: Lowered | None) -> dict[str, Any]:
+        assert ours.emitted and ours.trace
+        go, slots = ours.emitted, self.made.plan.demands.slots
+        data = {"after": report.counted(ours.trace.counts), "parameters": description.of_go(go, ours.trace, slots)}
+        data["rotation_keys"] = report.rotation_keys(go.rotation_keys, go.parameters.key_bytes)
+        if theirs and theirs.emitted and theirs.trace:
+            target = target_for(self.stages.job.scheme, self.stages.options)
+            times = (each.microseconds(target) for each in (theirs.trace, ours.trace))
+            data |= {"before": report.counted(theirs.trace.counts), "estimate": report.estimate("heir", *times)}
+            data["heir"] = {"failure": None, "parameters": description.of_go(theirs.emitted, theirs.trace, slots)}
+        return data
+
+    def _against_heirs_levels(self, data: dict[str, Any]) -> dict[str, Any]:
+        """Without code of HEIR's own, the baseline is the packed program as HEIR manages it, if it can."""
+        if not self.made.own_levels:
+            return {}
+        try:
+            managed = self.stages.run("manage", [self.passes.managing.flag], self.made.packed, "managed.mlir")
+            context = self.stages.context(managed)
+            before = costs.tally(context.analysis, context.executions)
+        except HeirlogError:
+            return {}
+        # These times leave out bootstraps and kernels, so they say nothing where the two sides differ in those.
+        alike = data["estimate"] and all(before.counts[key] == data["after"][key] for key in ("bootstraps", "kernels"))
+        estimate = report.estimate("input", before.microseconds, data["estimate"]["after_us"]) if alike else None
+        return {"before": report.counts(before), "estimate": estimate}
+
+    def summary(self, data: dict[str, Any]) -> list[str]:
+        made = self.made
+        fitted = [record["line"] for record in data.get("polynomials", ()) if "function" in record]
+        lines = validation.summarise(data["validation"], fitted) + report.summarise(data)
+        lines += description.summarise(data["parameters"]) if "parameters" in data else []
+        lines += made.packer.context.summary + made.plan.context.summary + made.lowered.summary
+        if failure := data.get("heir", {}).get("failure"):
+            lines.append(f"compile: 'before' is not HEIR's own code, since HEIR alone fails: {failure}")
+        elif "heir" not in data and (made.lowered.trace or made.lowered.cpp):
+            lines.append("compile: 'before' is HEIR's placement alone; --report sets HEIR's whole code beside ours")
+        return lines
