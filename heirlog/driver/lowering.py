@@ -65,6 +65,8 @@ def lower(
     job, rest = stages.job, workarounds.avoid_second_placement(rest)
     rest, managed = rotation_guards.without_regrouping(rest), rotation_guards.guarded(managed)
     if job.backend == "openfhe":
+        if job.emit != "scheme":  # Our trace sizes the primes, and this pass fails or stalls on some programs.
+            rest = rest.without("openfhe-count-add-and-key-switch")
         path, lowered = _scheme_level(stages, scheme_passes(rest, demands), stages.save("optimised.mlir", managed))
         cpp = None if job.emit == "scheme" else to_cpp(stages, path, demands)
         return replace(lowered, text=cpp.code, cpp=cpp) if cpp else lowered

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from heirlog.analysis.relations import Analysis
+from heirlog.ir import types
 from heirlog.ir.core import Module
 from heirlog.running.ranges import value_ranges
+from heirlog.running.ranges.inputs import entries
 from heirlog.running.ranges.limits import NO_MODULI
 from heirlog.support.errors import Diagnostic, Position, Refusal
 from heirlog.support.options import Options
@@ -36,7 +38,14 @@ def source_faults(source: Analysis, options: Options) -> list[Diagnostic]:
     """Refuses what no scheme can do, casts that may change a value, and domains that are left. Gives the doubts."""
     refuse_errors(impossible_ops(source), "no ciphertext can do what this program asks")
     found = check_ranges(source, replace(options, prime_bits=(), plaintext_modulus=None), NO_MODULI).diagnostics
-    return refuse_errors(replace(each, severity="error") if each.code == "cast_range" else each for each in found)
+    doubts = refuse_errors(replace(each, severity="error") if each.code == "cast_range" else each for each in found)
+    secret = source.members("secret")
+    for function in entries(source.module) if source.scheme == "ckks" else ():
+        body = function.regions[0]
+        if any(value in secret and not types.is_float(value.type) for value in (*body.args, *body.ops[-1].operands)):
+            cause = "CKKS computes approximately, so it cannot take or give a secret integer"
+            raise source.module.error(function, cause, "secret integers need --scheme bgv or bfv")
+    return doubts
 
 
 def range_faults(

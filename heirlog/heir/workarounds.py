@@ -352,12 +352,9 @@ def advice(stages: Stages, failure: StageFailure) -> str:
         analysis.need("reads_secret", "secret")
     except HeirlogError:
         return ""
-    on_floats = {types.is_float(value.type) for value in analysis.members("secret")}
-    if job.scheme != "ckks" and True in on_floats:
-        return "secret floats need --scheme ckks"
-    if (job.scheme, job.backend) == ("ckks", "lattigo") and on_floats == {False}:
-        return "on Lattigo, secret integers need --scheme bgv or bfv"
     secret = analysis.members("secret")
+    if job.scheme != "ckks" and any(types.is_float(value.type) for value in secret):
+        return "secret floats need --scheme ckks"
     for op in analysis.facts.ops:
         where = f"the {op.name} at line {analysis.module.position(op).line}"
         if op.name in BINARY and secret.issuperset(op.operands):
