@@ -77,7 +77,7 @@ class Compilation:
         fitted = [record["line"] for record in data.get("polynomials", ()) if "function" in record]
         lines = validation.summarise(data["validation"], fitted) + report.summarise(data)
         lines += description.summarise(data["parameters"]) if "parameters" in data else []
-        lines += made.packer.context.summary + made.plan.context.summary + made.lowered.summary
+        lines += made.packer.context.summary + made.lowered.summary
         if failure := data.get("heir", {}).get("failure"):
             lines.append(f"compile: 'before' is not HEIR's own code, since HEIR alone fails: {failure}")
         elif "heir" not in data and (made.lowered.trace or made.lowered.cpp):

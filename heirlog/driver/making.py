@@ -1,7 +1,7 @@
 """From a prepared program to lowered code: the cheapest plan of our own, or else one with HEIR's levels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from heirlog.driver.fitting import Prepared
@@ -96,22 +96,25 @@ class Maker:
             raise cause.failure or failure from None
 
     def _lowered(self, packer: Packer, packed: Module, plan: Plan, own_levels: bool) -> Made:
-        stages, module, chooser = self.stages, plan.result.module, plan.chooser
-        with stages.own("optimise"):
-            context = stages.context(module)
+        with self.stages.own("optimise"):
+            context, summary = self.stages.context(plan.result.module), plan.context.summary
             workarounds.avoid_shared_loop_inits(context)
             workarounds.avoid_public_results(context)
+        lowered = self._emitted(plan, context, own_levels)
+        return Made(packer, packed, plan, own_levels, context, replace(lowered, summary=summary + lowered.summary))
+
+    def _emitted(self, plan: Plan, managed: Context, own_levels: bool) -> Lowered:
+        stages, module, chooser = self.stages, managed.module, plan.chooser
         if stages.job.emit == "managed":
             if chooser and chooser.best:
                 write_choice(module, chooser.best, chooser.demands)
             stages.heir.save("optimised.mlir", text := str(module))
-            return Made(packer, packed, plan, own_levels, context, Lowered(text, stated=SchemeParameters.of(module)))
+            return Lowered(text, stated=SchemeParameters.of(module))
         try:
-            lowered = lower(stages, self.passes.rest, module, plan.demands, own_levels, chooser)
+            return lower(stages, self.passes.rest, module, plan.demands, own_levels, chooser)
         except StageFailure as failure:
             if failure.stalled or not own_levels or not failure.stage.endswith(stages.job.scheme):
                 raise
-            lowest = min((mgmt.level for mgmt in context.analysis.facts.declared.values()), default=0)
+            lowest = min((mgmt.level for mgmt in managed.analysis.facts.declared.values()), default=0)
             rest = workarounds.avoid_folds_that_lose_annotations(self.passes.rest, lowest)
-            lowered = lower(stages, rest, module, plan.demands, own_levels, chooser)
-        return Made(packer, packed, plan, own_levels, context, lowered)
+            return lower(stages, rest, module, plan.demands, own_levels, chooser)

@@ -186,9 +186,11 @@ def test_no_level_is_spent_after_a_kernel(name, top):
 @pytest.mark.parametrize("backend", ["lattigo", "openfhe"])
 def test_compile_takes_the_budget_from_heirs_option(backend, tmp_path):
     text = function(powers(3 if backend == "lattigo" else 25))
-    compiler = compiler_for(text, "ckks", tmp_path, "greedy-level-budget=2 min-slot-count=8", backend)
-    lowered = compiler.compile()
-    assert len(re.findall(r"(?:\.|->Eval)Bootstrap\(", lowered.text)) == 1 and "HEIR's" not in "".join(lowered.summary)
+    emit = "code" if backend == "lattigo" else "scheme"  # C++ with a bootstrap is refused.
+    lowered = compiler_for(text, "ckks", tmp_path, "greedy-level-budget=2 min-slot-count=8", backend, emit).compile()
+    assert len(re.findall(r"\.Bootstrap\(|\.bootstrap ", lowered.text)) == 1 and "HEIR's" not in "".join(
+        lowered.summary
+    )
 
 
 @needs_heir
