@@ -24,19 +24,42 @@ class _Tables(list[Table]):
         return clingo.parse_term(f"({self[number.number].rows})").arguments
 
 
-class Grounder:
-    """A program whose base part is grounded. Its other parts wait for `ground`."""
+class _Shown(list[clingo.Symbol], clingo.Observer):
+    """Takes the solver's place: grounding alone decides a stratified program."""
 
-    def __init__(self, pieces: Iterable[str | Table]) -> None:
-        self._control, self._tables = clingo.Control(["--warn=none", "--eq=0"]), _Tables()
+    def output_atom(self, symbol: clingo.Symbol, atom: int) -> None:
+        if atom:
+            raise RuntimeError(f"grounding did not decide {symbol}")
+        self.append(symbol)
+
+    def output_term(self, symbol: clingo.Symbol, condition: Sequence[int]) -> None:
+        self.append(symbol)
+
+
+class Grounder:
+    """A program that grows in steps. Each may read what earlier ones derived, but must not add to it."""
+
+    def __init__(self) -> None:
+        self._control, self._tables, self._shown = clingo.Control(["--warn=none", "--eq=0"]), _Tables(), _Shown()
+        self._control.register_observer(self._shown, replace=True)
+        self._control.enable_cleanup = False
+        self._control.add("step0", [], "#show.")
+        self._steps = self._size = 0
+
+    def add(self, pieces: Iterable[str | Table]) -> None:
+        """Ground these at once, but for the parts that they name, which wait for `ground`."""
+        step = f"step{self._steps}"
         for piece in pieces:
             if isinstance(piece, Table):
                 atom = f"{piece.predicate}({','.join(f'X{column}' for column in range(piece.arity))})"
-                self._control.add(f"{atom} :- {atom} = @rows({len(self._tables)}).")
+                self._control.add(step, [], f"{atom} :- {atom} = @rows({len(self._tables)}).")
                 self._tables.append(piece)
+                self._size += len(piece.rows)
             else:
-                self._control.add(piece)
-        self.ground("base")
+                self._control.add(step, [], piece)
+        self._steps += 1
+        self.ground(step, "base")
+        self._tables.clear()
 
     def ground(self, *parts: str) -> None:
         interruptibly(lambda: self._control.ground([(part, []) for part in parts], self._tables))
@@ -44,18 +67,17 @@ class Grounder:
     def found(self, predicate: str, arity: int) -> bool:
         return next(self._control.symbolic_atoms.by_signature(predicate, arity), None) is not None
 
-    def model_text(self) -> str:
-        """The shown atoms, separated by commas: one string is far faster to fetch. This uses the grounder up."""
-        text = _shown(self._control)
-        del self._control
-        if sum(len(table.rows) for table in self._tables) > _LARGE_INPUT:
-            _return_freed_memory()
+    def shown(self) -> str:
+        """The atoms that are shown since the last call, separated by commas: one string is far faster to fetch."""
+        interruptibly(self._control.solve)
+        text = str(clingo.Function("", self._shown))[1:-1]
+        self._shown.clear()
         return text
 
-
-def _shown(control: clingo.Control) -> str:
-    with control.solve(yield_=True) as models:
-        return str(clingo.Function("", next(iter(models)).symbols(shown=True)))[1:-1]
+    def close(self) -> None:
+        del self._control
+        if self._size > _LARGE_INPUT:
+            _return_freed_memory()
 
 
 def _return_freed_memory() -> None:

@@ -13,8 +13,8 @@
 % needed, perhaps because Other has it.
 
 #show violation/6.
-#show unmodeled_op/1.
-#show meaning_at_stake/0.
+#show unmodeled(Op) : unmodeled_op(Op).
+#show at_stake : meaning_at_stake.
 #show secretless : not secret(_).
 
 edge(Op, Source, Target) :- forwards(Op, Index, Target), secret(Target), operand(Op, Index, Source).

@@ -1,10 +1,10 @@
 """Grounding invariants.lp, which says what must hold of degrees, levels, scales and secret types."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from heirlog.solvers.grounding import Grounder, Table
+from heirlog.solvers.grounding import Grounder
 
 RELATIONS = (
     *("op", "operand", "result", "region", "argument", "secret_type", "integer_property"),
@@ -22,7 +22,8 @@ def _with_named_wildcards(rules: str) -> str:
 
 
 def solve(
-    relations: Iterable[str | Table],
+    grounder: Grounder,
+    predicates: Mapping[str, str],
     promised: Iterable[tuple[int, int, int, int]],
     scales: Iterable[tuple[int, int]],
     *,
@@ -31,7 +32,7 @@ def solve(
     ordered_subtraction: bool,
     export_equations: bool,
 ) -> str:
-    """The shown atoms. `relations` are pieces of a clingo program that defines `RELATIONS`."""
+    """The shown atoms. `grounder` holds each of `RELATIONS` as the predicate that `predicates` names."""
     flags = {
         f"max_degree({max_degree})": True,
         "mixed_degree": mixed_degree,
@@ -40,7 +41,8 @@ def solve(
     facts = [*(flag for flag, holds in flags.items() if holds), *(f"promised{row}" for row in promised)]
     assigned = [f"declared_scale{row}" for row in scales]
     invariants = _with_named_wildcards(Path(__file__).with_suffix(".lp").read_text(encoding="utf-8"))
-    grounder = Grounder([*relations, "".join(f"{fact}.\n" for fact in facts + assigned), invariants])
+    invariants = re.sub(r'"[^"\n]*"|\w+', lambda word: predicates.get(word[0], word[0]), invariants)
+    grounder.add(["".join(f"{fact}.\n" for fact in facts + assigned), invariants])
     # Even a rule that never fires costs an index of each relation in its body, so these parts wait until needed.
     if grounder.found("leveled", 0):
         grounder.ground("levels")
@@ -52,4 +54,4 @@ def solve(
         grounder.ground("causes")
     if export_equations and (grounder.found("back", 3) or grounder.found("open_level", 0)):
         grounder.ground("equations")
-    return grounder.model_text()
+    return grounder.shown()

@@ -34,7 +34,7 @@ def derive(engine):
         types = program.relations[relation].types
         rows = {
             tuple(cell if type in ("number", "symbol") else names[cell] for cell, type in zip(row, types, strict=True))
-            for row in engines.derive(engine, program, facts, [relation])[relation]
+            for row in engines.Engine(engine, program).derive(facts, [relation])[relation]
         }
         return {row[0] for row in rows} if len(types) == 1 else rows
 

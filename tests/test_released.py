@@ -127,7 +127,7 @@ def test_the_rules_derive_the_stored_rows_from_a_stored_export(engine):
     program, relations = shipped_program(), MANIFEST["relations"]
     wanted = [name for name in relations if relations[name]["derived"]]
     facts = {name: sorted(stored_rows(name)) for name in program.needed(wanted) if name in program.inputs}
-    derived = engines.derive(engine, program, facts, wanted)
+    derived = engines.Engine(engine, program).derive(facts, wanted)
     assert len(stored_rows("trip_count")) == 2
     for name, rows in derived.items():
         assert stored_rows(name) <= set(rows) if name in GROWING else stored_rows(name) == set(rows), name

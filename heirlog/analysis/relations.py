@@ -5,8 +5,8 @@ from copy import copy
 from operator import itemgetter
 from typing import Any
 
-from heirlog.datalog import engines
-from heirlog.datalog.facts import ANNOTATION_RELATIONS, Facts
+from heirlog.datalog.engines import Engine
+from heirlog.datalog.facts import Facts
 from heirlog.datalog.parser import load_program
 from heirlog.datalog.program import Row
 from heirlog.ir.core import Block, Module, Op, Value
@@ -16,12 +16,15 @@ from heirlog.targets.selection import scheme_of, target_for
 
 
 class Analysis:
-    """Derives each relation when it is first asked for. It is out of date once the module changes."""
+    """Derives each relation when it is first asked for. It is out of date once the module changes.
 
-    def __init__(self, module: Module, options: Options) -> None:
+    The `engine` of an earlier analysis spares it what still holds.
+    """
+
+    def __init__(self, module: Module, options: Options, engine: Engine | None = None) -> None:
         self.module = module
-        self.engine = options.engine
-        self.program = load_program(options.rules)
+        self.engine = engine or Engine(options.engine, load_program(options.rules))
+        self.program = self.engine.program
         self.scheme = scheme_of(module, options)
         self.target = target_for(self.scheme, options)
         self.facts = Facts(module, self.scheme, self.target.accepts_quadratic)
@@ -33,13 +36,6 @@ class Analysis:
         analysis = copy(self)
         analysis._assumed, analysis._derived = rows, {}
         return analysis
-
-    def reuse(self, earlier: "Analysis") -> None:
-        """Take over what `earlier` derived without reading annotations, which must be all that has changed since."""
-        changed = {*ANNOTATION_RELATIONS, *earlier._assumed}
-        for name, rows in earlier._derived.items():
-            if changed.isdisjoint(self.program.needed([name])):
-                self._derived[name] = rows
 
     def inputs(self, wanted: Sequence[str]) -> dict[str, list[Row]]:
         """The given relations that `wanted` are derived from."""
@@ -54,7 +50,7 @@ class Analysis:
             if name in self.program.inputs and not self.program.clauses_of(name):
                 self._derived[name] = sorted(self.inputs([name])[name])
         if missing := [name for name in missing if name not in self._derived]:
-            self._derived |= engines.derive(self.engine, self.program, self.inputs(missing), missing)
+            self._derived |= self.engine.derive(self.inputs(missing), missing)
 
     def resolve(self, name: str) -> str:
         """The relation that a user means by `name`."""

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -23,33 +24,47 @@ from heirlog.datalog.program import (
 )
 from heirlog.solvers.grounding import Grounder, Table
 
-_ATOM = re.compile(r'(\w+)(?:\(((?:[^()"]++|"(?:[^"\\]|\\.)*+")*+)\))?')
+_PREDICATE = re.compile(r'"(?:[^"\\]|\\.)*+"|\w++(?=\()')
+_ATOM = re.compile(r'([\w\']+)(?:\(((?:[^()"]++|"(?:[^"\\]|\\.)*+")*+)\))?')
 _ROWS_PER_TABLE = 100_000
 _ROWS_WORTH_PRUNING = 3_000
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 
 
-def derive(program: Program, facts: Mapping[str, Sequence[Row]], wanted: Sequence[str]) -> dict[str, list[Row]]:
-    shown = "".join(f"#show {predicate(name)}/{len(program.relations[name].types)}.\n" for name in wanted)
-    atoms = read_atoms(Grounder([*to_clingo(program, facts, wanted), "#show.\n" + shown]).model_text())
-    return {name: atoms.get(predicate(name), []) for name in wanted}
+class Session:
+    """One grounder, which holds the relations in `predicates`. One that is taken out of it is derived anew."""
 
+    def __init__(self, program: Program) -> None:
+        self.program, self.grounder = program, Grounder()
+        self.predicates: dict[str, str] = {}
+        self._versions = Counter[str]()
 
-def to_clingo(program: Program, facts: Mapping[str, Sequence[Row]], wanted: Sequence[str]) -> list[str | Table]:
-    """The facts, and the rules that derive `wanted` from them, as pieces of a clingo program."""
-    given = facts.keys() - program.inputs.keys()
-    names = program.needed(wanted, given)
-    if sum(map(len, facts.values())) > _ROWS_WORTH_PRUNING:
-        program = _without_dead_clauses(program, facts, [name for name in names if name not in given])
-        names = program.needed(wanted, given)
-    clauses = (clause for name in names if name not in given for clause in program.clauses_of(name))
-    pieces: list[str | Table] = ["".join(map(translate_clause, clauses))]
-    for name in filter(facts.__contains__, names):
-        types, rows = program.primitive_types(name), facts[name]
-        for start in range(0, len(rows), _ROWS_PER_TABLE):
-            text = _format_rows(predicate(name) + "({}),", types, rows[start : start + _ROWS_PER_TABLE])
-            pieces.append(Table(predicate(name), len(types), text))
-    return pieces
+    def derive(self, facts: Mapping[str, Sequence[Row]], wanted: Sequence[str]) -> dict[str, list[Row]]:
+        """The rows of relations that were not asked for under their present names."""
+        self.ground(facts, wanted)
+        self.grounder.add(f"#show {self.predicates[n]}/{len(self.program.relations[n].types)}." for n in wanted)
+        atoms = read_atoms(self.grounder.shown())
+        return {name: atoms.get(self.predicates[name], []) for name in wanted}
+
+    def ground(self, facts: Mapping[str, Sequence[Row]], wanted: Sequence[str]) -> None:
+        """Give the grounder the facts and the rules that it still lacks for `wanted`."""
+        program, given = self.program, facts.keys() - self.program.inputs.keys()
+        if sum(map(len, facts.values())) > _ROWS_WORTH_PRUNING:
+            program = _without_dead_clauses(
+                program, facts, [n for n in program.needed(wanted, given) if n not in given]
+            )
+        names = [name for name in program.needed(wanted, {*given, *self.predicates}) if name not in self.predicates]
+        self._versions.update(names)
+        self.predicates |= {name: f"{predicate(name)}'{self._versions[name]}" for name in names}
+        current = {predicate(name): version for name, version in self.predicates.items()}
+        rules = "".join(translate_clause(each) for n in names if n not in given for each in program.clauses_of(n))
+        pieces: list[str | Table] = [_PREDICATE.sub(lambda found: current.get(found[0], found[0]), rules)]
+        for name in filter(facts.__contains__, names):
+            types, rows = program.primitive_types(name), facts[name]
+            for start in range(0, len(rows), _ROWS_PER_TABLE):
+                text = _format_rows(self.predicates[name] + "({}),", types, rows[start : start + _ROWS_PER_TABLE])
+                pieces.append(Table(self.predicates[name], len(types), text))
+        self.grounder.add(pieces)
 
 
 def _without_dead_clauses(program: Program, facts: Mapping[str, Sequence[Row]], names: Sequence[str]) -> Program:
@@ -79,7 +94,8 @@ def _without_dead_clauses(program: Program, facts: Mapping[str, Sequence[Row]], 
         pieces.append(translate_clause(clause._replace(head=shadow(clause.head), body=body)))
         pieces.append(f"#show fires({number}) : {', '.join(_Conjunction(count()).translate(body)) or '#true'}.\n")
     pruned = replace(program, clauses={}, unread={})
-    fired = set(read_atoms(Grounder(["#show.\n" + "".join(pieces)]).model_text()).get("fires", ()))
+    (grounder := Grounder()).add(["".join(pieces)])
+    fired = set(read_atoms(grounder.shown()).get("fires", ()))
     for number, clause in enumerate(clauses):
         if (number,) in fired:
             pruned.clauses.setdefault(clause.head.relation, []).append(clause)

@@ -10,8 +10,6 @@ from heirlog.ir.core import LOOP_OPS, NO_ATTRIBUTES, Module, Op, Value
 from heirlog.ir.evaluator import KnownNumbers, Number
 from heirlog.targets.kernels import shifts
 
-ANNOTATION_RELATIONS = ("declared_level", "declared_degree", "shared_annotation", "attribute")
-"""Those whose rows change if only `mgmt` annotations do."""
 _INTEGER_LIMIT = 1 << 29
 _TEXT_LIMIT = 1000
 
@@ -21,7 +19,7 @@ class Facts:
 
     def __init__(self, module: Module, scheme: str | None, quadratic_roles: Iterable[str]) -> None:
         self.module = module
-        self._scheme = scheme
+        self._scheme, self._rows = scheme, dict[str, list[Row]]()
         self._quadratic_roles = sorted(quadratic_roles)
         self.ops = list(module.walk())
         self.blocks = [module.body]
@@ -37,7 +35,9 @@ class Facts:
         self._described = [(number, op) for number, op in enumerate(self.ops) if op.attrs or op.props or op.regions]
 
     def rows(self, relation: str) -> list[Row]:
-        return list(getattr(self, relation)())
+        if relation not in self._rows:
+            self._rows[relation] = list(getattr(self, relation)())
+        return self._rows[relation]
 
     @cached_property
     def declared(self) -> dict[Value, annotations.Mgmt]:

@@ -123,6 +123,14 @@ class Program:
                         names.append(atom.relation)
         return names
 
+    def resting_on(self, changed: Iterable[str], among: Iterable[str]) -> set[str]:
+        """`changed`, and those `among` these relations that are derived from one."""
+        found = set(changed)
+        reads = {name: {a.relation for c in self.clauses_of(name) for a, _ in c.atoms()} for name in among if found}
+        while more := {name for name in reads.keys() - found if reads[name] & found}:
+            found |= more
+        return found
+
     def validate(self) -> None:
         """Reject what the engines would reject, or would read differently."""
         clauses = [clause for name in [*self.clauses, *self.unread] for clause in self.clauses_of(name)]

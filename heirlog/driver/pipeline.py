@@ -10,7 +10,6 @@ from typing import Any
 from heirlog.analysis import costs
 from heirlog.analysis.executions import Count, Executions
 from heirlog.analysis.rotation_keys import rotation_keys
-from heirlog.datalog import engines
 from heirlog.driver import report
 from heirlog.ir.core import ROTATING_OPS, Module
 from heirlog.passes.context import Context
@@ -127,7 +126,7 @@ class _Pipeline:
             "file": context.module.source.name,
             "passes": self.ran,
             "target": printable(self.options.target),
-            "engine": engines.choose(self.options.engine),
+            "engine": context.engine.name,
             "objective": self.options.objective,
             "before": report.counts(before),
             "after": report.counts(after),

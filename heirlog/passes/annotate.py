@@ -23,14 +23,10 @@ Wanted = Mapping[Value, Mgmt | None]
 
 
 class Annotator:
-    """Made before the rewrite. A program with annotations gets them on new values, and one with none on all.
-
-    After `run`, `analysis` is the one from which they were inferred.
-    """
+    """Made before the rewrite. A program with annotations gets them on new values, and one with none on all."""
 
     def __init__(self, before: Analysis, sources: Mapping[Value, State]) -> None:
         declared = before.facts.declared
-        self.analysis: Analysis | None = None
         self._old = before.facts.value_ids if declared else {}
         self._former_secrets, self._scales = FormerSecrets(before), _Scales(before)
         self._sources = {
@@ -61,7 +57,6 @@ class Annotator:
 
         degrees = analysis.mapping("high_degree") | {value: mgmt.dimension - 1 for value, mgmt in known.items()}
         self._write(after, rewriter, wanted, degrees)
-        self.analysis = analysis
 
     def _write(self, after: Analysis, rewriter: Rewriter, wanted: Wanted, degrees: Mapping[Value, int]) -> None:
         declared, writer, complete = after.facts.declared, _Writer(rewriter, wanted), not self._old

@@ -8,6 +8,8 @@ from heirlog.analysis.costs import Tally
 from heirlog.analysis.executions import Executions, count_executions
 from heirlog.analysis.relations import Analysis
 from heirlog.analysis.state import State
+from heirlog.datalog.engines import Engine
+from heirlog.datalog.parser import load_program
 from heirlog.ir.core import Module, Op, Value
 from heirlog.ir.rewriter import Rewriter
 from heirlog.passes.annotate import Annotator, remove_annotations
@@ -46,6 +48,7 @@ class Context:
 
     def __init__(self, module: Module, options: Options, emission: Emission | None = None) -> None:
         self.module, self.options, self.emission = module, options, emission or Emission()
+        self.engine = Engine(options.engine, load_program(options.rules))
         self.traded_time_for_levels = False
         self.warnings: list[Diagnostic] = []
         self.summary: list[str] = []
@@ -105,8 +108,6 @@ class Context:
         if annotator and (sources is not None or self.revision != revision):
             annotator.run(self.analysis, self._rewriter)
             self._rewriter.commit()
-            if annotator.analysis:
-                self.analysis.reuse(annotator.analysis)
 
     def attempt(self, change: Callable[[], bool]) -> bool:
         """Make a change, and undo it with all that it reported unless it returns True."""
@@ -126,7 +127,7 @@ class Context:
 
 
 def _analysis(context: Context) -> Analysis:
-    return Analysis(context.module, context.options)
+    return Analysis(context.module, context.options, context.engine)
 
 
 def _executions(context: Context) -> Executions:

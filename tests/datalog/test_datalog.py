@@ -5,6 +5,7 @@ import re
 
 import pytest
 from conftest import needs_souffle
+from programs import random_program
 from support import CASES, ROOT
 
 from heirlog import HeirlogError, Options, parse
@@ -45,7 +46,7 @@ def test_arithmetic_negation_and_aggregates(load, engine):
         Out("last", a) :- pair(a, _), !pair(a + 1, _).
         Out("bound", c) :- pair(1, b), c = b + 1."""
     )
-    assert dict(engines.derive(engine, program, {}, ["Out"])["Out"]) == {
+    assert dict(engines.Engine(engine, program).derive({}, ["Out"])["Out"]) == {
         "count": 3,
         "sum": 10,
         "least": -7,
@@ -69,7 +70,7 @@ def test_the_aggregates_next_to_those_refused(load, engine):
         out("own variable", n) :- pair(x, -7), n = sum a : { pair(a, _), a = x }.
         out("chained", n) :- m = max b : pair(_, b), n = count : pair(_, m)."""
     )
-    rows = dict(engines.derive(engine, program, {}, ["out"])["out"])
+    rows = dict(engines.Engine(engine, program).derive({}, ["out"])["out"])
     assert rows == {"named": 13, "extreme": 5, "negated": 1, "own variable": 3, "chained": 2}
 
 
@@ -96,7 +97,7 @@ def test_min_and_max_at_the_ends_of_the_range(load, engine):
             end(a), end(b), n = count : {{ end(c), c < min(a, b) }}."""
     )
     rows = [(a, b, min(a, b), max(a, b), ends.index(min(a, b))) for a in ends for b in ends]
-    assert engines.derive(engine, program, {}, ["out"])["out"] == rows
+    assert engines.Engine(engine, program).derive({}, ["out"])["out"] == rows
 
 
 def test_symbols_stay_text(load, engine):
@@ -107,7 +108,7 @@ def test_symbols_stay_text(load, engine):
         hit(Name) :- scheme(Name), Name = "a\"b\\c"."""
     )
     names = ['a"b\\c', '"). evil(1', "tab\there", "two\nlines", "größe 名", "", "\\", "a,b", " x ", "%s", "cr\rlf"]
-    rows = engines.derive(engine, program, {"scheme": [(name,) for name in names]}, ["copy", "hit"])
+    rows = engines.Engine(engine, program).derive({"scheme": [(name,) for name in names]}, ["copy", "hit"])
     assert rows == {"copy": sorted((name,) for name in names), "hit": [('a"b\\c',)]}
 
 
@@ -122,6 +123,34 @@ def test_leaving_out_dead_clauses_changes_no_relation(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(clingo_engine, "_ROWS_WORTH_PRUNING", 0)
             assert everything(parse(path.read_text())) == whole
+
+
+def test_an_engine_that_is_asked_again_answers_as_a_new_one_would(engine):
+    """Facts change, and relations are assumed, between questions that share some of what they rest on."""
+    module, rng = parse(random_program(3)), random.Random(0)
+    analysis = Analysis(module, Options(engine=engine, scheme="bgv"))
+    levels = [(value, 3) for (value,) in analysis.numbered("entry_argument")]
+    assumptions = [{}, {"declared_level": levels}, {"secret_type": [], "marked_secret": []}, {"reads_secret": []}]
+    assumptions.append({"operand": analysis.facts.rows("operand")[::2]})
+    answers = set()
+    for _ in range(30 if engine == "clingo" else 4):
+        wanted = rng.sample(["secret", "ciphertext_op", "level", "high_degree", "sum_op", "reads_secret"], 2)
+        facts = analysis.assuming(**rng.choice(assumptions)).inputs(wanted)
+        found = analysis.engine.derive(facts, wanted)
+        assert found == engines.Engine(engine, analysis.program).derive(facts, wanted)
+        answers.add(str(found))
+    assert len(answers) > 2
+
+
+def test_clingo_derives_no_relation_twice_from_the_same_facts(monkeypatch):
+    translated, translate = [], clingo_engine.translate_clause
+    monkeypatch.setattr(clingo_engine, "translate_clause", lambda c: translated.append(c.head.relation) or translate(c))
+    analysis = Analysis(parse(random_program(3)), Options(engine="clingo"))
+    analysis.need("ciphertext_op")
+    assert "reads_secret" in translated
+    translated.clear()
+    analysis.assuming(declared_level=[(0, 1)]).need("level", "reads_secret")
+    assert "level" in translated and "reads_secret" not in translated
 
 
 def test_includes_are_read_once(load, tmp_path):
@@ -190,7 +219,9 @@ def accepted(load, texts):
 
 
 def test_fuzzed_rules_are_run_or_refused(load):
-    results = [engines.derive("clingo", program, {}, ["out"]) for program in accepted(load, fuzzed_rules(0, 200))]
+    results = [
+        engines.Engine("clingo", program).derive({}, ["out"]) for program in accepted(load, fuzzed_rules(0, 200))
+    ]
     assert len(results) > 20 and len({str(rows) for rows in results}) > 1
 
 
@@ -199,4 +230,6 @@ def test_fuzzed_rules_mean_the_same_on_both_engines(load):
     programs = list(accepted(load, fuzzed_rules(1, 100)))
     assert programs
     for program in programs:
-        assert engines.derive("clingo", program, {}, ["out"]) == engines.derive("souffle", program, {}, ["out"])
+        assert engines.Engine("clingo", program).derive({}, ["out"]) == engines.Engine("souffle", program).derive(
+            {}, ["out"]
+        )

@@ -111,7 +111,8 @@ def test_the_relations_kept_from_the_inference_are_those_of_the_annotated_progra
     options = Options(engine="clingo", scheme="bgv")
     context = Context(parse(random_program(seed)), options)
     PASSES["manage"].run(context)
-    kept, fresh = dict(context.analysis._derived), Analysis(context.module, options)
-    fresh.need(*kept)
-    assert kept["ciphertext_op"] and "level" not in kept
+    fresh, names = Analysis(context.module, options), list(context.analysis.program.relations)
+    fresh.need(*names)
+    kept = context.engine.derive(context.analysis.inputs(names), names)
+    assert kept["ciphertext_op"] and kept["level"]
     assert kept == {name: fresh.numbered(name) for name in kept}

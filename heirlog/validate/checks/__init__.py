@@ -28,7 +28,7 @@ def check(analysis: Analysis, options: Options, *, prove: bool = True, bound: bo
     findings = Findings(analysis, export_equations=prove)
     if bound and not prove and findings.rows("open_level"):  # Only Z3 finds a conflict among such levels.
         return check(analysis, options)
-    bound, at_stake = bound or prove, bool(findings.rows("meaning_at_stake"))
+    bound, at_stake = bound or prove, bool(findings.rows("at_stake"))
     messages = Messages(findings)
     errors = [messages.diagnostic(violation) for violation in findings.violations]
     errors += impossible_ops(analysis) if bound and at_stake else ()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from heirlog.analysis.relations import Analysis
-from heirlog.datalog.clingo_engine import read_atoms, to_clingo
+from heirlog.datalog.clingo_engine import read_atoms
 from heirlog.ir import annotations
 from heirlog.ir.core import Op, Value
 from heirlog.solvers import invariants
@@ -30,18 +30,20 @@ class Findings:
         self.module, self.facts = analysis.module, analysis.facts
         self.target = target = analysis.target
         self._large_scales: dict[int, int] = {}
-        model = invariants.solve(
-            to_clingo(analysis.program, analysis.inputs(invariants.RELATIONS), invariants.RELATIONS),
-            self._promises(),
-            self._scales(),
-            max_degree=target.max_degree,
-            mixed_degree=target.mixed_degree,
-            ordered_subtraction=target.ordered_subtraction,
-            export_equations=export_equations,
-        )
+        with analysis.engine.grounded(analysis.inputs(invariants.RELATIONS), invariants.RELATIONS) as held:
+            model = invariants.solve(
+                held.grounder,
+                {name: held.predicates[name] for name in invariants.RELATIONS},
+                self._promises(),
+                self._scales(),
+                max_degree=target.max_degree,
+                mixed_degree=target.mixed_degree,
+                ordered_subtraction=target.ordered_subtraction,
+                export_equations=export_equations,
+            )
         self._atoms = read_atoms(model)
         ops, values = self.facts.ops, self.facts.values
-        self.unmodeled = [ops[op] for (op,) in self.rows("unmodeled_op")]
+        self.unmodeled = [ops[op] for (op,) in self.rows("unmodeled")]
         scales = {alias: scale for scale, alias in self._large_scales.items()}
         self.violations: list[Violation] = []
         for code, op, value, other, found, expected in sorted(self.rows("violation"), key=lambda row: row[1]):
