@@ -1,19 +1,21 @@
-"""What a program executes, and how long the target says that takes."""
+"""The cost model: what a program executes, and how long the target says that takes."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from heirlog.analysis import workload
 from heirlog.analysis.executions import RELATIONS as EXECUTION_RELATIONS
 from heirlog.analysis.executions import Count, Executions
 from heirlog.analysis.relations import Analysis
-from heirlog.ir.core import Block, Op, Value
-from heirlog.targets import Target
+from heirlog.ir.core import Block
+from heirlog.targets import DEFAULT_RING_SIZE
+from heirlog.targets.parameters import SchemeParameters
+from heirlog.targets.prices import Prices
 
 RELATIONS = ("ciphertext_op", "level")
 COUNTING = ("ciphertext_op", *EXECUTION_RELATIONS)
 """All that it takes to count what a program executes, if its time is of no interest."""
-ASSUMED_LEVEL = 1
 COUNTED = {
     "mul": "products",
     "mul_plain": "plain_products",
@@ -29,57 +31,43 @@ COUNTED = {
 """The key under which reports count the ops of each role."""
 
 
-Work = tuple[str, Block, int, int]
-"""An op as its cost sees it: its role, its block, and the level and the highest degree of its operands."""
-
-
 class Tally(NamedTuple):
-    """Ciphertext ops executed, by the keys of `COUNTED`. The time leaves out bootstraps and kernels."""
+    """Ops executed, by the keys of `COUNTED`. An op on a tensor counts once, and takes time for each ciphertext."""
 
     counts: dict[str, Count]
     microseconds: Count
 
 
-def level_of(op: Op, role: str, levels: Mapping[Value, int]) -> int:
-    """The level at which an op is priced."""
-    if not levels or not op.results:
-        return ASSUMED_LEVEL
-    return levels.get(op.operands[0] if role == "modreduce" else op.results[0], ASSUMED_LEVEL)
+def prices_of(analysis: Analysis) -> Prices:
+    """In the ring that the options name, or else in the one that the module states."""
+    target = analysis.target
+    stated = None if target.ring_size else SchemeParameters.of(analysis.module)
+    return Prices.under(target, stated) if stated else Prices(target, target.ring_size or DEFAULT_RING_SIZE)
 
 
-def total(work: Iterable[Work], executions: Executions, target: Target) -> Tally:
-    counts: dict[str, Count] = dict.fromkeys(COUNTED.values(), 0)
-    microseconds: Count = 0
-    for (role, block, level, degree), ops in Counter(work).items():
-        runs = ops * executions.blocks.get(block, 0)
-        microseconds += runs * target.cost(role, level, degree)
-        if role in COUNTED:
-            counts[COUNTED[role]] += runs
-    return Tally(counts, microseconds)
+def tally(analysis: Analysis, executions: Executions, tasks: Sequence[workload.Task] | None = None) -> Tally:
+    """The program as it is written, or as it would be with these `tasks` for its ciphertext ops."""
+    tasks = workload.written(analysis) if tasks is None else tasks
+    work = workload.summed(workload.steps(analysis, executions, tasks))
+    return Tally(_counts(Counter(each[1:3] for each in tasks), executions), prices_of(analysis).total(work))
 
 
 def untimed_tally(analysis: Analysis, executions: Executions) -> Tally:
     """The counts alone, for which no level or degree is derived."""
-    work = ((role, op.block, ASSUMED_LEVEL, 1) for op, role in analysis.rows("ciphertext_op"))
-    return total(work, executions, analysis.target)._replace(microseconds=0)
-
-
-def tally(analysis: Analysis, executions: Executions) -> Tally:
-    """The program as it is written."""
-    analysis.need(*RELATIONS, "high_degree")
-    levels, degrees = analysis.mapping("level"), analysis.mapping("high_degree")
-
-    def work(op: Op, role: str) -> Work:
-        linear = degrees.keys().isdisjoint(op.operands)
-        degree = 1 if linear else max([degrees.get(value, 1) for value in op.operands])
-        return role, op.block, level_of(op, role, levels), degree
-
-    return total([work(op, role) for op, role in analysis.rows("ciphertext_op")], executions, analysis.target)
+    return Tally(_counts(Counter((role, op.block) for op, role in analysis.rows("ciphertext_op")), executions), 0)
 
 
 def eager_tally(analysis: Analysis, executions: Executions) -> Tally:
     """The program as it would be with a relinearization right after every product."""
-    levels = analysis.mapping("level")
-    work = [(role, op.block, level_of(op, role, levels), 1) for op, role in analysis.rows("ciphertext_op")]
-    work += [("relinearize", block, level, 2) for role, block, level, _ in work if role == "mul"]
-    return total(work, executions, analysis.target)
+    levels, roles = analysis.mapping("level"), analysis.rows("ciphertext_op")
+    tasks = [workload.task(op, role, levels) for op, role in roles]
+    tasks += [workload.task(op, "relinearize", levels, 2) for op, role in roles if role == "mul"]
+    return tally(analysis, executions, tasks)
+
+
+def _counts(ops: Counter[tuple[str, Block]], executions: Executions) -> dict[str, Count]:
+    counts: dict[str, Count] = dict.fromkeys(COUNTED.values(), 0)
+    for (role, block), number in ops.items():
+        if role in COUNTED:
+            counts[COUNTED[role]] += number * executions.blocks.get(block, 0)
+    return counts

@@ -1,19 +1,25 @@
-"""What a managed program makes its backend do, op by op, with the insides of kernels."""
+"""What a program makes its backend do: op by op, for each ciphertext of a tensor, and with the insides of kernels."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from math import prod
 from typing import NamedTuple
 
-from heirlog.analysis import costs
-from heirlog.analysis.executions import Executions
+from heirlog.analysis.executions import Count, Executions
 from heirlog.analysis.relations import Analysis
 from heirlog.ir import types
-from heirlog.ir.core import Op, Value
+from heirlog.ir.core import Block, Op, Value
 from heirlog.targets import kernels
 from heirlog.targets.prices import Work
 
-RELATIONS = (*costs.RELATIONS, "high_degree")
+RELATIONS = ("ciphertext_op", "level", "high_degree")
+ASSUMED_LEVEL = 1
+_HEIRS_DEFAULT_SLOTS = 1024
+
+Task = tuple[Op, str, Block, str, int, int]
+"""An op that is written or only planned: the op that it serves, its role, its block, its type, its level, and the
+highest degree of its operands."""
 
 
 class Step(NamedTuple):
@@ -23,41 +29,68 @@ class Step(NamedTuple):
     row: str
     level: int
     degree: int
-    runs: float
+    runs: Count
 
 
 kernel_steps = kernels.steps
 
 
-def ciphertexts_in(type: str) -> int:
-    """In HEIR's packed programs, each row of a tensor is a ciphertext."""
-    return prod(size or 1 for size in types.shape(type)[:-1])
+@cache
+def ciphertexts_in(type: str, packed: bool = True) -> int:
+    """In a packed program, each row of a tensor is a ciphertext. Before that, short rows will come to share one."""
+    sizes = [size or 1 for size in types.shape(type)]
+    return prod(sizes[:-1]) if packed else min(prod(sizes[:-1]), -(-prod(sizes) // _HEIRS_DEFAULT_SLOTS))
 
 
-def steps(analysis: Analysis, executions: Executions, hoisting: bool = False) -> list[Step]:
-    """With `hoisting`, the rotations of one value share its decomposition."""
+def is_packed(analysis: Analysis) -> bool:
+    """A source has no levels, and marks its arguments as secret or applies `linalg` to a secret."""
+    if analysis.facts.declared:
+        return True
+    roles = analysis.rows("ciphertext_op")
+    return not analysis.numbered("marked_secret") and not any(op.name.startswith("linalg.") for op, _ in roles)
+
+
+def task(op: Op, role: str, levels: Mapping[Value, int], degree: int = 1, raised: int = 0) -> Task:
+    """What uses up levels is priced at its operand's, and any other op at its result's, or `raised` above that."""
+    value = op.results[0] if op.results else op.operands[0]
+    level = levels.get(op.operands[0] if role in ("modreduce", "kernel") else value, ASSUMED_LEVEL)
+    return op, role, op.block, value.type, level + raised, degree
+
+
+def written(analysis: Analysis) -> list[Task]:
     analysis.need(*RELATIONS)
     levels, degrees = analysis.mapping("level"), analysis.mapping("high_degree")
-    roles: dict[Op, str] = analysis.mapping("ciphertext_op")
-    rotated = Counter[Value](op.operands[0] for op, role in roles.items() if role == "rotate" and hoisting)
-    decomposed: set[Value] = set()
-    found = []
-    for op, role in roles.items():
-        size = ciphertexts_in(op.results[0].type) if op.results else 1
-        level, runs = costs.level_of(op, role, levels), float(executions.blocks.get(op.block, 0)) * size
-        rows: Mapping[str, int] = {role: 1}
+
+    def degree(op: Op) -> int:
+        return 1 if degrees.keys().isdisjoint(op.operands) else max([degrees.get(value, 1) for value in op.operands])
+
+    return [task(op, role, levels, degree(op)) for op, role in analysis.rows("ciphertext_op")]
+
+
+def steps(
+    analysis: Analysis, executions: Executions, tasks: Sequence[Task] | None = None, hoisting: bool = False
+) -> list[Step]:
+    """Of the program as it is written, or of `tasks`. With `hoisting`, rotations of a value share its decomposition."""
+    tasks = written(analysis) if tasks is None else tasks
+    rotated = Counter(op.operands[0] for op, role, *_ in tasks if role == "rotate") if hoisting else Counter()
+    packed, decomposed, found = is_packed(analysis), set[Value](), list[Step]()
+    for op, role, block, type, level, degree in tasks:
+        runs = executions.blocks.get(block, 0) * ciphertexts_in(type, packed)
         if role == "kernel":
-            rows, level = kernel_steps(analysis.module, op), levels.get(op.operands[0], level)
+            rows = kernels.steps(analysis.module, op)
         elif role == "rotate" and rotated[source := op.operands[0]] > 1:
             rows = {"hoisted_rotate": 1, "decompose": int(source not in decomposed)}
             decomposed.add(source)
-        degree = max(degrees.get(value, 1) for value in op.operands)
-        found += [Step(op, row, level, degree, runs * times) for row, times in rows.items() if runs * times]
+        else:
+            rows = {role: 1}
+        for row, times in rows.items():
+            if runs and times:
+                found.append(Step(op, row, level, degree, runs * times))
     return found
 
 
 def summed(found: Iterable[Step]) -> Work:
-    work: dict[tuple[str, int, int], float] = defaultdict(float)
-    for step in found:
-        work[step.row, step.level, step.degree] += step.runs
+    work: dict[tuple[str, int, int], Count] = defaultdict(int)
+    for _, row, level, degree, runs in found:
+        work[row, level, degree] += runs
     return work

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from heirlog.analysis import executions, workload
+from heirlog.analysis import costs, executions, workload
 from heirlog.analysis.relations import Analysis
 from heirlog.commands import common
 from heirlog.explain import overview, relations, values
@@ -14,7 +14,7 @@ from heirlog.explain import profile as profiles
 from heirlog.explain.graph import Graph
 from heirlog.parameters.outlook import outlook
 from heirlog.support.options import Options
-from heirlog.targets import DEFAULT_RING_SIZE, load_target
+from heirlog.targets import load_target
 from heirlog.targets.prices import Prices
 from heirlog.validate.checks.noise import Noise
 
@@ -81,12 +81,12 @@ def command(file: str, value: str | None, line: int | None, graph: Path | None, 
 def _profile(analysis: Analysis, options: Options) -> list[str]:
     """A module that is marked for Lattigo is priced as `compile` would emit it, unless another target is given."""
     runs, module = executions.count_executions(analysis, options.assumed_trips), analysis.module
-    lattigo = "backend.lattigo" in module.attributes()
-    target = load_target("lattigo", analysis.scheme) if lattigo and options.target == "heir" else analysis.target
-    ring = None if options.ring_size else outlook(analysis, runs)
-    size = ring.parameters.ring_size if ring else options.ring_size or DEFAULT_RING_SIZE
-    prices = Prices(target, size, len(ring.parameters.p) or 1) if ring else Prices(target, size)
-    lines = [f"{module.source.name}: estimated time on target {target.name}, at ring size {size}"]
+    lattigo, prices = "backend.lattigo" in module.attributes(), costs.prices_of(analysis)
+    if lattigo:
+        target = load_target("lattigo", analysis.scheme) if options.target == "heir" else analysis.target
+        ring = None if options.ring_size else outlook(analysis, runs)
+        prices = Prices.under(target, ring.parameters) if ring else Prices(target, prices.ring_size)
+    lines = [f"{module.source.name}: estimated time on target {prices.target.name}, at ring size {prices.ring_size}"]
     if not analysis.mapping("level"):
         lines.append("with no levels, ops are priced at level 1 and as they stand: heirlog opt --scheme adds the rest")
     if runs.assumed_loops or runs.assumed_branches:

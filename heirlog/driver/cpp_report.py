@@ -1,6 +1,7 @@
 """What the report says of C++: the ops that OpenFHE executes for it, and its parameters. See docs/openfhe.md."""
 
 import math
+from fractions import Fraction
 from typing import Any
 
 from heirlog.backends.openfhe.emitted import Cpp, rotation_keys
@@ -40,6 +41,5 @@ def _microseconds(cpp: Cpp) -> int:
     settings = cpp.settings
     prices = Prices(load_target("openfhe", settings.scheme), 1 << settings.log_n, settings.special)
     top = len(settings.q) - 1
-    return round(
-        prices.total({(row, top - used, degree): runs for (row, used, degree), runs in cpp.trace.work.items()})
-    )
+    work = {(row, top - used, degree): Fraction(runs) for (row, used, degree), runs in cpp.trace.work.items()}
+    return round(prices.total(work))

@@ -64,9 +64,7 @@ def summarise(report: Mapping[str, Any]) -> list[str]:
             lines.append(f"  {key.replace('_', ' '):<17}{before[key]:>7} -> {after[key]}")
     if (time := report["estimate"]) and time["speedup"]:
         against = _BASELINES[time["baseline"]]
-        left_out = time["baseline"] != "heir" and (after["bootstraps"] or after["kernels"])
-        unpriced = ", leaving out bootstraps and kernels" if left_out else ""
-        lines.append(f"estimated speed-up on target {report['target']}: {time['speedup']:.2f}x{against}{unpriced}")
+        lines.append(f"estimated speed-up on target {report['target']}: {time['speedup']:.2f}x{against}")
     if (keys := report.get("rotation_keys")) and (keys["shifts"] or keys["unlisted_lines"]):
         lines.append(_keys_line(keys))
     if report["solver"]:

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
-from heirlog.analysis.workload import Step
+from heirlog.analysis.workload import Step, summed
 from heirlog.ir.core import Module
+from heirlog.ir.kernels import KERNELS
 from heirlog.support.units import duration
 from heirlog.targets.prices import Prices
 
@@ -13,7 +14,7 @@ _SHOWN_LINES = 30
 
 def describe(module: Module, steps: Sequence[Step], prices: Prices) -> list[str]:
     """Two tables, the dearest first. A kernel's steps count as that kernel."""
-    times = {step: step.runs * prices.cost(step.row, step.level, step.degree) for step in steps}
+    times = {step: float(prices.total(summed([step]))) for step in steps}
     times = {step: time for step, time in times.items() if time}
     if not (total := sum(times.values())):
         return ["no op on a ciphertext takes any time"]
@@ -26,7 +27,7 @@ def describe(module: Module, steps: Sequence[Step], prices: Prices) -> list[str]
             time, levels = sum(map(times.__getitem__, group)), sorted({step.level for step in group})
             runs = sum({step.op: step.runs for step in reversed(group)}.values())
             span = f"{levels[0]}" + f"-{levels[-1]}" * (len(levels) > 1)
-            yield [*map(str, cells), span, f"{runs:g}", duration(time / 1e6), f"{time / total:.0%}"]
+            yield [*map(str, cells), span, f"{float(runs):g}", duration(time / 1e6), f"{time / total:.0%}"]
 
     by_line = list(rows(lambda step: (module.position(step.op).line or "?", _kind(step))))
     rest = [f"and {len(by_line) - _SHOWN_LINES} cheaper rows"] if len(by_line) > _SHOWN_LINES else []
@@ -43,7 +44,7 @@ def describe(module: Module, steps: Sequence[Step], prices: Prices) -> list[str]
 
 
 def _kind(step: Step) -> str:
-    if step.op.name.startswith("kernel."):
+    if step.op.name in KERNELS:
         return step.op.name.removeprefix("kernel.")
     return "rotate" if step.row in ("decompose", "hoisted_rotate") else step.row
 

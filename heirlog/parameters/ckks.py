@@ -50,7 +50,7 @@ def choose(circuit: Circuit, demands: Demands, target: Target) -> Choice | None:
         for scale in _scales(demands):
             found = _fitted(circuit, demands, log_n, count, scale)
             if found and allowed.admits(found):
-                return Choice(found, time, len(found.q) - circuit.top - 1)
+                return Choice(found, float(time), len(found.q) - circuit.top - 1)
     return None
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
 
+from heirlog.analysis.executions import Count
 from heirlog.analysis.noise_bounds import Bounds, Parameters, bounds_for, lattigo_model
 from heirlog.parameters.circuit import Circuit
 from heirlog.parameters.demands import LEAST_BITS_OVER_RING, MOST_SPECIAL_PRIMES, Choice, Demands
@@ -40,7 +41,7 @@ def choose(circuit: Circuit, demands: Demands, target: Target, margin: float) ->
                 options.append((Prices(target, 1 << log_n, count).total(work), log_n, primes, count, sizer))
     for time, _, primes, count, sizer in sorted(options, key=lambda option: option[:4]):
         if found := sizer.fitted(primes, count):
-            return Choice(found, time)
+            return Choice(found, float(time))
     return None
 
 
@@ -77,7 +78,7 @@ class _Sizer:
         """Under BFV every op has all the primes."""
         if self._scheme != "bfv":
             return self._circuit
-        work: dict[tuple[str, int, int], float] = {}
+        work: dict[tuple[str, int, int], Count] = {}
         for (row, _, degree), runs in self._circuit.work.items():
             work[row, primes - 1, degree] = work.get((row, primes - 1, degree), 0) + runs
         return Circuit([node._replace(level=primes - 1) for node in self._circuit.nodes], work)

@@ -1,22 +1,30 @@
 """What a circuit costs once it is managed and placed, from the solver that `place` uses."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
-from heirlog.analysis.costs import ASSUMED_LEVEL
 from heirlog.analysis.state import State, conversions, exact_operands, gives, needs, rescaled, scale_kind
+from heirlog.analysis.workload import ASSUMED_LEVEL
 from heirlog.polynomials.circuit import Circuit, X
 from heirlog.solvers.cut import solve_cut
 from heirlog.solvers.placement import RELINEARIZE, Definition, Operand, Problem, Site
 from heirlog.targets import Target
+from heirlog.targets.prices import Prices
 
 
-class Platform(NamedTuple):
+@dataclass(frozen=True)
+class Platform:
     """Where a circuit is to run, and what is to be least."""
 
     target: Target
     scheme: str | None
     objective: Literal["time", "count"]
+
+    @cached_property
+    def prices(self) -> Prices:
+        return Prices(self.target)
 
 
 class Price(NamedTuple):
@@ -48,7 +56,7 @@ class _Builder:
 
     def __init__(self, circuit: Circuit, platform: Platform, top: int) -> None:
         self.circuit, self.target, self.scheme = circuit, platform.target, platform.scheme
-        self.timed = platform.objective == "time"
+        self.cost, self.timed = platform.prices.cost, platform.objective == "time"
         self.problem = Problem()
         self.fixed_cost = 0
         self.states = {X: State(ASSUMED_LEVEL if scale_kind(self.scheme) == "constant" else top)}
@@ -86,16 +94,16 @@ class _Builder:
         return self.operands[node, want]
 
     def add_site(self, role: str, level: int, operands: Sequence[_Operand]) -> _Operand:
-        problem, target, site = self.problem, self.target, len(self.problem.sites)
-        self.fixed_cost += target.cost(role, level)
+        problem, target, cost, site = self.problem, self.target, self.cost, len(self.problem.sites)
+        self.fixed_cost += cost(role, level)
         if role != "mul" and role in target.accepts_quadratic:
-            surcharge = target.cost(role, level, 2) - target.cost(role, level)
+            surcharge = cost(role, level, 2) - cost(role, level)
             problem.sites.append(Site("sum", quadratic_cost=surcharge if self.timed else 0))
         else:
             problem.sites.append(Site("product" if role == "mul" else "fixed"))
         for index, (value, drops) in enumerate(operands):
             exact = index in exact_operands(role, target)
             problem.uses.append(Operand(value, site, 0, drops, exact and problem.sites[site].rule == "sum"))
-        relinearization = target.cost("relinearize", level if self.timed else ASSUMED_LEVEL)
-        problem.values.append(Definition(site, 0, (max(relinearization, 1), 0, target.cost("modreduce", level))))
+        relinearization = cost("relinearize", level if self.timed else ASSUMED_LEVEL)
+        problem.values.append(Definition(site, 0, (max(relinearization, 1), 0, cost("modreduce", level))))
         return _Operand(site)

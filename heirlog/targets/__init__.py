@@ -56,7 +56,10 @@ _KEYS: dict[str, tuple[Callable[[Any], bool], str]] = {
 
 @dataclass(frozen=True)
 class Target:
-    """A backend under one scheme. With `ordered_subtraction`, a subtrahend's degree may not pass its minuend's."""
+    """A backend under one scheme. With `ordered_subtraction`, a subtrahend's degree may not pass its minuend's.
+
+    `ring_size` is that of `--ring-size`. Ask `prices.Prices` what an op costs: `cost` only reads the measured rows.
+    """
 
     name: str
     max_degree: int
@@ -66,6 +69,7 @@ class Target:
     costs: Mapping[str, Sequence[float]]
     ordered_subtraction: bool = False
     rings: Mapping[int, Mapping[str, Sequence[float]]] = field(default_factory=dict)
+    ring_size: int | None = None
 
     def at_ring(self, ring_size: int) -> "Target":
         """This target with the rows of a ring size, kernels included. Where none was measured, cost goes as N log N."""

@@ -1,14 +1,16 @@
 """A target's measured costs, carried over to any ring, chain and number of key-switching primes."""
 
 from collections.abc import Callable, Mapping
+from fractions import Fraction
 from functools import cache
 
-from heirlog.targets import Target
+from heirlog.targets import DEFAULT_RING_SIZE, Target
+from heirlog.targets.parameters import SchemeParameters
 from heirlog.targets.security import bootstrapping_primes
 
 MEASURED_SPECIAL_PRIMES = 2
 _RELINEARIZATIONS_PER_BOOTSTRAP = 170
-Work = Mapping[tuple[str, int, int], float]
+Work = Mapping[tuple[str, int, int], int | Fraction]
 """How often a program does what a row prices, by row, level and degree."""
 
 
@@ -54,19 +56,25 @@ SHAPES: dict[str, Callable[[int, int], float]] = {
 class Prices:
     """A row that the target has not measured is priced from its rotations."""
 
-    def __init__(self, target: Target, ring_size: int, special: int = MEASURED_SPECIAL_PRIMES) -> None:
-        self._target, self._special = target.at_ring(ring_size), special
+    def __init__(
+        self, target: Target, ring_size: int = DEFAULT_RING_SIZE, special: int = MEASURED_SPECIAL_PRIMES
+    ) -> None:
+        self.target, self.ring_size, self._special = target.at_ring(ring_size), ring_size, special
         self.cost = cache(self._cost)
 
-    def _cost(self, row: str, level: int, degree: int = 1) -> float:
+    @classmethod
+    def under(cls, target: Target, parameters: SchemeParameters) -> "Prices":
+        return cls(target, parameters.ring_size, len(parameters.p) or 1)
+
+    def _cost(self, row: str, level: int, degree: int = 1) -> int:
         """Microseconds. A bootstrap's level is that of its result."""
         if row not in SHAPES:
-            return self._target.cost(row, level, degree)
-        like = row if row in self._target.costs else "rotate"
-        last = len(self._target.costs.get(like, (0,))) - 1
+            return self.target.cost(row, level, degree)
+        like = row if row in self.target.costs else "rotate"
+        last = len(self.target.costs.get(like, (0,))) - 1
         measured = last if row == "bootstrap" else min(max(level, 0), last)
         factor = SHAPES[row](max(level, 0) + 1, self._special) / SHAPES[like](measured + 1, MEASURED_SPECIAL_PRIMES)
-        return self._target.cost(like, measured, degree) * factor
+        return round(self.target.cost(like, measured, degree) * factor)
 
-    def total(self, work: Work) -> float:
-        return sum(float(runs) * self.cost(*key) for key, runs in work.items())
+    def total(self, work: Work) -> int | Fraction:
+        return sum(runs * self.cost(*key) for key, runs in work.items())

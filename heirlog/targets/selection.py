@@ -27,4 +27,5 @@ def target_for(scheme: str | None, options: Options) -> Target:
     if options.order == "modreduce-first":
         accepted.add("modreduce")
     mixed = target.mixed_degree if options.mixed_degree is None else options.mixed_degree
-    return replace(target, max_degree=options.max_degree, mixed_degree=mixed, accepts_quadratic=frozenset(accepted))
+    target = replace(target, ring_size=options.ring_size, max_degree=options.max_degree)
+    return replace(target, mixed_degree=mixed, accepts_quadratic=frozenset(accepted))

@@ -67,8 +67,7 @@ class Trace:
         return counts
 
     def microseconds(self, target: Target) -> int:
-        prices = Prices(target, self.parameters.ring_size, len(self.parameters.p) or 1)
-        return round(prices.total({key: float(runs) for key, runs in self.work.items()}))
+        return round(Prices.under(target, self.parameters).total(self.work))
 
 
 def trace(emitted: Emitted, scheme: str, assumed_trips: int, arguments: Sequence[Any] = ()) -> Trace:

@@ -6,7 +6,7 @@ from heirlog.analysis import costs
 from heirlog.passes.context import Context, Placed
 from heirlog.passes.place.model import RELATIONS as MODEL_RELATIONS
 from heirlog.passes.place.model import Model
-from heirlog.passes.place.prices import planned_work, set_prices
+from heirlog.passes.place.prices import planned_tasks, set_prices
 from heirlog.passes.place.rewrite import PlanWriter, source_states
 from heirlog.solvers.cut import solve_cut
 from heirlog.solvers.placement import Plan
@@ -46,7 +46,7 @@ def solve(context: Context) -> Placement:
         if exact and (exact.optimal or exact.cost < plan.cost):
             plan = exact
     plan.optimal &= exact_weights
-    return Placement(model, plan, costs.total(planned_work(model, plan), model.executions, model.target))
+    return Placement(model, plan, costs.tally(model.analysis, model.executions, list(planned_tasks(model, plan))))
 
 
 def apply(context: Context, placement: Placement) -> None:

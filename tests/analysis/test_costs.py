@@ -1,0 +1,94 @@
+"""`opt`, `explain --profile` and `compile` price a program alike."""
+
+import json
+import random
+import re
+
+import pytest
+from programs import random_program
+from support import CASES, cli, compiler_for, needs_heir
+
+from heirlog.support.units import duration
+from heirlog.targets import load_target
+from heirlog.targets.prices import Prices
+
+FOUR = (CASES / "walk_four_ciphertexts.mlir").read_text()
+
+
+def reported(command, text, folder, *flags):
+    """The output, and the microseconds that the report gives it."""
+    done = cli(command, "-", "--engine", "clingo", "--report", folder / "report.json", *flags, input=text)
+    assert done.exit_code == 0, done.stderr
+    return done.stdout, json.loads((folder / "report.json").read_text())["estimate"]["after_us"]
+
+
+def profiled(text, *flags):
+    return re.search(
+        r"in all: (.*)", cli("explain", "-", "--profile", "--engine", "clingo", *flags, input=text).stdout
+    )[1]
+
+
+def test_four_ciphertexts_take_four_times_as_long_as_one(tmp_path):
+    rows = load_target("heir", "ckks").costs
+    one = rows["mul"][1] + rows["relinearize"][1] + rows["modreduce"][1]
+    assert reported("opt", FOUR.replace("<4x", "<1x"), tmp_path, "--scheme", "ckks")[1] == one
+    output, four = reported("opt", FOUR, tmp_path, "--scheme", "ckks")
+    assert four == 4 * one and profiled(output) == duration(four / 1e6)
+
+
+@pytest.mark.parametrize(("shape", "ciphertexts"), [("28x28", 1), ("64x64", 4), ("3x1024", 3), ("4096", 1)])
+def test_the_short_rows_of_a_source_will_share_a_ciphertext(shape, ciphertexts, tmp_path):
+    source = f"""!t = tensor<{shape}xf32>
+    func.func @f(%x: !t {{secret.secret}}) -> !t {{
+      %r = arith.addf %x, %x : !t
+      return %r : !t
+    }}"""
+    output, time = reported("opt", source, tmp_path)
+    assert time == ciphertexts * load_target("heir", None).costs["add"][1] and profiled(output) == duration(time / 1e6)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_opt_estimates_what_the_profile_gives_its_output(seed, tmp_path):
+    rng = random.Random(seed)
+    text = random_program(seed, 8, type=f"tensor<{rng.randint(1, 5)}x8xi16>", generic=True)
+    flags = ["--target", rng.choice(["heir", "seal", "lattigo"]), *rng.choice([[], ["--ring-size", 8192]])]
+    output, time = reported("opt", text, tmp_path, *flags)
+    assert profiled(output, *flags) == duration(time / 1e6)
+
+
+def test_opt_prices_kernels_and_bootstraps_in_the_ring_that_the_module_states(tmp_path):
+    stated = "#ckks.scheme_param<logN = 15, Q = [36028797019488257, 35184372744193], P = [1152921504614055937]>"
+    text = f"""!t = tensor<2x8xf32>
+    module attributes {{scheme.ckks, ckks.schemeParam = {stated}}} {{
+    func.func @f(%x: !t {{secret.secret, mgmt.mgmt = #mgmt.mgmt<level = 1>}}) -> !t {{
+      %s = kernel.eval_chebyshev %x {{coefficients = [0.0, 0.5], mgmt.mgmt = #mgmt.mgmt<level = 0>}} : !t -> !t
+      %b = mgmt.bootstrap %s {{mgmt.mgmt = #mgmt.mgmt<level = 1>}} : !t
+      return %b : !t
+    }} }}"""
+    output, time = reported("opt", text, tmp_path, "--passes", "place", "--no-check")
+    assert time > 1e6 and profiled(output) == duration(time / 1e6)
+
+
+def straight_source(seed):
+    """Sums and products, of which each result is used."""
+    rng, names, lines = random.Random(seed), ["%a", "%b"], []
+    for number, name in enumerate(rng.sample(["mulf", "mulf", "addf", "addf", "subf"], 5)):
+        lines.append(f"%v{number} = arith.{name} {names[-1]}, {rng.choice(names[:-1])} : !t")
+        names.append(f"%v{number}")
+    head = "func.func @f(%a: !t {secret.secret}, %b: !t {secret.secret}) -> !t {"
+    return "\n".join([f"!t = tensor<{rng.randint(2, 3)}x1024xf32>", head, *lines, "return %v4 : !t }"])
+
+
+@needs_heir
+@pytest.mark.parametrize("seed", range(2))
+def test_compile_prices_its_go_as_the_profile_does_its_managed_program(seed, tmp_path):
+    """Both at the ring that `compile` chooses. The Go is counted call by call, by code that shares only the prices.
+
+    It also pays for the scales that Lattigo matches inside a sum, which depend on the primes and which no op shows.
+    """
+    source, flags = straight_source(seed), ["--scheme", "ckks", "--backend", "lattigo"]
+    go, target = compiler_for(source, "ckks", tmp_path / "go").compile().trace, load_target("lattigo", "ckks")
+    matching = Prices.under(target, go.parameters).total({k: n for k, n in go.work.items() if k[0] == "adjust_scale"})
+    managed, planned = reported("compile", source, tmp_path, *flags, "--emit", "managed")
+    assert profiled(managed) == duration((go.microseconds(target) - matching) / 1e6)
+    assert profiled(managed, "--ring-size", 16384) == duration(planned / 1e6)
