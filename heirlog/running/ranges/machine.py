@@ -27,7 +27,7 @@ from heirlog.running.ranges.operations import operation
 from heirlog.support.errors import HeirlogError
 
 Range = tuple[float, float]
-State = list[Any]
+Contents = list[Any]
 _SPARE_STEPS, _STEPS_PER_OP, _SLOTS_PER_STEP = 300_000, 8, 4096
 _SLOTS_PACKED_ONE_BY_ONE = 1 << 18
 _STRETCHES = (0, 0, 0, 0, 0.5, 1, 4, 100)
@@ -127,7 +127,7 @@ class RangeMachine(Machine):
 
         return run
 
-    def _opaque(self, op: Op) -> State:
+    def _opaque(self, op: Op) -> Contents:
         for region in op.regions:
             indices: list[Any] = [unknown()] * 64
             self.points[region] = indices
@@ -181,8 +181,8 @@ class RangeMachine(Machine):
             state = self.run_block(body, [wrap(counter, bits), *state])
         return state
 
-    def _summarised(self, body: Block, start: State, counter: Interval, trips: float) -> State:
-        def trip(state: State) -> State:
+    def _summarised(self, body: Block, start: Contents, counter: Interval, trips: float) -> Contents:
+        def trip(state: Contents) -> Contents:
             return self.run_block(body, [_fresh(counter), *state])
 
         sums = {
@@ -206,7 +206,7 @@ class RangeMachine(Machine):
             state[index] = lifted(start[index]) + added * Interval(0, trips - 1)
         return _joined(start, trip(state))
 
-    def _repeated(self, op: Op, *operands: Any) -> State:
+    def _repeated(self, op: Op, *operands: Any) -> Contents:
         before, after = op.regions
         state, floor = list(operands), self._allowance * 3 // 4
         while self._allowance > floor:
@@ -224,7 +224,7 @@ def is_memory(type: str) -> bool:
     return types.plain_of(type).startswith("memref")
 
 
-def _joined(first: State, second: State) -> State:
+def _joined(first: Contents, second: Contents) -> Contents:
     return [x if x is y else _fresh(hull(lifted(x), lifted(y))) for x, y in zip(first, second, strict=True)]
 
 
@@ -233,7 +233,7 @@ def _fresh(bounds: Interval) -> Interval:
     return Interval(bounds.low, bounds.high)
 
 
-def _settled(start: State, trip: Callable[[State], State]) -> State:
+def _settled(start: Contents, trip: Callable[[Contents], Contents]) -> Contents:
     """Bounds that hold at the start and that a trip keeps, so that they hold after any number of trips."""
     state = [_fresh(lifted(data)) for data in start]
     for round in itertools.count():

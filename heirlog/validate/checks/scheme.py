@@ -19,7 +19,7 @@ from heirlog.support.errors import Diagnostic
 from heirlog.support.options import Options
 from heirlog.support.verdicts import Verdict
 from heirlog.targets.selection import scheme_of, target_for
-from heirlog.validate.checks.scheme_types import Element, is_encrypted, mentions_encrypted, read_element
+from heirlog.validate.checks.scheme_types import Encoded, is_encrypted, mentions_encrypted, read_element
 from heirlog.validate.checks.wording import counted, name
 
 _ARITHMETIC = {name: name for name in ("add", "sub", "mul", "negate", "add_plain", "mul_plain")}
@@ -80,13 +80,13 @@ class _Checker:
         self.ops, self.unscaled = 0, False
         self._openfhe = "backend.openfhe" in module.attributes()
         self._callees = callees(module)
-        self._elements: dict[str, Element | None] = {}
+        self._elements: dict[str, Encoded | None] = {}
         self._stored: dict[tuple[str, str], list[Value]] = defaultdict(list)
         for op in module.walk():
             if op.name == "preprocessing.store":
                 self._stored[_site(module, op)] += op.operands[:1]
 
-    def _element(self, value: Value) -> Element | None:
+    def _element(self, value: Value) -> Encoded | None:
         if value.type not in self._elements:
             self._elements[value.type] = read_element(self.module.resolve(value.type)) if "!" in value.type else None
         return self._elements[value.type]
@@ -176,7 +176,7 @@ class _Checker:
         self._plaintext_level(op, op.operands[0], claimed.level)
         self._compare(op, claimed._replace(degree=1, scale=plain.scale), claimed)
 
-    def _compare(self, op: Op, computed: Element, claimed: Element) -> None:
+    def _compare(self, op: Op, computed: Encoded, claimed: Encoded) -> None:
         if difference := _difference(computed, claimed):
             quantity, found, expected = difference
             message = f"{op.name} gives {name(op.results[0])} {quantity} {found}, but its type says {expected}"
@@ -208,7 +208,7 @@ class _Checker:
         else:
             self._compare(op, result, claimed)
 
-    def _broken_rules(self, op: Op, role: str, operands: list[tuple[Value, Element]]) -> Iterator[tuple[str, str]]:
+    def _broken_rules(self, op: Op, role: str, operands: list[tuple[Value, Encoded]]) -> Iterator[tuple[str, str]]:
         (left, first), (right, second), target = operands[0], operands[-1], self.target
 
         def both(quantity: Literal["degree", "level", "scale"]) -> str:
@@ -243,11 +243,11 @@ class _Checker:
         if role in ("bootstrap", "series") and (first.scale or 0) > 1.5 * base:
             yield "unrescaled_operand", f"{op.name} is given {name(left)}, a product of scale 2^{first.scale}"
 
-    def _result(self, op: Op, role: str, first: Element, second: Element, claimed: Element) -> Element | None:
+    def _result(self, op: Op, role: str, first: Encoded, second: Encoded, claimed: Encoded) -> Encoded | None:
         """None if it is not known. A level below 0 has no primes."""
         modulus, scale = first.plaintext_modulus, first.scale
 
-        def lowered(levels: int) -> Element:
+        def lowered(levels: int) -> Encoded:
             return first._replace(primes=first.primes[: max(len(first.primes) - levels, 0)])
 
         match role:
@@ -307,7 +307,7 @@ def _site(module: Module, op: Op) -> tuple[str, str]:
     return entry, op.props.get("site_id", "")
 
 
-def _difference(first: Element, second: Element) -> tuple[str, object, object] | None:
+def _difference(first: Encoded, second: Encoded) -> tuple[str, object, object] | None:
     if first.degree != second.degree:
         return "degree", first.degree, second.degree
     if first.primes != second.primes:

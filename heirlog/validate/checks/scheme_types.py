@@ -12,7 +12,7 @@ _ENCRYPTED = re.compile(r"!(?:\w+[.<][\w.]*ciphertext|tfhe_rust\w*\.e)")
 _MODULUS = re.compile(r"mod_arith\.int<\s*(\d{1,400})\b")
 
 
-class Element(NamedTuple):
+class Encoded(NamedTuple):
     """A ciphertext, or at degree 0 a plaintext. `primes` are those left, from level 0 up.
 
     `scale` is a number of bits, or a residue if there is a `plaintext_modulus`. It is None until one is assigned.
@@ -40,7 +40,7 @@ def is_encrypted(type: str) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def read_element(type: str) -> Element | None:
+def read_element(type: str) -> Encoded | None:
     """What an RLWE type, or a tensor of it, says. Its aliases must be written out."""
     text = types.element(type)
     if not text.startswith((_CIPHERTEXT, _PLAINTEXT)):
@@ -59,8 +59,8 @@ def read_element(type: str) -> Element | None:
     if "full_crt" in plain and modulus < 2:
         return None
     if text.startswith(_PLAINTEXT):
-        return Element(0, (), scale, modulus)
+        return Encoded(0, (), scale, modulus)
     size, primes = re.search(r"\bsize\s*=\s*(\d{1,9})", space), tuple(map(int, _MODULUS.findall(space)))
     chain = tuple(map(int, re.findall(r"(\d{1,400})\s*:\s*i\d", fields.get("modulus_chain", ""))))
     degree = int(size[1]) - 1 if size else 1
-    return Element(degree, primes, scale, modulus, chain) if degree > 0 and min(primes, default=0) > 1 else None
+    return Encoded(degree, primes, scale, modulus, chain) if degree > 0 and min(primes, default=0) > 1 else None

@@ -12,7 +12,7 @@ from fractions import Fraction
 
 from heirlog.ir import types
 from heirlog.validate.equivalence.budget import Budget
-from heirlog.validate.equivalence.terms import RING, Node, Number, Terms, is_dynamic
+from heirlog.validate.equivalence.terms import RING, Number, Term, Terms, is_dynamic
 
 _PRIME = (1 << 61) - 1
 _EXPANSION_STEPS = 100_000
@@ -29,7 +29,7 @@ class Algebra(Terms):
         self._fingerprints: list[int] = []
         self._by_fingerprint: dict[tuple[str, int], int] = {}
 
-    def _add(self, node: Node) -> int:
+    def _add(self, node: Term) -> int:
         fingerprint = self._fingerprint(node)
         if fingerprint == 0 and node.name != "constant":
             self.constant(0, node.type)
@@ -43,7 +43,7 @@ class Algebra(Terms):
         self._by_fingerprint.setdefault((node.type, fingerprint), term)
         return term
 
-    def _append(self, node: Node, fingerprint: int | None = None) -> int:
+    def _append(self, node: Term, fingerprint: int | None = None) -> int:
         """A new term, merged with no other."""
         self._fingerprints.append(self._random.randrange(_PRIME) if fingerprint is None else fingerprint)
         return super()._add(node)
@@ -56,12 +56,12 @@ class Algebra(Terms):
         )
 
     @staticmethod
-    def _is_arithmetic(node: Node) -> bool:
+    def _is_arithmetic(node: Term) -> bool:
         if node.name != "select":
             return node.name in RING
         return bool(types.integer_bits(node.type) or types.is_float(node.type)) and not is_dynamic(node.type)
 
-    def _fingerprint(self, node: Node) -> int:
+    def _fingerprint(self, node: Term) -> int:
         if node.name == "constant":
             numerator, denominator = node.detail if isinstance(node.detail, tuple) else (node.detail, 1)
             if denominator % _PRIME:
@@ -74,7 +74,7 @@ class Algebra(Terms):
         return (first * second if node.name == "mul" else first + second * (1 if node.name == "add" else -1)) % _PRIME
 
     @staticmethod
-    def _expand(node: Node) -> list[tuple[Monomial, Number]]:
+    def _expand(node: Term) -> list[tuple[Monomial, Number]]:
         """One step of expansion. In a selection, the condition stands for 0 or 1."""
         if node.name == "select":
             condition, chosen, other = node.args

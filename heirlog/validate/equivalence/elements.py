@@ -27,7 +27,7 @@ from heirlog.validate.equivalence.budget import Budget, GaveUp
 from heirlog.validate.equivalence.lowerings import Lowerings
 from heirlog.validate.equivalence.programs import TRANSPARENT, Comparand
 from heirlog.validate.equivalence.proofs import Doubt, Pair, Proved
-from heirlog.validate.equivalence.terms import Node, Terms, is_dynamic
+from heirlog.validate.equivalence.terms import Term, Terms, is_dynamic
 
 MAX_ELEMENT_OPS = 4_000_000
 MAX_TERMS = 400_000
@@ -35,7 +35,7 @@ _MAX_MACHINE_STEPS = 30_000_000
 _ELEMENTWISE = (ARITHMETIC - {"arith.constant"}) | SERIES_OPS
 
 
-class Element:
+class Unknown:
     """One unknown number: `build` of the terms of `operands`, which are elements or numbers of these `types`."""
 
     __slots__ = ("build", "operands", "term", "types")
@@ -82,8 +82,8 @@ def _unknowns(terms: Terms, budget: Budget, index: int, argument: Value) -> Any:
     budget.spend(math.prod(shape) * MAX_ELEMENT_OPS // MAX_TERMS)
     unknowns = np.empty(shape, object)
     for place in np.ndindex(*shape):
-        element = unknowns[place] = Element(_undefined, ())
-        element.term = terms.intern(Node("argument", type, (), (index, place)))
+        element = unknowns[place] = Unknown(_undefined, ())
+        element.term = terms.intern(Term("argument", type, (), (index, place)))
     return unknowns if types.is_shaped(argument.type) else unknowns[()]
 
 
@@ -93,14 +93,14 @@ def _undefined() -> NoReturn:
 
 def _term(terms: Terms, budget: Budget, type: str, root: Any) -> int:
     def known(data: Any, type: str) -> Any:
-        return data.term if isinstance(data, Element) else terms.constant(Fraction(data), type)
+        return data.term if isinstance(data, Unknown) else terms.constant(Fraction(data), type)
 
-    pending = [root] if isinstance(root, Element) else []
+    pending = [root] if isinstance(root, Unknown) else []
     while pending:
         element = pending.pop()
         if element.term is not None:
             continue
-        if missing := [data for data in element.operands if isinstance(data, Element) and data.term is None]:
+        if missing := [data for data in element.operands if isinstance(data, Unknown) and data.term is None]:
             pending += [element, *missing]
         else:
             budget.spend(1)
@@ -111,13 +111,13 @@ def _term(terms: Terms, budget: Budget, type: str, root: Any) -> int:
 def _objects(data: Any) -> Array:
     """As Python's numbers and elements."""
     data = settled(data)
-    return np.array(data, object) if isinstance(data, Element) else np.asarray(data).astype(object, copy=False)
+    return np.array(data, object) if isinstance(data, Unknown) else np.asarray(data).astype(object, copy=False)
 
 
 def _is_known(data: Any) -> bool:
     if isinstance(data, np.ndarray | Version):
         return bool((data.array if isinstance(data, Version) else data).dtype != object)
-    return not isinstance(data, Element)
+    return not isinstance(data, Unknown)
 
 
 def _sum(make: Function, left: Any, right: Any) -> Any:
@@ -154,7 +154,7 @@ class _ElementMachine(Machine):
             case "arith.constant":
                 return partial(_finite, super().prepare(op))
             case "tensor.empty":
-                return lambda *sizes: np.full(sized(op.results[0].type, sizes), Element(_undefined, ()), object)
+                return lambda *sizes: np.full(sized(op.results[0].type, sizes), Unknown(_undefined, ()), object)
             case "tensor.splat":
                 return lambda element, *sizes: np.full(sized(op.results[0].type, sizes), _objects(element), object)
             case "tensor.from_elements":
@@ -197,7 +197,7 @@ class _ElementMachine(Machine):
         operands = [Value(type, op) for type in written]
         scalar = Op(op.name, operands, [types.element(op.results[0].type)], op.props, op.attrs, op.offset)
         build = operations.builder(self._terms, self._program, scalar)
-        make = partial(Element, partial(self._quotient, build) if op.name == "arith.divf" else build, written)
+        make = partial(Unknown, partial(self._quotient, build) if op.name == "arith.divf" else build, written)
         each = np.frompyfunc(partial(_SHORTCUTS[op.name], make) if op.name in _SHORTCUTS else make, len(written), 1)
 
         def compute(*operands: Any) -> Array:
@@ -285,4 +285,4 @@ def _move(move: Function, name: str, *operands: Any) -> Any:
     if not all(_is_known(data) for data in given if isinstance(data, np.ndarray)):
         given = [_objects(data) if isinstance(data, np.ndarray) else data for data in given]
     result = move(*given)
-    return result if name == "tensor.dim" else _objects(result) if isinstance(result, Element) else np.asarray(result)
+    return result if name == "tensor.dim" else _objects(result) if isinstance(result, Unknown) else np.asarray(result)

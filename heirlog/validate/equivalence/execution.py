@@ -11,7 +11,7 @@ from heirlog.validate.equivalence import operations
 from heirlog.validate.equivalence.budget import Budget, GaveUp
 from heirlog.validate.equivalence.controls import MAX_PEELED, Control, LoopBounds
 from heirlog.validate.equivalence.programs import TRANSPARENT, Comparand, Key
-from heirlog.validate.equivalence.terms import STATE, Node
+from heirlog.validate.equivalence.terms import STATE, Term
 
 Handler = Callable[[Op, list[int]], Sequence[int]]
 Way = Callable[[], Sequence[int]]
@@ -49,7 +49,7 @@ class SymbolicExecution:
         self._terms = control.terms
         self._values: dict[Value, int] = {}
         self._builders: dict[Op, operations.Builder] = {}
-        self._state = self._terms.intern(Node("start", STATE))
+        self._state = self._terms.intern(Term("start", STATE))
         self._hazards: list[Hazard] = []
         self._loops: dict[Op, int] = {}
         self._bounds: set[LoopBounds] = set()
@@ -134,7 +134,7 @@ class SymbolicExecution:
         return build(*args)
 
     def _results(self, op: Op, term: int) -> list[int]:
-        return [self._terms.intern(Node("result", _type(v), (term,), index)) for index, v in enumerate(op.results)]
+        return [self._terms.intern(Term("result", _type(v), (term,), index)) for index, v in enumerate(op.results)]
 
     def _effect(self, op: Op, args: list[int]) -> list[int]:
         """An op that may do anything with its operands, with its regions and with what earlier effects left."""
@@ -143,7 +143,7 @@ class SymbolicExecution:
         written = [[value.type for value in values] for values in (op.operands, op.results)]
         written += [[value.type for value in region.args] for region in op.regions]
         detail = (op.name, self._program.settings(op), tuple(map(tuple, written)), self._depth)
-        self._state = self._terms.close(Node("effect", STATE, (start, *args, *bodies), detail), self._depth)
+        self._state = self._terms.close(Term("effect", STATE, (start, *args, *bodies), detail), self._depth)
         self._confine(first, self._state, self._state)
         return self._results(op, self._state)
 
@@ -159,9 +159,9 @@ class SymbolicExecution:
             return results
         if self._program.has_effects(function):
             detail = key, tuple(value.type for value in op.operands if key not in self._shared)
-            term = self._state = self._terms.intern(Node("call", STATE, (self._state, *args), detail))
+            term = self._state = self._terms.intern(Term("call", STATE, (self._state, *args), detail))
         else:
-            term = self._terms.intern(Node("call", "", tuple(args), key))
+            term = self._terms.intern(Term("call", "", tuple(args), key))
             self._hazards.append(Hazard(op, term, self._guards))
         return self._results(op, term)
 
@@ -205,7 +205,7 @@ class SymbolicExecution:
         advances = terms.apply(less, "i1", terms.constant(0, type), step)
         ends = control.known(advances) if self._depth else control.require(advances)
         if not ends:
-            self._hazards.append(Hazard(op, terms.intern(Node("hazard", "", (advances,))), self._guards))
+            self._hazards.append(Hazard(op, terms.intern(Term("hazard", "", (advances,))), self._guards))
         elif groups := control.grouping(LoopBounds(counter, upper, step, less)):
             offsets = range(0, terms.numbers[groups.step], terms.numbers[step])
             carried = self._keep(op, groups, terms.apply(less, "i1", counter, groups.upper), carried, offsets)
@@ -262,7 +262,7 @@ class SymbolicExecution:
         start, first = self._state, len(self._hazards)
         body = self._roll(op.regions[0], trips)
         self._bounds.add(bounds)
-        loop = Node("for", "", (*bounds[:3], *carried, body), (bounds.less, self._depth))
+        loop = Term("for", "", (*bounds[:3], *carried, body), (bounds.less, self._depth))
         results = self._finish(op, loop, [body], first, None if known else runs)
         if known:
             return results
@@ -292,7 +292,7 @@ class SymbolicExecution:
         def rolled(inits: list[int], *regions: tuple[Block, Callable[[Block, Sequence[int]], list[int]]]) -> list[int]:
             first = len(self._hazards)
             bodies = [self._roll(*region) for region in regions]
-            return self._finish(op, Node("while", "", (*inits, *bodies), self._depth), bodies, first, None)
+            return self._finish(op, Term("while", "", (*inits, *bodies), self._depth), bodies, first, None)
 
         def rotated(passed: list[int]) -> Sequence[int]:
             trip = after, lambda block, values: self._block(before, self._block(block, values))
@@ -317,9 +317,9 @@ class SymbolicExecution:
         results = run(block, arguments)
         self._depth -= 1
         end, self._state = self._state, start
-        return terms.intern(Node("region", "", (end, *results)))
+        return terms.intern(Term("region", "", (end, *results)))
 
-    def _finish(self, op: Op, loop: Node, bodies: list[int], first: int, runs: int | None) -> list[int]:
+    def _finish(self, op: Op, loop: Term, bodies: list[int], first: int, runs: int | None) -> list[int]:
         """The results of a rolled loop. It joins the side effects only if one of its `bodies` has any."""
         terms = self._terms
         idle = terms.bound(STATE, self._depth, -1)

@@ -9,7 +9,7 @@ from heirlog.polynomials.series import Series
 from heirlog.validate.equivalence.algebra import Algebra
 from heirlog.validate.equivalence.budget import Budget
 from heirlog.validate.equivalence.curves import MAX_DEGREE, ROUNDOFF, Curve, ExpectedSeries
-from heirlog.validate.equivalence.terms import RING, Node
+from heirlog.validate.equivalence.terms import RING, Term
 
 Errors = dict[ExpectedSeries, float]
 
@@ -43,7 +43,7 @@ class Lowerings(Algebra):
         self.errors = _worst(self.errors, self._near[value].errors)
         return self._near[value].term
 
-    def intern(self, node: Node) -> int:
+    def intern(self, node: Term) -> int:
         return super().intern(node._replace(args=tuple(map(self._settle, node.args))) if self._near else node)
 
     def equal(self, left: int, right: int) -> bool:
@@ -122,7 +122,7 @@ class Lowerings(Algebra):
             distance, target = min(matches, key=lambda match: match[0])
             term, errors = target.term, errors | {target: distance}
         if any(errors.values()):
-            near, term = _Near(term, errors), super().intern(Node("near", type, (term,), len(self._near)))
+            near, term = _Near(term, errors), super().intern(Term("near", type, (term,), len(self._near)))
             self._near[term] = near
         self._curves[term] = curves | self._curves[term]
         return term

@@ -14,7 +14,7 @@ from heirlog.ir.syntax.pieces import DYNAMIC
 from heirlog.polynomials.series import read_series
 from heirlog.validate.equivalence import integers
 from heirlog.validate.equivalence.programs import Comparand
-from heirlog.validate.equivalence.terms import Node, Terms, is_dynamic, unsized
+from heirlog.validate.equivalence.terms import Term, Terms, is_dynamic, unsized
 
 Builder = Callable[..., int]
 MOVES_ROWS = ROTATING_OPS | {
@@ -58,7 +58,7 @@ def builder(terms: Terms, program: Comparand, op: Op) -> Builder:
         if operation and all(arg in terms.numbers for arg in args):
             with suppress(*FAULTS):
                 return terms.constant(operation(*[terms.numbers[arg] for arg in args]), type)
-        return terms.operation(program.module, op, Node(op.name, type, args, settings))
+        return terms.operation(program.module, op, Term(op.name, type, args, settings))
 
     return unencoded
 
@@ -66,25 +66,25 @@ def builder(terms: Terms, program: Comparand, op: Op) -> Builder:
 def _constant(terms: Terms, program: Comparand, op: Op, type: str) -> int:
     number = program.number(op)
     if isinstance(number, float):
-        return terms.intern(Node("infinite", type, (), str(number)))
+        return terms.intern(Term("infinite", type, (), str(number)))
     if number is None:
-        return terms.operation(program.module, op, Node("literal", type, (), program.text(op.props["value"])))
+        return terms.operation(program.module, op, Term("literal", type, (), program.text(op.props["value"])))
     return terms.constant(number, type)
 
 
 def _ring(terms: Terms, name: str, type: str, left: int, right: int) -> int:
     if terms.nodes[left].name == "infinite" or terms.nodes[right].name == "infinite":
-        return terms.intern(Node("infinite", type, (left, right), name))
+        return terms.intern(Term("infinite", type, (left, right), name))
     # Arithmetic can cancel a value, which must not lose its shape.
     if is_dynamic(type) and terms.sized(left) != terms.sized(right):
-        return terms.intern(Node(f"{name} of two shapes", type, (left, right)))
+        return terms.intern(Term(f"{name} of two shapes", type, (left, right)))
     return terms.apply(name, terms.sized(left), left, right)
 
 
 def _splat(terms: Terms, type: str, scalar: int, *sizes: int) -> int:
     if scalar in terms.numbers and (sized := _sized_by(terms, type, sizes) if sizes else type):
         return terms.constant(terms.numbers[scalar], sized)
-    return terms.intern(Node("infinite" if terms.nodes[scalar].name == "infinite" else "splat", type, (scalar, *sizes)))
+    return terms.intern(Term("infinite" if terms.nodes[scalar].name == "infinite" else "splat", type, (scalar, *sizes)))
 
 
 def _sized_by(terms: Terms, type: str, sizes: Sequence[int]) -> str | None:
@@ -158,7 +158,7 @@ def hazard(terms: Terms, program: Comparand, op: Op, args: Sequence[int]) -> int
     if op.name not in _INDEXED:
         if numbers.get(args[1], 0) not in (0, -1):
             return None
-        return terms.intern(Node("division", "", tuple(args), op.name))
+        return terms.intern(Term("division", "", tuple(args), op.name))
     first = _INDEXED[op.name]
     tensor, indices = types.plain_of(op.operands[first - 1].type), args[first:]
     sizes = types.shape(tensor)
@@ -169,4 +169,4 @@ def hazard(terms: Terms, program: Comparand, op: Op, args: Sequence[int]) -> int
         pairs = zip(indices, sizes, strict=True)
         if all(0 <= numbers.get(index, -1) < (size or 0) for index, size in pairs):
             return None
-    return terms.intern(Node("hazard", tensor, tuple(args if None in sizes else indices), program.settings(op)))
+    return terms.intern(Term("hazard", tensor, tuple(args if None in sizes else indices), program.settings(op)))

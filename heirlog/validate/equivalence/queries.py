@@ -7,7 +7,7 @@ from heirlog.ir.syntax.forms import FLOAT_PREDICATES
 from heirlog.solvers.equality import OPERATORS, REAL, Answer, Expression, Prover
 from heirlog.validate.equivalence.algebra import Algebra
 from heirlog.validate.equivalence.budget import Budget
-from heirlog.validate.equivalence.terms import Node, Number, is_dynamic
+from heirlog.validate.equivalence.terms import Number, Term, is_dynamic
 
 Conditions = Mapping[int, bool]
 _QUICK_EFFORT, _FULL_EFFORT = 3_000_000, 30_000_000
@@ -45,7 +45,7 @@ class Queries:
             return True
         if self._bits(left) is None:
             return False
-        differ = {**path, self.terms.intern(Node("eq", "i1", (left, right))): False}
+        differ = {**path, self.terms.intern(Term("eq", "i1", (left, right))): False}
         answer = self._ask(differ, effort)
         if answer.status == "satisfiable":
             self.note_witness(differ)

@@ -21,7 +21,7 @@ from heirlog.validate.equivalence.budget import Budget
 from heirlog.validate.equivalence.lowerings import Lowerings
 from heirlog.validate.equivalence.operations import MOVES_ROWS, window
 from heirlog.validate.equivalence.slots import Slots, is_vector
-from heirlog.validate.equivalence.terms import RING, Node, is_dynamic
+from heirlog.validate.equivalence.terms import RING, Term, is_dynamic
 
 MAX_ROWS = 1 << 14
 
@@ -33,7 +33,7 @@ class Rows(Lowerings, Slots):
         super().__init__(budget)
         self._grids: dict[int, Array] = {}
 
-    def intern(self, node: Node) -> int:
+    def intern(self, node: Term) -> int:
         return super().intern(node._replace(type=_squeezed(node.type)))
 
     def equal(self, left: int, right: int) -> bool:
@@ -52,7 +52,7 @@ class Rows(Lowerings, Slots):
             return self._stack(type, list(map(partial(super().polynomial, series), self._rows(operand))))
         return super().polynomial(series, operand)
 
-    def operation(self, module: Module, op: Op, node: Node) -> int:
+    def operation(self, module: Module, op: Op, node: Term) -> int:
         written = tuple(types.plain_of(value.type) for value in (*op.operands, *op.results))
         opaque = node._replace(detail=(node.name, node.detail, written))
         if any(self.nodes[arg].name == "infinite" for arg in node.args):
@@ -67,7 +67,7 @@ class Rows(Lowerings, Slots):
                 term = self._tensor(module, op, node, written)
         return self.intern(opaque) if term is None else term
 
-    def _scalar(self, op: Op, node: Node, source: str) -> int | None:
+    def _scalar(self, op: Op, node: Term, source: str) -> int | None:
         """HEIR guards each diagonal of a sparse matrix by a comparison with an entry of a constant table."""
         numbers: list[Any] = [self.numbers.get(arg) for arg in node.args]
         if op.name == "arith.cmpf":
@@ -83,7 +83,7 @@ class Rows(Lowerings, Slots):
         number = self.tables[row].item(slot) if row in self.tables else self.numbers.get(row)
         return None if number is None else self.constant(Fraction(number), node.type)
 
-    def _literal(self, module: Module, op: Op, node: Node) -> int:
+    def _literal(self, module: Module, op: Op, node: Term) -> int:
         elements = literal(module, op.props["value"], node.type)
         if not np.isfinite(elements).all():
             return self.intern(node._replace(name="infinite"))
@@ -94,7 +94,7 @@ class Rows(Lowerings, Slots):
         ]
         return self._stack(node.type, rows)
 
-    def _tensor(self, module: Module, op: Op, node: Node, written: Sequence[str]) -> int | None:
+    def _tensor(self, module: Module, op: Op, node: Term, written: Sequence[str]) -> int | None:
         """None unless the op keeps rows whole."""
         type, args = node.type, node.args
         tensors = [operand for operand in written[:-1] if types.is_shaped(operand)]
@@ -150,7 +150,7 @@ class Rows(Lowerings, Slots):
         if node.name == "splat":
             return [self.intern(node._replace(type=type))] * count
         self._budget.spend(count // 8)
-        return [self.intern(Node("row", type, (term,), index)) for index in range(count)]
+        return [self.intern(Term("row", type, (term,), index)) for index in range(count)]
 
     def _stack(self, type: str, rows: list[int]) -> int:
         if len(rows) == 1:
@@ -163,7 +163,7 @@ class Rows(Lowerings, Slots):
             whole = first.args[0]
             if all(self.nodes[row] == first._replace(detail=index) for index, row in enumerate(rows)):
                 return whole
-        return self.intern(Node("stack", type, tuple(rows)))
+        return self.intern(Term("stack", type, tuple(rows)))
 
 
 def _sizes(type: str) -> list[int]:

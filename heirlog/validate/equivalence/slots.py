@@ -18,7 +18,7 @@ from heirlog.ir.arrays import Array
 from heirlog.validate.equivalence import weights
 from heirlog.validate.equivalence.algebra import Algebra
 from heirlog.validate.equivalence.budget import Budget, GaveUp
-from heirlog.validate.equivalence.terms import RING, Node
+from heirlog.validate.equivalence.terms import RING, Term
 from heirlog.validate.equivalence.weights import Weight, Weights
 
 MAX_SLOTS_HELD = 1 << 27
@@ -62,14 +62,14 @@ class Slots(Algebra):
 
     def table(self, elements: Array, type: str) -> int:
         """The term of a vector of finite numbers."""
-        return self.intern(Node("table", type, (), (elements.dtype.str, elements.tobytes())))
+        return self.intern(Term("table", type, (), (elements.dtype.str, elements.tobytes())))
 
     def rotate(self, vector: int, shift: int) -> int:
         type = self.nodes[vector].type
         if shift not in self.numbers:
-            return self.intern(Node("rotate", type, (vector, shift), 0))
+            return self.intern(Term("rotate", type, (vector, shift), 0))
         slots = self.numbers[shift] % _length(type)
-        return self.intern(Node("rotate", type, (vector,), slots)) if slots else vector
+        return self.intern(Term("rotate", type, (vector,), slots)) if slots else vector
 
     def equal(self, left: int, right: int) -> bool:
         type = self.nodes[left].type
@@ -78,7 +78,7 @@ class Slots(Algebra):
         alike = np.array_equal(self._sample(left), self._sample(right))
         return alike and self._is_same(self.nodes[left], right, left)
 
-    def _add(self, node: Node) -> int:
+    def _add(self, node: Term) -> int:
         if not is_vector(node.type):
             return super()._add(node)
         self._budget.spend(1)
@@ -110,7 +110,7 @@ class Slots(Algebra):
         held = self._samples.get(term)
         return self._sample_of(self.nodes[term]) if held is None else held.astype(np.int64)
 
-    def _sample_of(self, node: Node) -> Array:
+    def _sample_of(self, node: Term) -> Array:
         """The fingerprint: modulo a prime for reals, and the low bits for integers."""
         length, bits = _length(node.type), types.integer_bits(node.type)
         modulus = 1 << min(bits, 31) if bits else _PRIME
@@ -127,7 +127,7 @@ class Slots(Algebra):
         sample = np.resize(self._draws.integers(0, modulus, self.period(node)), length)
         return np.full(length, sample[0]) if node.name == "splat" else sample
 
-    def _is_same(self, node: Node, other: int, term: int | None = None) -> bool:
+    def _is_same(self, node: Term, other: int, term: int | None = None) -> bool:
         """Whether `node`, which may have a `term` already, is proved to be `other`."""
         difference = _Sum(self, node.type)
         difference.add([(other, 0, ())], (), -1)
@@ -146,7 +146,7 @@ class Slots(Algebra):
             self._patience //= 8
         return vanishes
 
-    def period(self, atom: Node) -> int:
+    def period(self, atom: Term) -> int:
         whole = self.nodes[atom.args[0]] if atom.name == "row" else atom
         return (whole.name == "argument" and self.periods.get(whole.detail)) or _length(atom.type)
 
@@ -207,7 +207,7 @@ class _Sum:
         return True
 
 
-def _parts(node: Node, slots: int, shifts: tuple[int, ...], length: int) -> list[tuple[list[Factor], int]]:
+def _parts(node: Term, slots: int, shifts: tuple[int, ...], length: int) -> list[tuple[list[Factor], int]]:
     """One step of expansion of a rotated node: products, each with its sign."""
     if node.name == "rotate":
         return [([(node.args[0], (slots + node.detail) % length, tuple(sorted(shifts + node.args[1:])))], 1)]
@@ -223,7 +223,7 @@ def _rotated(vector: Array, slots: int) -> Array:
     return np.concatenate((vector[slots:], vector[:slots])) if slots else vector
 
 
-def _elements(table: Node) -> Array:
+def _elements(table: Term) -> Array:
     return np.frombuffer(table.detail[1], table.detail[0])
 
 

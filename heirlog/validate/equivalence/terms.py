@@ -24,7 +24,7 @@ def unsized(type: str) -> str:
     return type.partition(_SIZED_AS)[0] + ">" if _SIZED_AS in type else type
 
 
-class Node(NamedTuple):
+class Term(NamedTuple):
     """What a term stands for. Its `args` are terms with lower numbers."""
 
     name: str
@@ -40,18 +40,18 @@ class Terms:
     """
 
     def __init__(self) -> None:
-        self.nodes: list[Node] = []
+        self.nodes: list[Term] = []
         self.binders: list[int] = []
         self.numbers: dict[int, Any] = {}
-        self._known: dict[Node, int] = {}
+        self._known: dict[Term, int] = {}
 
-    def intern(self, node: Node) -> int:
+    def intern(self, node: Term) -> int:
         term = self._known.get(node)
         if term is None:
             term = self._known[node] = self._add(node)
         return term
 
-    def _add(self, node: Node) -> int:
+    def _add(self, node: Term) -> int:
         mask = 0
         for arg in node.args:
             mask |= self.binders[arg]
@@ -63,20 +63,20 @@ class Terms:
         if bits := types.integer_bits(type):
             number = wrap(int(number), bits)
         # A fraction is slow to hash.
-        term = self.intern(Node("constant", type, (), number if bits else number.as_integer_ratio()))
+        term = self.intern(Term("constant", type, (), number if bits else number.as_integer_ratio()))
         self.numbers[term] = number
         return term
 
     def argument(self, type: str, index: int) -> int:
-        return self.intern(Node("argument", type, (), index))
+        return self.intern(Term("argument", type, (), index))
 
     def bound(self, type: str, depth: int, index: int) -> int:
         """Argument number `index` of the enclosing rolled region at `depth`."""
-        term = self.intern(Node("bound", type, (), (depth, index)))
+        term = self.intern(Term("bound", type, (), (depth, index)))
         self.binders[term] = 1 << depth
         return term
 
-    def close(self, node: Node, depth: int) -> int:
+    def close(self, node: Term, depth: int) -> int:
         """The term of an op whose regions are rolled at `depth`."""
         term = self.intern(node)
         self.binders[term] &= ~(1 << depth)
@@ -91,9 +91,9 @@ class Terms:
                 return self.constant(folded, type)
         if name in _COMMUTATIVE and args[0] > args[1]:
             args = args[::-1]
-        return self.intern(Node(name, type, args))
+        return self.intern(Term(name, type, args))
 
-    def operation(self, module: Module, op: Op, node: Node) -> int:
+    def operation(self, module: Module, op: Op, node: Term) -> int:
         """The term of a constant tensor, or of an op that is no elementwise arithmetic."""
         return self.intern(node)
 
@@ -106,7 +106,7 @@ class Terms:
         node = self.nodes[condition]
         if condition in self.numbers:
             return self.constant(1 - self.numbers[condition], node.type)
-        return node.args[0] if node.name == "not" else self.intern(Node("not", node.type, (condition,)))
+        return node.args[0] if node.name == "not" else self.intern(Term("not", node.type, (condition,)))
 
     def select(self, condition: int, chosen: int, other: int) -> int:
         if condition in self.numbers:
@@ -118,11 +118,11 @@ class Terms:
             return chosen
         type = self.nodes[chosen].type
         type = type if type == self.nodes[other].type else unsized(type)
-        return self.intern(Node("select", type, (condition, chosen, other)))
+        return self.intern(Term("select", type, (condition, chosen, other)))
 
     def _under(self, condition: int, term: int, side: int) -> int:
         node = self.nodes[term]
         return node.args[side] if node.name == "select" and node.args[0] == condition else term
 
     def polynomial(self, series: Series, operand: int) -> int:
-        return self.intern(Node("polynomial.eval", self.sized(operand), (operand,), series))
+        return self.intern(Term("polynomial.eval", self.sized(operand), (operand,), series))
