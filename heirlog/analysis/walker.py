@@ -6,7 +6,7 @@ followed: a branch whose condition is not known, a loop that is long or whose tr
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
-from itertools import repeat
+from itertools import repeat, takewhile
 from typing import Generic, TypeVar
 
 from heirlog.analysis.relations import Analysis
@@ -20,7 +20,9 @@ Handed = list[tuple[Number, Item]]
 """What passes into or out of a block. It lines up with the values that receive it at their ends."""
 Trip = Callable[[Mapping[Value, Item]], Mapping[Value, Item]]
 """Walks one trip of a loop, with no number for its counter, and gives the items of its carried values on the next."""
-_SPARE_STEPS, _LEAST_STEPS_PER_TRIP, _DEEPEST_CALL = 300_000, 4, 60
+_SPARE_STEPS, _STEPS_PER_OP, _LEAST_STEPS_PER_TRIP, _DEEPEST_CALL = 300_000, 10, 4, 60
+_OVERDRAFT = 700_000
+"""The further steps that may go on finishing the loops that have been begun."""
 
 
 class Walker(Generic[Item]):
@@ -39,7 +41,7 @@ class Walker(Generic[Item]):
         self.secret: set[Value] = analysis.members("secret")
         self.bodies: dict[Op, Block] = analysis.mapping("called_body")
         self.items: dict[Value, Item] = {}
-        self.steps = _SPARE_STEPS + 2 * len(analysis.facts.ops)
+        self.steps = _SPARE_STEPS + _STEPS_PER_OP * len(analysis.facts.ops)
         self._kinds: dict[Op, str] = analysis.mapping("region_kind")
         self._trips: dict[Op, int] = analysis.mapping("trip_count")
         self._nesting, self._put_off = 0, set[Block]()
@@ -141,9 +143,10 @@ class Walker(Generic[Item]):
             while trips is None and state[0][0] and self.steps > 0:
                 state = trip(None, state)
             trips = 0 if state[0][0] == 0 else trips
-        if trips == 0 or (trips and op in self.stepwise and trips * _LEAST_STEPS_PER_TRIP <= self.steps):
-            for index in counter or repeat(None, trips):
-                state = trip(index, state)
+        if trips and op in self.stepwise and trips * _LEAST_STEPS_PER_TRIP <= self.steps:
+            for index in takewhile(lambda _: self.steps > -_OVERDRAFT, counter or repeat(None, trips)):
+                state, trips = trip(index, state), trips - 1
+        if trips == 0:
             return state
         last = self.loop(op, by_value(state), any_trip, trips)
         return [(None, last.get(value, self.blank)) for value in carried]

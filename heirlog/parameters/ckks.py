@@ -107,7 +107,7 @@ def _steady_primes(circuit: Circuit, scale: int, log_n: int, taken: Sequence[int
 def _deviations(circuit: Circuit, primes: Sequence[int], scale: int) -> tuple[list[float], float]:
     """By what part each node's scale is off its power of two, and the most by which two terms of a sum disagree."""
     found, drift = list[float](), 0.0
-    for role, operands, level, _ in circuit.nodes:
+    for role, operands, level, *_ in circuit.nodes:
         given = [found[operand] for operand in operands] or [0.0]
         if role in ("add_plain", "bootstrap"):  # A plaintext's scale is exact, and a sum takes the larger one.
             given.append(0)
@@ -167,7 +167,7 @@ class _Allowance:
 def _key_switches(circuit: Circuit) -> list[tuple[int, bool]]:
     """The level of each, and whether it acts on a product, whose rescale divides its noise."""
     raised, found = list[bool](), set[tuple[int, bool]]()
-    for role, operands, level, _ in circuit.nodes:
+    for role, operands, level, *_ in circuit.nodes:
         inherited = bool(operands) and all(raised[operand] for operand in operands)
         raised.append(role in ("mul", "mul_plain", "adjust_scale") or (inherited and role != "modreduce"))
         if role in ("relinearize", "rotate", "transform", "chebyshev"):

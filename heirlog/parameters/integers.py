@@ -7,6 +7,7 @@ from decimal import Decimal
 
 from heirlog.analysis.executions import Count
 from heirlog.analysis.noise_bounds import Bounds, Parameters, bounds_for, lattigo_model
+from heirlog.analysis.propagation import LARGEST, Propagation
 from heirlog.parameters.circuit import Circuit
 from heirlog.parameters.demands import LEAST_BITS_OVER_RING, MOST_SPECIAL_PRIMES, Choice, Demands
 from heirlog.solvers.sharing import share_out
@@ -16,7 +17,6 @@ from heirlog.targets.prices import Prices
 from heirlog.targets.primes import MAX_PRIME_BITS, just_below, primes_above, primes_below
 from heirlog.targets.security import LARGEST_LOG_N, Ring
 
-_LARGEST_NOISE = Decimal(2) ** 4000
 _HOPELESS_BITS_PER_PRIME = 4
 # A BFV product extends Q's basis, which Lattigo's ring/basis_extension.go does in arrays of this length.
 _MOST_BFV_PRIMES = 32
@@ -53,11 +53,7 @@ def _plaintext_modulus(demands: Demands, log_n: int) -> int:
 
 
 def _noise(circuit: Circuit, bounds: Bounds) -> list[Decimal]:
-    found: list[Decimal] = []
-    for role, operands, level, degree in circuit.nodes:
-        given = [found[operand] for operand in operands]
-        found.append(min(bounds.after(role, given, level, degree) if given else bounds.fresh(), _LARGEST_NOISE))
-    return found
+    return [min(bound, LARGEST) for bound in Propagation(circuit.nodes, circuit.repeats, bounds).worst]
 
 
 def _log2(number: Decimal) -> float:
@@ -81,7 +77,9 @@ class _Sizer:
         work: dict[tuple[str, int, int], Count] = {}
         for (row, _, degree), runs in self._circuit.work.items():
             work[row, primes - 1, degree] = work.get((row, primes - 1, degree), 0) + runs
-        return Circuit([node._replace(level=primes - 1) for node in self._circuit.nodes], work)
+        return Circuit(
+            [node._replace(level=primes - 1, drop=0) for node in self._circuit.nodes], work, self._circuit.repeats
+        )
 
     def _bounds(self, q: Sequence[float], p: Sequence[float]) -> Bounds:
         ring = self._ring

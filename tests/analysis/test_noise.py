@@ -68,21 +68,6 @@ def test_a_relinearization_follows_only_its_sole_users_in_its_block(derive):
     assert rows == {("free", "drop"), ("free", "last")}
 
 
-def test_only_regions_and_calls_with_ciphertexts_carry_noise(derive):
-    rows = derive(
-        "carries_noise",
-        ciphertext_op=[("add", "add")],
-        op=[("add", "", "inner"), ("loop", "", "body")],
-        region=[("loop", 0, "inner"), ("function", 0, "body"), ("public", 0, "plain")],
-        region_kind=[("loop", "for"), ("function", "function"), ("public", "for")],
-        called_body=[("call", "body"), ("idle", "plain")],
-        structural=["choice", "public"],
-        result=[("choice", 0, "%chosen"), ("public", 0, "%count")],
-        secret=["%chosen"],
-    )
-    assert rows == {"loop", "function", "call", "choice"}
-
-
 def test_adjusted_scales_reach_later_values(derive):
     rows = derive(
         "adjusted",
