@@ -82,7 +82,7 @@ def lower(
         module = managed.clone()
         write_choice(module, choice, chooser.demands)
         if own_levels and job.scheme == "bgv":
-            assign_scales(module, choice.parameters)
+            assign_scales(Analysis(module, stages.options), choice.parameters)
         try:
             return _lower(stages, rest, backend, stages.save("optimised.mlir", module), choice)
         except _TooNoisy as failure:
@@ -110,7 +110,7 @@ def _with_heirs_parameters(stages: Stages, rest: Pipeline, backend: str, managed
             Rewriter(module).modify(holder).attrs = {**holder.attrs, **stated}
         scaled = module.clone()
         if own_levels and job.scheme == "bgv":
-            assign_scales(scaled, parameters)
+            assign_scales(Analysis(scaled, stages.options), parameters)
         try:
             lowered = _lower(stages, later, backend, stages.save("scaled.mlir", scaled))
         except _TooNoisy as failure:

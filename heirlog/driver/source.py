@@ -17,6 +17,7 @@ from heirlog.ir.core import Module, Op, Source
 from heirlog.ir.rewriter import Rewriter
 from heirlog.ir.symbols import callees, entry_function, is_private, secret_arguments
 from heirlog.ir.syntax.reader import parse
+from heirlog.passes.loops.unroll import unroll_while_loops
 from heirlog.running.interpreter.arguments import complete_arguments
 from heirlog.running.ranges.inputs import DEFAULT_RANGE, Input, entries
 from heirlog.support.errors import Diagnostic, HeirlogError, Position
@@ -49,7 +50,7 @@ def admit(source: Source, job: Job) -> Admitted:
         raise module.error(entry, cause, "mark arguments {secret.secret}")
     warnings = [] if job.emit in ("managed", "scheme") else _leave_out_others(rewriter, entry)
     copy = module.clone()
-    changed = workarounds.avoid_unsigned_loops(copy) or rewriter.revision
+    changed = workarounds.avoid_unsigned_loops(copy) | unroll_while_loops(copy) or rewriter.revision
     functions = [entry, *(op for op in entries(module) if op is not entry and not is_private(op))]
     return Admitted(module, functions, copy if changed else None, warnings)
 

@@ -134,7 +134,7 @@ def avoid_endless_noise_analysis(context: Context, backend: str) -> int:
 
     def unroll(loop: loops.Loop) -> Replacement | None:
         nonlocal room
-        size = len((loop.counts or range(0))[: room + 1]) * max(1, loops.count_ops(loop.body))
+        size = len((loop.counts or range(0))[: room + 1]) * max(1, loop.size)
         if size > room:
             return None
         room -= size

@@ -22,10 +22,6 @@ def steps(module: Module, op: Op) -> dict[str, int]:
     return {}
 
 
-def transform_shape(op: Op) -> tuple[list[int], int, int]:
-    return kernels.LinearMap(None, op).shape  # type: ignore[arg-type]
-
-
 def series_coefficients(module: Module, op: Op) -> list[float]:
     return kernels.Chebyshev(module, op).coefficients
 

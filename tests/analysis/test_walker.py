@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 from support import CASES, case, cli
 
@@ -9,6 +10,7 @@ from heirlog.analysis.executions import count_executions
 from heirlog.analysis.noise import noise_budget
 from heirlog.analysis.relations import Analysis
 from heirlog.analysis.rotation_keys import rotation_keys
+from heirlog.driver.pipeline import optimise
 from heirlog.explain.depth import depths
 from heirlog.ir.syntax.reader import parse
 from heirlog.running.interpreter import run
@@ -155,3 +157,35 @@ def test_three_trips(name):
     assert checked.exit_code == 0 and "least noise budget left: 171." in checked.output
     assert "multiplicative depth 3" in cli("explain", path).stdout
     assert rotation_keys(Analysis(case(name), BFV)).shifts == {1, 2, 3}
+
+
+@pytest.mark.parametrize("options", [{"scheme": "bgv"}, {"scheme": "bfv"}, {"passes": ("unroll",)}], ids=str)
+def test_both_forms_of_three_trips_get_one_plan(options):
+    given = [case(f"walk_three_trips_{form}") for form in ("for", "while")]
+    first, second = (optimise(module, Options(engine="clingo", **options)) for module in given)
+    assert all(first.report[key] == second.report[key] for key in ("before", "after", "rotation_keys", "estimate"))
+    assert np.array_equal(run(second.module).results, run(given[0]).results) and not second.warnings
+
+
+def test_a_linear_map_is_read_from_a_while_loop_as_from_a_for_loop():
+    trip = Trip(random.Random(0))
+    trip.counts, trip.step, trip.ends = range(15), 1, ("sum", "b")
+    trip.steps = [("turned", "rotate", "x", "x"), ("sum", "add", "a", "turned")]
+    given = [written(trip, form) for form in ("scf.for", "scf.while")]
+    first, second = (optimise(module, Options(engine="clingo", passes=("linear",))) for module in given)
+    assert first.report["after"]["rotations"] == second.report["after"]["rotations"] < 15
+    assert np.array_equal(run(second.module).results, run(given[0]).results)
+
+
+def test_a_bgv_scale_is_set_by_products_and_modreduces_and_handed_on_by_the_rest(derive):
+    chain = {"mul": "%x", "add_plain": "%mul", "modreduce": "%add_plain", "level_reduce": "%modreduce"}
+    rows = derive(
+        "level_scale",
+        ciphertext_op=[(op, op) for op in chain],
+        operand=[*((op, 0, value) for op, value in chain.items()), ("add_plain", 1, "%public")],
+        result=[(op, 0, f"%{op}") for op in chain],
+        secret=["%x", *(f"%{op}" for op in chain)],
+        level=[("%x", 3), ("%mul", 3), ("%add_plain", 3), ("%modreduce", 2), ("%level_reduce", 0)],
+        top_level=[3],
+    )
+    assert rows == {("%x", 3, 1), ("%mul", 3, 2), ("%add_plain", 3, 2), ("%modreduce", 2, 1), ("%level_reduce", 2, 1)}

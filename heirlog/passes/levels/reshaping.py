@@ -32,7 +32,7 @@ def unroll_whole(context: Context, views: list[loops.Loop], help: str) -> int:
     def whole(loop: loops.Loop) -> Replacement | None:
         nonlocal room
         trips = trip_count(loop.counts or range(0))
-        room -= trips * loops.count_ops(loop.body)
+        room -= trips * loop.size
         if trips > MAX_DEPTH or room < 0:
             cause = f"this loop uses up levels, and unrolled it passes {MAX_DEPTH} trips or {MAX_UNROLLED_OPS} ops"
             raise context.module.error(loop.op, cause, help)

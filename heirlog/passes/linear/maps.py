@@ -34,14 +34,14 @@ def rewrite(setting: Setting, rewriter: Rewriter, key_price: float) -> list[Chan
     opens = setting.context.emission.kernels or key_price
     kernels = [] if opens else [op for op in linear if op.name == "kernel.linear_transform"]
     closed = {outer for op in kernels for outer in (op, *op.ancestors())}
-    changes: list[Change] = []
+    changes, reader = list[Change](), Reader(setting.context.analysis, setting.known)
     pending = [function.regions[0] for function in setting.context.module.functions()]
     while pending:
         block, read = pending.pop(), set[Op]()
         candidates = {op for op in block.ops if op in linear and setting.can_read(op) and op not in closed}
         for type in dict.fromkeys(value.type for op in block.ops if op in candidates for value in op.results):
             if setting.can_hold(type):
-                maps = _Maps(setting, block, type, key_price)
+                maps = _Maps(setting, reader, block, type, key_price)
                 changes += maps.rewrite(rewriter, candidates - read)
                 read |= maps.read
         pending += [region for op in block.ops if op not in read for region in op.regions]
@@ -51,8 +51,8 @@ def rewrite(setting: Setting, rewriter: Rewriter, key_price: float) -> list[Chan
 class _Maps:
     """The regions of one block whose results have one type. `read` are the ops that they hold."""
 
-    def __init__(self, setting: Setting, block: Block, type: str, key_price: float) -> None:
-        self._setting, self._block, context = setting, block, setting.context
+    def __init__(self, setting: Setting, reader: Reader, block: Block, type: str, key_price: float) -> None:
+        self._setting, self._reader, self._block, context = setting, reader, block, setting.context
         self._graph = Graph(Weights(type), setting.managed)
         self._pricer = Pricer(setting.prices, self._graph.weights.slots, context.emission.hoists, key_price)
         self._publics = Publics(context.module, self._graph.weights, setting.known)
@@ -80,7 +80,7 @@ class _Maps:
 
     def _regions(self, candidates: set[Op]) -> dict[Region, Node]:
         """Where a region cannot be read, its loops and moves are left out, and the rest is tried without them."""
-        reader, type = Reader(self._graph, self._publics, self._setting.secret, self._source), self._graph.weights.type
+        read, type = self._reader.region, self._graph.weights.type
         candidates = {op for op in candidates if op.regions or op.name in _MOVES or op.results[0].type == type}
         for last in (False, True):
             found, failed = {}, set[Op]()
@@ -90,7 +90,7 @@ class _Maps:
                 if region.result.type == type and self._is_promising(region):
                     failed.update(region.ops)
                     with suppress(Unreadable, *FAULTS):
-                        found[region] = reader.read(region.ops, region.result)
+                        found[region] = read(region.ops, region.result, self._graph, self._publics, self._source)
                         failed.difference_update(region.ops)
             if last or not (blamed := {op for op in failed if op.regions or op.name in _MOVES}):
                 break

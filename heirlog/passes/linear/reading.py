@@ -2,22 +2,24 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from heirlog.ir import attributes, types
+from heirlog.analysis.relations import Analysis
+from heirlog.analysis.walker import Walker
+from heirlog.ir import kernels, types
 from heirlog.ir.core import Block, Module, Op, Value
-from heirlog.ir.evaluator import EVALUATED, KnownNumbers, trip_count
+from heirlog.ir.evaluator import KnownNumbers
 from heirlog.ir.generics import from_outside
 from heirlog.ir.literals import literal
 from heirlog.passes.linear.graph import Graph, Node, Transform
 from heirlog.passes.linear.weights import Weight, Weights
 from heirlog.running.interpreter.tensors import window
-from heirlog.targets import kernels
 
 Item = Node | Weight | dict[int, Any]
 """A ciphertext, a public value, or the rows that have been put into a tensor of those."""
+Source = Callable[[Value], Node]
 _MOST_STEPS, _DEEPEST_FORMULA = 100_000, 40
 
 
@@ -105,91 +107,68 @@ class Publics:
         return self.weights.splat(self._outer(scalar.op.operands[0]), indices)
 
 
-class Reader:
-    """`source` gives the node of a ciphertext that the region does not compute."""
+class Reader(Walker[Any]):
+    """Follows every trip and branch of a region. An item is an `Item`, or None for a public number."""
 
-    def __init__(self, graph: Graph, publics: Publics, secret: set[Value], source: Callable[[Value], Node]) -> None:
-        self._graph, self._weights, self._publics = graph, graph.weights, publics
-        self._secret, self._source, self._known = secret, source, publics.known
-        self._items: dict[Value, Any] = {}
-        self._room = 0
+    blank, reads_numbers = None, True
 
-    def read(self, ops: Sequence[Op], result: Value) -> Node:
-        """`ops` are the region's, in order."""
-        self._items, self._room = {}, _MOST_STEPS + len(ops)
-        self._publics.bound = self._items
-        self._publics.inside = {block for op in ops for inner in op.walk() for block in inner.regions}
+    def __init__(self, analysis: Analysis, known: KnownNumbers) -> None:
+        super().__init__(analysis, analysis.members("ciphertext_op"))
+        self.known = known
+        self.stepwise.update(self.live)
+
+    def region(self, ops: Sequence[Op], result: Value, graph: Graph, publics: Publics, source: Source) -> Node:
+        """`ops` are the region's, in order. `source` gives the node of a ciphertext that they do not compute."""
+        self._graph, self._weights, self._publics, self._source = graph, graph.weights, publics, source
+        self.items, self.steps = {}, _MOST_STEPS
+        publics.bound, publics.inside = (
+            self.items,
+            {block for op in ops for each in op.walk() for block in each.regions},
+        )
         inner = [value for op in ops for each in op.walk() for value in each.results]
-        inner += [value for block in self._publics.inside for value in block.args]
-        constants = self._known.read(inner)
+        inner += [value for block in publics.inside for value in block.args]
+        constants = self.known.read(inner)
         try:
-            for op in ops:
-                self._run(op)
+            self.walk(ops)
         finally:  # What held on one trip is no constant.
-            self._known.bind(inner, constants)
-        if not isinstance(node := self._items.get(result), Node):
+            self.known.bind(inner, constants)
+        if not isinstance(node := self.items.get(result), Node):
             raise Unreadable
         return node
 
-    def _item(self, value: Value) -> Any:
-        if value in self._items:
-            return self._items[value]
-        if value in self._secret:
+    def matters(self, block: Block) -> bool:
+        return True  # Public loops and branches compute weights.
+
+    def read(self, value: Value) -> Any:
+        if value in self.items:
+            return self.items[value]
+        if value in self.secret:
             if value.type != self._weights.type or value.block in self._publics.inside:
                 raise Unreadable
             return self._source(value)
-        return self._publics.weight(value) if value.type == self._weights.type else {}
+        if value.type == self._weights.type:
+            return self._publics.weight(value)
+        return {} if types.is_shaped(value.type) else None
 
-    def _run(self, op: Op) -> None:
-        self._room -= 1
-        if self._room < 0:
+    def write(self, value: Value, item: Any) -> None:
+        if item is not None:
+            self.items[value] = item
+
+    def branch(self, *_: Any) -> NoReturn:
+        raise Unreadable
+
+    def loop(self, *_: Any) -> NoReturn:
+        raise Unreadable
+
+    def apply(self, op: Op) -> None:
+        if self.steps < 0:
             raise Unreadable
-        if op.regions:
-            self._bind(op.results, self._control(op))
-        elif not self._secret.isdisjoint(op.results):
-            self._items[op.results[0]] = self._apply(op)
-        elif op.name in EVALUATED and not types.is_shaped(op.results[0].type):
-            self._known.bind(op.results, [self._known.evaluate(op)])
-
-    def _handed(self, values: Sequence[Value]) -> list[Any]:
-        """What a loop or a branch passes on: an item, or the number of a public scalar of another type."""
-        numbers = self._known.read(values)
-        scalars = [value.type != self._weights.type and not types.is_shaped(value.type) for value in values]
-        return [
-            n if scalar and v not in self._secret else self._item(v)
-            for v, n, scalar in zip(values, numbers, scalars, strict=True)
-        ]
-
-    def _bind(self, values: Sequence[Value], handed: Sequence[Any]) -> None:
-        for value, item in zip(values, handed, strict=True):
-            is_item = isinstance(item, Node | Weight | dict)
-            self._known.bind([value], [None if is_item else item])
-            if is_item:
-                self._items[value] = item
-
-    def _block(self, block: Block, handed: Sequence[Any]) -> list[Any]:
-        self._bind(block.args, handed)
-        self._room -= 1
-        for op in block.ops[:-1]:
-            self._run(op)
-        return self._handed(block.ops[-1].operands) if block.ops else []
-
-    def _control(self, op: Op) -> list[Any]:
-        if op.name in ("scf.if", "affine.if"):
-            if (taken := self._known.test(op)) is None:
-                raise Unreadable
-            return self._block(op.regions[not taken], ())
-        if (counter := self._known.counter(op)) is None or trip_count(counter) > self._room:
-            raise Unreadable
-        carried = self._handed(op.operands[len(op.operands) - len(op.results) :])
-        for index in counter:
-            carried = self._block(op.regions[0], [index, *carried])
-        return carried
+        self.write(op.results[0], self._apply(op))
 
     def _apply(self, op: Op) -> Item:
-        graph, weights, first = self._graph, self._weights, self._item(op.operands[0])
+        graph, weights, first = self._graph, self._weights, self.read(op.operands[0])
         if op.name == "tensor.insert_slice":
-            rows = self._item(op.operands[1])
+            rows = self.read(op.operands[1])
             if not isinstance(rows, dict) or isinstance(first, dict):
                 raise Unreadable
             return {**rows, self._publics.row_index(op, op.operands[1], op.operands[2:]): first}
@@ -198,23 +177,23 @@ class Reader:
             if not isinstance(first, dict) or index not in first or op.results[0].type != weights.type:
                 raise Unreadable
             return first[index]  # type: ignore[no-any-return]
-        if isinstance(first, dict) or op.results[0].type != weights.type:
+        if not isinstance(first, Node | Weight) or op.results[0].type != weights.type:
             raise Unreadable
         if op.name == "tensor_ext.rotate":
-            if not isinstance(shift := self._known.read(op.operands)[1], int):
+            if not isinstance(shift := self.known.read(op.operands)[1], int):
                 raise Unreadable
             return graph.rotate(first, shift) if isinstance(first, Node) else weights.rotate(first, shift)
         if op.name == "arith.negf":
             return self._negated(first)
         if op.name[:-1] in ("arith.add", "arith.sub", "arith.mul"):
-            return self._arithmetic(op.name[6:9], first, self._item(op.operands[1]))
+            return self._arithmetic(op.name[6:9], first, self.read(op.operands[1]))
         if not isinstance(first, Node):
             raise Unreadable
         if op.name == "mgmt.modreduce":
             return graph.make("modreduce", first)
-        if op.name != "kernel.linear_transform":  # an op that the user's rules call linear
-            raise Unreadable
-        return graph.make("transform", first, detail=self._transform(op))
+        if not isinstance(kernel := kernels.read(self._publics.module, op), kernels.LinearMap):
+            raise Unreadable  # an op that the user's rules call linear
+        return graph.make("transform", first, detail=self._transform(kernel))
 
     def _negated(self, item: Node | Weight) -> Item:
         return self._graph.make("negate", item) if isinstance(item, Node) else self._weights.negate(item)
@@ -229,14 +208,11 @@ class Reader:
         node, weight = (left, right) if isinstance(left, Node) else (right, left)
         return graph.make("mul_plain" if kind == "mul" else "add_plain", node, detail=weight)
 
-    def _transform(self, op: Op) -> Transform:
-        (shifts, slots, log_ratio), matrix = kernels.transform_shape(op), op.operands[1]
-        chosen = op.props.get("source_row_indices")
-        rows, shape = attributes.integers(chosen) if chosen else range(len(shifts)), types.shape(matrix.type)
+    def _transform(self, kernel: kernels.LinearMap) -> Transform:
+        (shifts, slots, log_ratio), matrix = kernel.shape, kernel.op.operands[1]
+        shape = types.shape(matrix.type)
         fits = shape[1:] == (slots,) and types.element(matrix.type) == types.element(self._weights.type)
-        if not fits or self._weights.shape != (1, slots) or len(rows) != len(shifts) or not shifts:
+        if not fits or self._weights.shape != (1, slots) or not shifts:
             raise Unreadable
-        if not all(0 <= row < (shape[0] or 0) for row in rows):
-            raise Unreadable
-        pairs = zip(shifts, rows, strict=True)
+        pairs = kernel.rows(shape[0] or 0)
         return Transform(tuple((shift % slots, self._publics.row(matrix, row)) for shift, row in pairs), log_ratio)

@@ -49,6 +49,11 @@ class Loop:
         return self.op.regions[-1]
 
     @property
+    def size(self) -> int:
+        """The ops that one copy of a trip makes."""
+        return sum(map(count_ops, self.op.regions))
+
+    @property
     def counter(self) -> Value:
         return self.body.args[0]
 
@@ -81,7 +86,7 @@ class Loop:
 
     @property
     def counts(self) -> range | None:
-        """The values of the counter, where the bounds are constants."""
+        """The values of the counter, where the bounds are constants. A while loop that counts has its trips from 0."""
         lower, upper, step = self.known
         return None if lower is None or upper is None or step is None else range(lower, upper, step)
 
@@ -101,6 +106,8 @@ def find_loops(analysis: Analysis) -> list[Loop]:
             if loop.counted:
                 maps = _bound_maps(analysis.module, op) if op.name == "affine.for" else ()
                 loop = replace(loop, known=analysis.facts.constants.bounds(op), maps=maps)
+            else:
+                loop = replace(loop, known=(0, analysis.facts.constants.trips(op), 1))
             loops.append(replace(loop, entered=True) if loop.counts else loop)
     return loops
 
@@ -218,11 +225,16 @@ def count_ops(block: Block) -> int:
 
 
 def unroll_fully(loop: Loop) -> Replacement | None:
-    """Every trip in a row; None if the bounds are not constants. The caller limits the size: see `count_ops`."""
+    """Every trip in a row; None if the bounds are not constants. The caller limits the size: see `Loop.size`."""
     if loop.counts is None:
         return None
     emit = loop.emitter()
-    return Replacement(emit.ops, copy_trips(emit, loop, loop.counts, loop.inits))
+    if loop.counted:
+        return Replacement(emit.ops, copy_trips(emit, loop, loop.counts, loop.inits))
+    _, *values = inline(emit, loop.op.regions[0], loop.inits)
+    for _ in loop.counts:
+        values = inline(emit, loop.op.regions[0], inline(emit, loop.body, values))[1:]
+    return Replacement(emit.ops, values)
 
 
 def peel_first(loop: Loop) -> Replacement | None:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from heirlog.ir.core import LOOP_OPS, Module, Op, Value
-from heirlog.ir.evaluator import trip_count
-from heirlog.ir.rewriter import Replacement
+from heirlog.ir.evaluator import KnownNumbers, trip_count
+from heirlog.ir.rewriter import Replacement, Rewriter
 from heirlog.ir.symbols import is_client_helper
 from heirlog.passes.context import Context
 from heirlog.passes.loops import first_trips
@@ -42,6 +42,14 @@ def run(context: Context) -> None:
         context.summary.append(f"unroll: loops unrolled{f' by {factor}' if factor else ''}: {total}")
 
 
+def unroll_while_loops(module: Module) -> bool:
+    """HEIR lowers no `scf.while`, so those that count are written out. Says if there was any."""
+    found = [op for op in module.walk() if op.name == "scf.while"]
+    known, unroller = KnownNumbers.constants(module) if found else KnownNumbers(module), _Unroller()
+    views = [Loop(op, entered=False, secret_control=False, known=(0, known.trips(op), 1)) for op in found]
+    return loops.rewrite_loops(Rewriter(module), views, lambda loop: unroller.unroll(loop, None)) > 0
+
+
 def _in_client_helper(module: Module, op: Op) -> bool:
     """HEIR's packing and encryption helpers have long cleartext loops, which would only use up the limit."""
     return any(outer.name == "func.func" and is_client_helper(module, outer) for outer in op.ancestors())
@@ -61,7 +69,7 @@ class _Unroller:
         else:
             trips = trip_count(loop.counts)
             copies = trips if factor is None or trips < 2 * factor else factor + trips % factor
-        growth = (copies - 1) * max(loops.count_ops(loop.body), 1)
+        growth = (copies - 1) * max(loop.size, 1)
         if growth > self.budget:
             self.refusals.append((loop, f"unrolling adds at most {MAX_UNROLLED_OPS} ops to a file"))
             return None
@@ -72,8 +80,8 @@ class _Unroller:
 
 
 def obstacle(loop: Loop, factor: int | None) -> str:
-    if not loop.counted:
-        return "it has no counter"
+    if not loop.counted and (factor or loop.counts is None):
+        return "it has no counter" if loop.counts is None else "it can only be unrolled fully"
     if loop.secret_control:
         return "a secret decides how often it runs"
     if factor is None:
