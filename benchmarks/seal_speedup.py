@@ -16,7 +16,7 @@ import numpy as np
 from heirlog.backends.seal import decrypted, plan
 from heirlog.backends.seal.backend import Backend, Execution, rotations
 from heirlog.backends.seal.circuit import EncryptedCircuit
-from heirlog.backends.seal.parameters import choose_chain
+from heirlog.backends.seal.parameters import chain_for
 from heirlog.driver.pipeline import optimise
 from heirlog.ir.syntax.reader import parse
 from heirlog.support.limits import MAX_STEPS
@@ -60,7 +60,7 @@ def row(path: Path, scheme: str | None, rounds: int) -> list[str]:
     first = plan(given, None, (), 0, options, MAX_STEPS)
     traces = [first.trace, plan(result.module, None, first.arguments, 0, options, MAX_STEPS).trace]
     circuits = [trace.circuit for trace in traces]
-    chain = choose_chain(circuits, options, annotated=True)
+    chain = chain_for(circuits, options, annotated=True)
     backend = Backend(chain, rotations(circuits))
     races = [race(backend, circuits) for _ in range(rounds)]
     error = 0.0

@@ -1,6 +1,7 @@
 """CKKS parameters. No source of error may be more than twice what it is under the parameters that HEIR would choose.
 
 To first order the error of a result is linear in those sources, so that it too is at most a bit larger.
+HEIR chooses none for SEAL, which gets the largest scale that fits the cheapest ring.
 """
 
 import math
@@ -9,7 +10,7 @@ from dataclasses import replace
 
 from heirlog.analysis.noise_bounds import BOOTSTRAP_ERROR, digit_ratios
 from heirlog.parameters.circuit import Circuit
-from heirlog.parameters.demands import LEAST_BITS_OVER_RING, MOST_SPECIAL_PRIMES, Choice, Demands
+from heirlog.parameters.demands import LEAST_BITS_OVER_RING, Choice, Demands
 from heirlog.targets import Target
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.targets.prices import Prices
@@ -44,20 +45,22 @@ def choose(circuit: Circuit, demands: Demands, target: Target) -> Choice | None:
     """Every ring and number of key-switching primes is priced, and the cheapest that can be made to fit is taken."""
     spare, allowed = len(_bottom(demands, demands.scale_bits)) - 1, _Allowance(circuit, demands)
     work = {(row, level + spare, degree): runs for (row, level, degree), runs in circuit.work.items()}
-    counts = range(1, min(circuit.top + spare + 1, MOST_SPECIAL_PRIMES) + 1)
-    options = ((log_n, count) for log_n in demands.log_sizes(rows=2) for count in counts)
+    counts = demands.special_counts(circuit.top + spare + 1)
+    options = ((log_n, count) for log_n in demands.log_sizes(rows=2) if log_n in demands.rings for count in counts)
     for time, log_n, count in sorted((Prices(target, 1 << n, p).total(work), n, p) for n, p in options):
-        for scale in _scales(demands):
+        for scale in _scales(demands, log_n):
             found = _fitted(circuit, demands, log_n, count, scale)
-            if found and allowed.admits(found):
+            if found and (demands.on_seal or allowed.admits(found)):
                 return Choice(found, float(time), len(found.q) - circuit.top - 1)
     return None
 
 
-def _scales(demands: Demands) -> Iterator[int]:
+def _scales(demands: Demands, log_n: int) -> Iterator[int]:
     """HEIR's first. A bit less may save a ring, and more makes up for a larger ring or a long chain."""
     yield (usual := demands.scale_bits)
-    if "scaling-mod-bits" not in demands.fixed and "first-mod-bits" not in demands.fixed:
+    if demands.on_seal:  # A run measures its own error, and past ring size 16384 there is no other to turn to.
+        yield from range(usual - 1, 39 if log_n <= 14 else 29, -1)
+    elif "scaling-mod-bits" not in demands.fixed and "first-mod-bits" not in demands.fixed:
         yield usual - 1
         yield from range(usual + 1, usual + _MOST_EXTRA_SCALE + 1)
 
@@ -76,7 +79,7 @@ def _bottom(demands: Demands, scale: int) -> list[int]:
 def _fitted(circuit: Circuit, demands: Demands, log_n: int, count: int, scale: int) -> SchemeParameters | None:
     """A chain for this scale, with as much for P as the ring's security leaves."""
     sizes, limit = _bottom(demands, scale), Ring("evaluation", log_n, 0).limit
-    least = log_n + LEAST_BITS_OVER_RING
+    least = max(sizes) if demands.on_seal else log_n + LEAST_BITS_OVER_RING
     if sum(sizes) + scale * circuit.top + count * least > limit or len(sizes) > len(
         _bottom(demands, demands.scale_bits)
     ):
@@ -84,7 +87,7 @@ def _fitted(circuit: Circuit, demands: Demands, log_n: int, count: int, scale: i
     if not (bottom := just_below(sizes, log_n)):
         return None
     q = (*bottom, *_steady_primes(circuit, scale, log_n, bottom))
-    bits = min(MAX_SPECIAL_BITS, int(limit - sum(map(math.log2, q))) // count)
+    bits = least if demands.on_seal else min(MAX_SPECIAL_BITS, int(limit - sum(map(math.log2, q))) // count)
     chosen = SchemeParameters(log_n, q, just_below([bits] * count, log_n, q), log_scale=scale)
     secure = all(ring.is_secure for ring in chosen.rings(circuit.has("bootstrap")))
     return chosen if chosen.p and secure else None

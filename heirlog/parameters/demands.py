@@ -1,8 +1,8 @@
 """What the user and the program ask of the parameters, and how a choice is written into a module."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Container, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from heirlog.ir import annotations
 from heirlog.ir.core import Module
@@ -13,7 +13,7 @@ from heirlog.targets.security import LARGEST_LOG_N, SECURE_BITS
 
 LEAST_BITS_OVER_RING = 7
 """A prime must be 1 modulo 2N, and with fewer bits than this above log N there are too few such."""
-MOST_SPECIAL_PRIMES = 8
+_MOST_SPECIAL_PRIMES = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +21,8 @@ class Demands:
     """The settings of HEIR's `generate-param`, of which the user gave those named in `fixed`.
 
     `largest` is the size of the largest result, for which room is made. HEIR bootstraps past `heirs_budget`.
+    The ring's log size is among `rings`. The library is Lattigo, unless `on_seal`: SEAL takes primes by their sizes,
+    and has one key-switching prime, as large as the largest other.
     """
 
     scheme: str
@@ -33,6 +35,8 @@ class Demands:
     heirs_budget: int = 10
     fixed: Collection[str] = ()
     largest: float = 0
+    rings: Container[int] = range(64)
+    on_seal: bool = False
 
     @classmethod
     def read(cls, scheme: str, settings: Mapping[str, str], fixed: Collection[str]) -> "Demands":
@@ -47,7 +51,9 @@ class Demands:
         }
         # HEIR takes 0 to mean that it is to choose.
         numbers = {field: int(text) for field, name in names.items() if (text := settings.get(name, "")).isdigit()}
-        given = {field: number for field, number in numbers.items() if number or field == "heirs_budget"}
+        given: dict[str, Any] = {
+            field: number for field, number in numbers.items() if number or field == "heirs_budget"
+        }
         fixed = {name for name in fixed if settings.get(name) != "0"}
         public_key = settings.get("use-public-key") != "false"
         return cls(scheme=scheme, public_key=public_key, fixed=fixed, **given)
@@ -66,6 +72,10 @@ class Demands:
         """The rings that have room for so many times the slots."""
         least = max(min(SECURE_BITS), (rows * self.slots - 1).bit_length())
         return range(least, max(least, LARGEST_LOG_N) + 1)
+
+    def special_counts(self, primes: int) -> range:
+        """How many key-switching primes a chain of this length may have."""
+        return range(1, min(primes, 1 if self.on_seal else _MOST_SPECIAL_PRIMES) + 1)
 
 
 class Choice(NamedTuple):

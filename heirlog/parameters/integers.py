@@ -1,6 +1,7 @@
 """BGV and BFV parameters. Time depends only on the numbers of primes, so their sizes are spent on noise budget."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
@@ -9,7 +10,7 @@ from heirlog.analysis.executions import Count
 from heirlog.analysis.noise_bounds import Bounds, Parameters, bounds_for, lattigo_model
 from heirlog.analysis.propagation import LARGEST, Propagation
 from heirlog.parameters.circuit import Circuit
-from heirlog.parameters.demands import LEAST_BITS_OVER_RING, MOST_SPECIAL_PRIMES, Choice, Demands
+from heirlog.parameters.demands import LEAST_BITS_OVER_RING, Choice, Demands
 from heirlog.solvers.sharing import share_out
 from heirlog.targets import Target
 from heirlog.targets.parameters import SchemeParameters
@@ -18,6 +19,7 @@ from heirlog.targets.primes import MAX_PRIME_BITS, just_below, primes_above, pri
 from heirlog.targets.security import LARGEST_LOG_N, Ring
 
 _HOPELESS_BITS_PER_PRIME = 4
+_LEAST_BITS_ON_SEAL = 30
 # A BFV product extends Q's basis, which Lattigo's ring/basis_extension.go does in arrays of this length.
 _MOST_BFV_PRIMES = 32
 # HEIR keeps a BGV scale, which is a residue modulo t, in 32 signed bits.
@@ -28,7 +30,7 @@ def choose(circuit: Circuit, demands: Demands, target: Target, margin: float) ->
     """The cheapest ring and numbers of primes that can leave every ciphertext `margin` bits of noise budget."""
     options = []
     # A rotation goes round half the slots.
-    for log_n in demands.log_sizes(rows=2 if circuit.has("rotate") else 1):
+    for log_n in filter(demands.rings.__contains__, demands.log_sizes(rows=2 if circuit.has("rotate") else 1)):
         modulus = _plaintext_modulus(demands, log_n)
         needed = demands.slots * (2 if circuit.has("rotate") else 1)
         # HEIR reads no plaintext type whose modulus is not 1 modulo the ring size.
@@ -37,11 +39,11 @@ def choose(circuit: Circuit, demands: Demands, target: Target, margin: float) ->
         sizer = _Sizer(circuit, demands, log_n, modulus, margin)
         for primes in sizer.chain_lengths():
             work = sizer.at_length(primes).work
-            for count in range(1, min(primes, MOST_SPECIAL_PRIMES) + 1):
+            for count in demands.special_counts(primes):
                 options.append((Prices(target, 1 << log_n, count).total(work), log_n, primes, count, sizer))
     for time, _, primes, count, sizer in sorted(options, key=lambda option: option[:4]):
         if found := sizer.fitted(primes, count):
-            return Choice(found, float(time))
+            return Choice(found, float(time), (primes - circuit.top - 1) * demands.on_seal)
     return None
 
 
@@ -66,29 +68,32 @@ class _Sizer:
     def __init__(self, circuit: Circuit, demands: Demands, log_n: int, modulus: int, margin: float) -> None:
         self._circuit, self._scheme, self._margin = circuit, demands.scheme, margin
         self._ring, self._limit = SchemeParameters(log_n, (), (), modulus), Ring("evaluation", log_n, 0).limit
-        self._least = log_n + LEAST_BITS_OVER_RING
+        self._least, self._on_seal = log_n + LEAST_BITS_OVER_RING, demands.on_seal
         self._given = demands.bfv_bits if "bfv-mod-bits" in demands.fixed and self._scheme == "bfv" else 0
         self._needs = self._needed_bits()
 
     def at_length(self, primes: int) -> Circuit:
-        """Under BFV every op has all the primes."""
-        if self._scheme != "bfv":
+        """Under Lattigo's BFV every op has all the primes. On SEAL, spare primes lie below the levels."""
+        if self._scheme != "bfv" and not self._on_seal:
             return self._circuit
-        work: dict[tuple[str, int, int], Count] = {}
-        for (row, _, degree), runs in self._circuit.work.items():
-            work[row, primes - 1, degree] = work.get((row, primes - 1, degree), 0) + runs
-        return Circuit(
-            [node._replace(level=primes - 1, drop=0) for node in self._circuit.nodes], work, self._circuit.repeats
-        )
+        spare = primes - 1 - self._circuit.top
+
+        def moved(level: int) -> int:
+            return level + spare if self._on_seal else primes - 1
+
+        work: dict[tuple[str, int, int], Count] = defaultdict(int)
+        for (row, level, degree), runs in self._circuit.work.items():
+            work[row, moved(level), degree] += runs
+        nodes = [node._replace(level=moved(node.level), drop=node.drop * self._on_seal) for node in self._circuit.nodes]
+        return Circuit(nodes, work, self._circuit.repeats)
 
     def _bounds(self, q: Sequence[float], p: Sequence[float]) -> Bounds:
-        ring = self._ring
-        model = Parameters(self._scheme, ring.ring_size, tuple(q), ring.plaintext_modulus, 0, tuple(p), cautious=False)
-        return bounds_for(model)
+        size, modulus = self._ring.ring_size, self._ring.plaintext_modulus
+        return bounds_for(Parameters(self._scheme, size, tuple(q), modulus, 0, tuple(p), cautious=self._on_seal))
 
     def _needed_bits(self) -> list[float]:
         """A first guess: each prime just divides the noise back to a rounding's, and P is as large as can be."""
-        circuit = self.at_length(1)
+        circuit = self.at_length(self._circuit.top + 1 if self._on_seal else 1)
         bounds = self._bounds([MAX_PRIME_BITS] * (circuit.top + 1), [2 * MAX_PRIME_BITS])
         noise, needs = _noise(circuit, bounds), [0.0] * (circuit.top + 1)
         for node in circuit.nodes:
@@ -99,7 +104,9 @@ class _Sizer:
         return needs
 
     def chain_lengths(self) -> Iterator[int]:
-        if self._scheme != "bfv":
+        if self._on_seal:
+            yield from range(self._circuit.top + 1, self._limit // _LEAST_BITS_ON_SEAL)
+        elif self._scheme != "bfv":
             yield self._circuit.top + 1
         elif self._needs[0] + self._least <= self._limit:
             fewest = math.ceil(self._needs[0] / (self._given or MAX_PRIME_BITS))
@@ -116,6 +123,10 @@ class _Sizer:
 
     def fitted(self, primes: int, count: int) -> SchemeParameters | None:
         circuit, bfv = self.at_length(primes), self._scheme == "bfv"
+        if self._on_seal:  # It matches scales, at a cost in noise, unless every prime has room to be 1 modulo t.
+            size = min(MAX_PRIME_BITS, self._limit // (primes + 1))
+            fits = self._budget(circuit, self._bounds([size] * primes, ())) >= self._margin
+            return self._with_primes([size] * primes, [size]) if fits else None
         if sum(self._needs) - _HOPELESS_BITS_PER_PRIME * primes + count * self._least > self._limit:
             return None
         # The sizes are those of P's primes, then of Q's: under BFV one for all.
@@ -142,7 +153,7 @@ class _Sizer:
         primes = list(just_below(q + p, log_n, [modulus]))
         if not primes or primes[0] <= modulus:
             return None
-        if self._scheme == "bfv":
+        if self._scheme == "bfv" and not self._on_seal:
             primes[0] = _unscaling_prime(primes, len(q), self._ring) or primes[0]
         return replace(self._ring, q=tuple(primes[: len(q)]), p=tuple(primes[len(q) :]))
 

@@ -75,6 +75,23 @@ def test_results_that_seal_calls_transparent(type, suffix):
     assert outcome.results[0] == pytest.approx(5, abs=1e-6)
 
 
+@pytest.mark.parametrize("x", [0.5, 40.0, 1e4])
+def test_large_floats_get_primes_to_hold_them(x):
+    body = "%s = arith.mulf %x, %x : f64\n%c = arith.mulf %s, %x : f64\n%r = arith.addf %c, %x : f64"
+    outcome = run_encrypted(program("f64", body), None, [x, 0])
+    assert outcome.results[0] == pytest.approx(x**3 + x, rel=1e-8) and outcome.chain.is_secure and not outcome.overflow
+
+
+@pytest.mark.parametrize("scheme", ["bgv", "bfv"])
+def test_large_integers_get_a_modulus_and_primes_that_can_be_given_back(scheme):
+    module = program("i64", "%s = arith.muli %x, %x : i64\n%r = arith.muli %s, %s : i64")
+    chosen = run_encrypted(module, None, [300, 0], options=Options(scheme=scheme))
+    ring, bits, modulus = chosen.chain.ring_size, chosen.chain.prime_bits, chosen.chain.plaintext_modulus
+    again = Options(scheme=scheme, ring_size=ring, prime_bits=bits, plaintext_modulus=modulus)
+    assert chosen.results == [300**4] and chosen.noise_budget >= 10
+    assert plan(module, None, [300, 0], 0, again, 100).chain.prime_bits == bits
+
+
 def test_integers_wrap_round_as_in_cleartext():
     assert run_encrypted(program("i8", "%r = arith.muli %x, %p : i8"), None, [100, 3]).results == [44]
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from heirlog.analysis.relations import Analysis
 from heirlog.backends.seal.backend import Backend, Execution, rotations
-from heirlog.backends.seal.parameters import Chain, TooLarge, choose_chain, overflow
+from heirlog.backends.seal.parameters import Chain, TooLarge, chain_for, overflow
 from heirlog.backends.seal.trace import MAX_SLOTS, PUBLIC, Cipher, Trace, trace
 from heirlog.ir import types
 from heirlog.ir.arrays import Array, held
@@ -71,7 +71,7 @@ def plan(
 
     def attempt(arguments: list[Any]) -> RunPlan:
         recorded = trace(analysis, function, arguments, scheme, lazy, max_steps)
-        chain = choose_chain([recorded.circuit], options, bool(analysis.rows("declared_level")))
+        chain = chain_for([recorded.circuit], options, bool(analysis.rows("declared_level")))
         return RunPlan(function, arguments, recorded, chain)
 
     arguments, parameters = complete_arguments(module, function, given, seed), function.regions[0].args

@@ -66,9 +66,9 @@ class Backend:
             self._ids.insert(0, data.parms_id())
             data = data.next_context_data()
         # With these scales, a rescaled product has exactly the scale of the level that it lands on.
-        self._scales = [2.0 ** chain.prime_bits[-1]]
-        for prime in primes[1:-1]:
-            self._scales.append(math.sqrt(self._scales[-1] * prime))
+        self._scales = [2.0**chain.scale_bits]
+        for prime, bits in zip(primes[1:-1], chain.prime_bits[1:], strict=True):
+            self._scales.append(math.sqrt(self._scales[-1] * prime) if bits == chain.scale_bits else self._scales[0])
         keys = seal.KeyGenerator(context)
         self._relinearization, self._galois = keys.create_relin_keys(), seal.GaloisKeys()
         if shifts:

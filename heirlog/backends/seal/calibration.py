@@ -12,9 +12,10 @@ from scipy.optimize import isotonic_regression
 from heirlog.backends.seal.backend import Backend, Execution
 from heirlog.backends.seal.circuit import Gate
 from heirlog.backends.seal.library import seal
-from heirlog.backends.seal.parameters import MAX_PRIME_BITS, Chain, batching_prime
+from heirlog.backends.seal.parameters import Chain, batching_prime
 from heirlog.support.errors import HeirlogError
 from heirlog.targets import FORMAT, PRICED
+from heirlog.targets.primes import MAX_PRIME_BITS
 from heirlog.targets.security import SECURE_BITS
 
 Timings = Mapping[tuple[str, int, int], float]
@@ -30,7 +31,7 @@ def calibration_chain(scheme: str, ring_size: int, top_level: int | None) -> Cha
     if top_level is not None and top_level > most:
         raise HeirlogError(f"ring size {ring_size} is secure up to level {most}", help="give a larger --ring-size")
     primes = (MAX_PRIME_BITS, *[_PRIME_BITS] * (top_level or min(most, 7)))
-    return Chain(scheme, ring_size, primes, 0 if scheme == "ckks" else batching_prime(ring_size, 17))
+    return Chain(scheme, ring_size, primes, 0 if scheme == "ckks" else batching_prime(ring_size), 0, _PRIME_BITS)
 
 
 def measure(chain: Chain, rounds: int, advance: Callable[[], None]) -> Timings:

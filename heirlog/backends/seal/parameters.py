@@ -1,21 +1,24 @@
-"""Encryption parameters with 128-bit security that are large enough for a circuit."""
+"""What SEAL and the user demand of the parameters, and the chain that `heirlog.parameters` then chooses."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 
-from heirlog.analysis.noise_bounds import Parameters, bounds_for
+from heirlog.analysis.histories import History
 from heirlog.backends.seal.circuit import EncryptedCircuit
-from heirlog.backends.seal.library import seal
 from heirlog.ir.core import Module
+from heirlog.parameters import ckks, integers
+from heirlog.parameters.circuit import Circuit
+from heirlog.parameters.demands import Demands
 from heirlog.support.errors import Diagnostic, HeirlogError
 from heirlog.support.options import Options
+from heirlog.targets import load_target
+from heirlog.targets.primes import MAX_PRIME_BITS, primes_above
 from heirlog.targets.security import SECURE_BITS
 
 RING_SIZES = (4096, 8192, 16384, 32768)
-MAX_PRIME_BITS = 60
-_SPARE_BITS = 10
+_SCALE_BITS, _MARGIN_BITS, _LARGEST_INTEGER = 50, 10, 2**38
 
 
 class TooLarge(HeirlogError):
@@ -24,55 +27,94 @@ class TooLarge(HeirlogError):
 
 @dataclass(frozen=True)
 class Chain:
-    """`prime_bits` runs from level 0 up, without the special prime. A circuit's level L is `shift` + L here."""
+    """`prime_bits` runs from level 0 up, without the special prime. A circuit's level L is `shift` + L here.
+
+    Under CKKS, the primes that are divided out have `scale_bits`.
+    """
 
     scheme: str
     ring_size: int
     prime_bits: tuple[int, ...]
     plaintext_modulus: int = 0
     shift: int = 0
+    scale_bits: int = 0
 
     @property
     def is_secure(self) -> bool:
         return sum(self.prime_bits) + max(self.prime_bits) <= SECURE_BITS[self.ring_size.bit_length() - 1]
 
 
-def choose_chain(circuits: Sequence[EncryptedCircuit], options: Options, annotated: bool) -> Chain:
-    """The smallest ring, and in it the fewest primes, that hold every circuit. Options fix what they name."""
+def chain_for(circuits: Sequence[EncryptedCircuit], options: Options, annotated: bool) -> Chain:
+    """The cheapest parameters that hold every circuit. Options fix what they name."""
     scheme, gates = circuits[0].scheme, [gate for circuit in circuits for gate in circuit.gates]
-    top = max((gate.level for gate in gates), default=0)
+    top, largest = max((gate.level for gate in gates), default=0), max(circuit.magnitude for circuit in circuits)
     # Under CKKS, a scale that is not yet divided down needs primes of its own.
     shift = max([0, *((gate.power - 1 if scheme == "ckks" else 0) - gate.level for gate in gates)])
     slots = max((len(gate.data) for gate in gates if gate.role in ("encrypt", "add_plain", "mul_plain")), default=1)
-    magnitude = math.ceil(math.log2(max(2.0, *(circuit.magnitude for circuit in circuits)))) + 2
+    _check(options, scheme, top + shift + 1, largest)
+    rings = [ring for ring in RING_SIZES if ring >= 2 * slots and options.ring_size in (None, ring)]
+    if scheme != "ckks" and largest > _LARGEST_INTEGER:
+        rings = []
+
+    def modulus(ring: int) -> int:
+        return 0 if scheme == "ckks" else options.plaintext_modulus or batching_prime(ring, largest)
+
+    if bits := options.prime_bits:
+        given = shift if annotated else len(bits) - 1
+        for ring in rings:
+            if (chain := Chain(scheme, ring, bits, modulus(ring), given, bits[-1])).is_secure:
+                return chain
+    elif rings:
+        demands = Demands(
+            scheme=scheme,
+            slots=slots,
+            scale_bits=_SCALE_BITS,
+            first_bits=MAX_PRIME_BITS,
+            plaintext_modulus=modulus(rings[-1]),
+            fixed={"plaintext-modulus"},
+            largest=2 * largest,
+            rings={ring.bit_length() - 1 for ring in rings},
+            on_seal=True,
+        )
+        posed = _posed(circuits, shift), demands, load_target("seal", scheme)
+        if choice := ckks.choose(*posed) if scheme == "ckks" else integers.choose(*posed, _MARGIN_BITS):
+            chosen, shift = choice.parameters, shift + choice.spare
+            return Chain(scheme, chosen.ring_size, chosen.prime_bits, chosen.plaintext_modulus, shift, chosen.log_scale)
+    needs = f"{slots} slots, {top + shift + 1} levels and numbers of {math.ceil(math.log2(max(2, largest))) + 1} bits"
+    given_any = options.prime_bits or options.ring_size or options.plaintext_modulus
+    help = "change the parameters given" if given_any else "use smaller inputs, or fewer levels between bootstraps"
+    raise TooLarge(f"no parameters with 128-bit security hold {needs}", help=help)
+
+
+def _check(options: Options, scheme: str, primes: int, largest: float) -> None:
     if options.ring_size not in (None, *RING_SIZES) or max(options.prime_bits, default=0) > MAX_PRIME_BITS:
         sizes = ", ".join(map(str, RING_SIZES))
         raise HeirlogError(f"SEAL takes ring sizes {sizes}, and primes of at most {MAX_PRIME_BITS} bits")
-    if options.prime_bits and len(options.prime_bits) <= top + shift:
-        raise HeirlogError(
-            f"the program needs {top + shift + 1} primes, but --prime-bits has {len(options.prime_bits)}"
-        )
+    if options.prime_bits and len(options.prime_bits) < primes:
+        raise HeirlogError(f"the program needs {primes} primes, but --prime-bits has {len(options.prime_bits)}")
     if scheme == "ckks" and len(set(options.prime_bits[1:])) > 1:
         raise HeirlogError("under CKKS, the primes above level 0 must have one size, which is the scale")
-    if options.plaintext_modulus and scheme != "ckks" and 2 * circuits[0].magnitude >= options.plaintext_modulus:
-        raise TooLarge(f"numbers reach {circuits[0].magnitude:.0f}, which the plaintext modulus cannot hold")
-    for ring in RING_SIZES:
-        if ring < 2 * slots or options.ring_size not in (None, ring) or (scheme != "ckks" and magnitude > 40):
-            continue
-        modulus = 0 if scheme == "ckks" else options.plaintext_modulus or batching_prime(ring, magnitude)
-        if options.prime_bits:
-            given = shift if annotated else len(options.prime_bits) - 1
-            if (chain := Chain(scheme, ring, options.prime_bits, modulus, given)).is_secure:
-                return chain
-            continue
-        for extra, bits in _prime_sizes(scheme, ring, top + shift + 1, magnitude):
-            chain = Chain(scheme, ring, bits, modulus, shift + extra)
-            if scheme == "ckks" or all(_budget(circuit, chain) >= _SPARE_BITS for circuit in circuits):
-                return chain
-    needs = f"{slots} slots, {top + shift + 1} levels and numbers of {magnitude - 1} bits"
-    given_any = options.prime_bits or options.ring_size
-    help = "change the parameters given" if given_any else "use smaller inputs, or fewer levels between bootstraps"
-    raise TooLarge(f"no parameters with 128-bit security hold {needs}", help=help)
+    if options.plaintext_modulus and scheme != "ckks":
+        if 2 * largest >= options.plaintext_modulus:
+            raise TooLarge(f"numbers reach {largest:.0f}, which the plaintext modulus cannot hold")
+        if (options.plaintext_modulus - 1) % (2 * (options.ring_size or RING_SIZES[0])):
+            raise HeirlogError("the plaintext modulus must be a prime that is 1 modulo twice the ring size")
+
+
+def _posed(circuits: Sequence[EncryptedCircuit], shift: int) -> Circuit:
+    """SEAL drops a level by a modreduce, unless under CKKS. What stands in for a bootstrap is fresh."""
+    nodes, work = dict[History, int](), Counter[tuple[str, int, int]]()
+    for circuit in circuits:
+        places: list[int] = []
+        for gate in circuit.gates:
+            node = History("move", (), gate.level + shift, 1)
+            if gate.inputs and gate.role != "bootstrap":
+                source, operands = circuit.gates[gate.inputs[0]], tuple(places[number] for number in gate.inputs)
+                role = "modreduce" if gate.role == "level_reduce" and circuit.scheme != "ckks" else gate.role
+                node = History(role, operands, source.level + shift, source.degree, source.level - gate.level)
+            places.append(nodes.setdefault(node, len(nodes)))
+            work[node.role, node.level, node.degree] += 1
+    return Circuit(list(nodes), work)
 
 
 def overflow(module: Module, circuit: EncryptedCircuit, chain: Chain) -> Diagnostic | None:
@@ -80,7 +122,7 @@ def overflow(module: Module, circuit: EncryptedCircuit, chain: Chain) -> Diagnos
     for number, (size, op) in circuit.sizes.items() if chain.scheme == "ckks" else ():
         gate = circuit.gates[number]
         level = gate.level + chain.shift
-        room = sum(chain.prime_bits[: level + 1]) - gate.power * chain.prime_bits[-1]
+        room = sum(chain.prime_bits[: level + 1]) - gate.power * chain.scale_bits
         if size >= 2.0 ** (room - 1):
             # Primes above level 0 that a pending product fills leave it nothing.
             primes = "the last prime leaves" if level < gate.power else f"the primes up to level {level} leave"
@@ -90,43 +132,6 @@ def overflow(module: Module, circuit: EncryptedCircuit, chain: Chain) -> Diagnos
     return None
 
 
-def batching_prime(ring_size: int, bits: int) -> int:
-    """A plaintext modulus that gives slots, of at least this many bits."""
-    try:
-        return int(seal.PlainModulus.Batching(ring_size, max(bits, 17)).value())
-    except RuntimeError:
-        return batching_prime(ring_size, max(bits, 17) + 1)
-
-
-def _prime_sizes(scheme: str, ring: int, count: int, magnitude: int) -> Iterator[tuple[int, tuple[int, ...]]]:
-    """Secure chains with more and more extra primes. Time depends on their number, so they are as large as fits."""
-    total = SECURE_BITS[ring.bit_length() - 1]
-    for extra in range(total // 30 - count):
-        primes = count + extra
-        if scheme != "ckks":
-            yield extra, (min(MAX_PRIME_BITS, total // (primes + 1)),) * primes
-            continue
-        # The first prime and the extra ones hold what a number has above the scale.
-        scale = min(50, (total - 2 * MAX_PRIME_BITS) // max(primes - 1, 1))
-        scale = scale if extra else min(scale, MAX_PRIME_BITS - magnitude)
-        room = MAX_PRIME_BITS + (extra - 1) * scale
-        if primes > 1 and room >= magnitude and scale >= (30 if ring == RING_SIZES[-1] else 40):
-            yield extra, (MAX_PRIME_BITS, *[scale] * (primes - 1))
-
-
-def _budget(circuit: EncryptedCircuit, chain: Chain) -> float:
-    """The least noise budget that the model leaves in any gate."""
-    bounds = bounds_for(Parameters(chain.scheme, chain.ring_size, chain.prime_bits, chain.plaintext_modulus))
-    noise: list[Decimal] = []
-    least = math.inf
-    for gate in circuit.gates:
-        bound = bounds.fresh()
-        if gate.inputs and gate.role != "bootstrap":
-            source = circuit.gates[gate.inputs[0]]
-            # SEAL drops a level by a modreduce.
-            role = "modreduce" if gate.role == "level_reduce" else gate.role
-            bound = bounds.after(role, [noise[n] for n in gate.inputs], source.level + chain.shift, source.degree)
-        noise.append(bound)
-        if not (least := min(least, bounds.remaining(bound, gate.level + chain.shift))):
-            break
-    return least
+def batching_prime(ring_size: int, largest: float = 0) -> int:
+    """A plaintext modulus that gives slots, and holds numbers of this size."""
+    return next(primes_above(max(2 * math.ceil(largest), 1 << 16), 2 * ring_size))
