@@ -33,3 +33,9 @@ def test_other_spellings_give_the_same_options():
 def test_a_wrong_type_is_refused_by_name(name, value, wanted):
     with pytest.raises(HeirlogError, match=re.escape(f"{name} must be {wanted}, not {value!r}")):
         Options(**{name: value})
+
+
+@pytest.mark.parametrize("ends", [(5, 0), (0, np.inf), (np.nan, 1)])
+def test_a_range_needs_finite_ends_in_order(ends):
+    with pytest.raises(HeirlogError, match="input_range must be two finite numbers"):
+        Options(input_range=ends)

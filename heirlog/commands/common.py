@@ -91,13 +91,23 @@ noise_options = together(
 )
 time_limit_option = option("--time-limit", "Seconds that each solver may take.", type=click.FloatRange(0, 1e6, True))
 assumed_trips_option = option("--assumed-trips", "Trips assumed where not known.", type=click.IntRange(1, 1 << 20))
-input_range_option = option(
-    "--input-range",
-    "The least and the largest element of any argument.  [default: -1 1, as HEIR assumes]",
-    type=float,
-    nargs=2,
-    metavar="LOW HIGH",
-    callback=_interval,
+input_range_option = together(
+    option(
+        "--input-range",
+        "The least and the largest element of any argument.  [default: -1 1, as HEIR assumes]",
+        type=float,
+        nargs=2,
+        metavar="LOW HIGH",
+        callback=_interval,
+    ),
+    option(
+        "--index-range",
+        "The same for arguments of type index.  [default: any; for compiled code, 0 to --assumed-trips]",
+        type=click.IntRange(-(1 << 53), 1 << 53),
+        nargs=2,
+        metavar="LOW HIGH",
+        callback=_interval,
+    ),
 )
 output_option = click.option("-o", "--output", type=PATH, help="Write here, not to standard output.")
 report_option = click.option("--report", type=PATH, help="Write the summary here as JSON.")

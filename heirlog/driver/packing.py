@@ -50,6 +50,9 @@ class Packer:
         if "polynomial.eval" in context.op_names:
             with stages.own("lower polynomials"):
                 self._lower_polynomials(context)
+            context.summary = [
+                line.replace(", not lowered yet", ", by the backend's kernel") for line in context.summary
+            ]
         workarounds.avoid_branches_on_cleartext(context)
         loops = (op for op in context.module.walk() if op.name == "affine.for")
         self._unknown_bounds = any(len(op.operands) > len(op.results) for op in loops)

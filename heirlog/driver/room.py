@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 
+import numpy as np
+
 from heirlog.analysis.relations import Analysis
 from heirlog.ir import types
 from heirlog.ir.core import Module
@@ -19,9 +21,10 @@ from heirlog.validate.checks.ranges import check_ranges
 
 
 def largest_result(analysis: Analysis, options: Options, scale_bits: int) -> float:
-    """How large a number the bottom of the chain must hold; 0 if no bound is known, which the check then reports.
+    """How large a number the bottom of the chain must hold.
 
-    Arithmetic may overflow and come back, so only what is returned or bootstrapped counts.
+    Arithmetic may overflow and come back, so only what is returned or bootstrapped counts. An integer with no known
+    bound gets all the room that there is. Intervals lose track of many a small float, so such a one is only tested.
     """
     ranges, levels = value_ranges(analysis, options), analysis.mapping("level")
     ends = (op for op in analysis.facts.ops if op.name in ("func.return", "mgmt.bootstrap"))
@@ -31,7 +34,7 @@ def largest_result(analysis: Analysis, options: Options, scale_bits: int) -> flo
         for value in op.operands
         if value in ranges
     ]
-    return max(filter(math.isfinite, sizes), default=0)
+    return max(filter(math.isfinite, sizes) if analysis.scheme == "ckks" else np.minimum(sizes, 2.0**63), default=0)
 
 
 def source_faults(source: Analysis, options: Options) -> list[Diagnostic]:

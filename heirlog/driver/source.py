@@ -103,9 +103,10 @@ def naming_entry(job: Job, admitted: Admitted) -> Job:
 
 
 def covering(options: Options, admitted: Admitted, arguments: Sequence[Any]) -> Options:
-    """The options with an input range that holds these arguments of the entry function."""
+    """The options with ranges that hold these arguments of the entry function. Code needs one for its indices too."""
     module, entry = admitted.module, admitted.functions[0]
-    low, high = before = options.input_range or DEFAULT_RANGE
+    if any(types.element(value.type) == "index" for op in admitted.functions for value in op.regions[0].args):
+        options = replace(options, index_range=options.index_range or (0, options.assumed_trips))
     complete = complete_arguments(module, entry, arguments, 0) if arguments else []
     for index, (given, data) in enumerate(zip(arguments, complete, strict=False)):
         each = Input(module, entry, index, options)
@@ -115,13 +116,17 @@ def covering(options: Options, admitted: Admitted, arguments: Sequence[Any]) -> 
             raise module.error(entry, f"argument {index} is not finite, so it cannot be encrypted")
         # A bound that the user wrote as 0.1 is a little less than the f32 of that name.
         least, most = (float(str(end)) for end in (np.min(data), np.max(data)))
-        low, high = min(low, least), max(high, most)
-    return options if (low, high) == before else replace(options, input_range=(low, high))
+        low, high = each.range if each.is_index else options.input_range or DEFAULT_RANGE
+        if each.is_index:
+            options = replace(options, index_range=(int(min(low, least)), int(max(high, most))))
+        elif least < low or most > high:
+            options = replace(options, input_range=(min(low, least), max(high, most)))
+    return options
 
 
 def drawn_in_range(module: Module, name: str, options: Options, conditions: Conditions) -> Sequence[Any]:
     """The arguments of a run. Where a range is stated, those that are not given are drawn from it."""
-    if options.input_range is None:
+    if options.input_range is None and options.index_range in (None, (0, options.assumed_trips)):
         return conditions.arguments
     drawn = Draws(module, entry_function(module, name), options, conditions.seed).inside()
     return [other if given is None else given for given, other in itertools.zip_longest(conditions.arguments, drawn)]

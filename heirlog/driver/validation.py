@@ -98,6 +98,8 @@ class Validation:
             "status": "proved" if bounded and all(each.proof for each in passed) else "tested",
             "inputs": min(each.inputs for each in passed),
             "input_range": options.input_range or DEFAULT_RANGE,
+            "index_range": options.index_range,
+            "overflow_ruled_out": bounded,
             "range_is_assumed": options.input_range is None,
             "tolerance": self._tolerance if self._stages.job.scheme == "ckks" else 0,
             "estimated_error": max(each.error for each in passed),
@@ -123,11 +125,16 @@ def summarise(data: Mapping[str, Any], stated: Sequence[int]) -> list[str]:
     inputs = f"arguments in [{low:g}, {high:g}]{' (assumed: see --input-range)' * data['range_is_assumed']}"
     runs = f"tested on {counted(data['inputs'], 'input')}"
     how = f"proved equal to the source before lowering, and {runs} after" if data["status"] == "proved" else runs
-    lines = [f"right for {inputs}: {how}"]
+    inputs += " and indices in [{}, {}] (see --index-range)".format(*data["index_range"]) if data["index_range"] else ""
+    lines = [f"right for {inputs}: {how}{'' if data['overflow_ruled_out'] else '; see the warnings for what is open'}"]
     if data["tolerance"]:
-        error = f"error: within {data['tolerance']:g} of a result's size; about {data['estimated_error']:.1g} from CKKS"
-        fits = data["fit_tolerance"] and f"; fits may add {data['fit_tolerance']:g}, and added {data['fit_error']:.2g}"
-        lines.append(error + (fits or ""))
+        found, allowed = f"{data['estimated_error']:.1g} from CKKS", f"{data['tolerance']:g}"
+        if data["fit_error"] is not None:
+            found, allowed = (
+                f"{found} and {data['fit_error']:.2g} from fits",
+                f"{allowed} and {data['fit_tolerance']:g}",
+            )
+        lines.append(f"error: up to about {found}; allowed: {allowed}, times the result's size where that is above 1")
     for fit in [each for each in data["fits"] if each["line"] not in stated][:_SHOWN_FITS]:
         degrees = " then ".join(map(str, fit["degrees"]))
         how = f"degree {degrees}" if degrees else "by squarings"

@@ -1,5 +1,6 @@
 """The faults of heir-opt and heir-translate that `compile` steps round. docs/heir.md describes each."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from heirlog.heir.stages import Stages
@@ -347,6 +348,10 @@ def advice(stages: Stages, failure: StageFailure) -> str:
         return "each rotation needs a key, so its shift must follow from constants and loops with constant bounds"
     if "'scf.if' op operand" in failure.cause:
         return "a branch on a cleartext may hold only sums, products and rotations of secrets: move the rest out of it"
+    if found := re.search(r"unable to find printer for op\n.*translate op (\S+)", failure.cause):
+        return f"heir-translate cannot write a {found[1]} on cleartext: compute it before the call, as an argument"
+    if "memref.global" in failure.cause:
+        return "heir-translate writes only the types i1, i8, i16, i32, i64, f32 and f64"
     try:
         analysis = Context(parse(stages.source.text, stages.source.name), stages.options).analysis
         analysis.need("reads_secret", "secret")
@@ -359,6 +364,8 @@ def advice(stages: Stages, failure: StageFailure) -> str:
         where = f"the {op.name} at line {analysis.module.position(op).line}"
         if op.name in BINARY and secret.issuperset(op.operands):
             return f"{where} is a function of two secrets, and only those of one have a polynomial"
+        if op.name in ("arith.cmpf", "arith.extf", "arith.trunci") and not secret.isdisjoint(op.operands):
+            return f"HEIR may be unable to lower {where}, which is on a secret"
         if op.name == "arith.divf" and not secret.isdisjoint(op.operands):
             remedy = "give --fits heirlog" if op.operands[1] in secret else "multiply by the reciprocal"
             return f"HEIR cannot lower {where}: {remedy}"

@@ -1,5 +1,6 @@
 """The choices that a user can make. Each field is the command-line option of the same name."""
 
+import math
 import os
 import reprlib
 from dataclasses import dataclass, fields
@@ -46,6 +47,7 @@ class Options:
 
     level_budget: int | None = None
     input_range: tuple[float, float] | None = None
+    index_range: tuple[int, int] | None = None
     max_rotation_keys: int | None = None
 
     unroll_factor: int | None = None
@@ -65,6 +67,9 @@ class Options:
                 object.__setattr__(self, field.name, _converted(given, kind))
             except (TypeError, ValueError, OverflowError):
                 raise HeirlogError(f"{field.name} must be {_described(kind)}, not {reprlib.repr(given)}") from None
+        for name in ("input_range", "index_range"):
+            if (ends := getattr(self, name)) and not -math.inf < ends[0] <= ends[1] < math.inf:
+                raise HeirlogError(f"{name} must be two finite numbers, the lower first, not {ends}")
 
 
 def _converted(value: Any, kind: Any) -> Any:

@@ -40,6 +40,34 @@ def scaled(factor):
 
 
 PRODUCT = function("%r = arith.mulf %a, %b : T", count=2)
+OFF_CENTRE = function(
+    "%k = arith.constant dense<[10.0, 55.0, 70.0, 90.0]> : T\n%d = arith.subf %a, %k : T\n%r = math.absf %d : T",
+    "tensor<4xf64>",
+)
+OVER_PUBLIC = function(
+    "%one = arith.constant 1.0 : T\n%k = arith.divf %one, %b : T\n%r = arith.mulf %a, %k : T", count=2
+).replace("%b: f64 {secret.secret}", "%b: f64")
+CANCELLING = function(
+    """%k = arith.constant 3.0 : T
+    %t = arith.mulf %a, %k : T
+    %d = arith.subf %t, %b : T
+    %s = arith.mulf %b, %b : T
+    %r = arith.mulf %d, %s : T""",
+    count=2,
+)
+DOUBLING = """func.func @f(%a: f64 {secret.secret}, %n: index) -> f64 {
+  %r = affine.for %i = 0 to %n iter_args(%x = %a) -> f64 {
+    %s = arith.addf %x, %x : f64
+    affine.yield %s : f64
+  }
+  return %r : f64
+}"""
+REMAINDER = """func.func @f(%a: i32 {secret.secret}, %p: i32) -> i32 {
+  %k = arith.constant 100 : i32
+  %e = arith.remsi %p, %k : i32
+  %r = arith.muli %a, %e : i32
+  return %r : i32
+}"""
 
 
 @pytest.mark.parametrize(
@@ -106,6 +134,9 @@ def test_the_summary_and_the_report_say_proved_or_tested(tmp_path):
         (PRODUCT, ("--input-range", 0, 1e-12), "CKKS may be off by"),
         (scaled(1e9), ("--input-range", 0, 1e-9, "--heir-options=scaling-mod-bits=45"), "CKKS may be off by"),
         (scaled(1e3), ("--parameters", "heir"), r"reaches 1000, .*\[modulus_overflow\]"),
+        (OFF_CENTRE, ("--input-range", 0, 100), r"abs on .* is off by .* \[imprecise_fit\]"),
+        (OVER_PUBLIC, (), r"reaches .*\[modulus_overflow\]"),
+        (CANCELLING, ("--input-range", 1e6, 4e6), "CKKS may be off by"),
         (function("%r = math.log %a : T"), (), r"<stdin>:2:\d+: error: .*\[outside_domain\]"),
         (
             function("%k = arith.constant 1.0e6 : T\n%s = arith.addf %a, %k : T\n%r = arith.subf %s, %k : T", "f32"),
@@ -113,7 +144,19 @@ def test_the_summary_and_the_report_say_proved_or_tested(tmp_path):
             "a ciphertext does not round as the source's floats do",
         ),
     ],
-    ids=["floor", "tiny factor", "tiny result", "tiny inputs", "fixed scale", "no room", "domain", "rounding"],
+    ids=[
+        "floor",
+        "tiny factor",
+        "tiny result",
+        "tiny inputs",
+        "fixed scale",
+        "no room",
+        "a bend",
+        "a divisor",
+        "terms cancel",
+        "domain",
+        "rounding",
+    ],
 )
 def test_an_error_that_the_user_did_not_accept_is_refused(source, options, message):
     done = compile(source, *options)
@@ -147,6 +190,9 @@ RIGHT = {
 def test_programs_that_once_decrypted_to_something_else(tmp_path):
     cases = {name: (text_of(name), *case, 1e-4) for name, case in RIGHT.items()}
     cases["gain"] = text_of("numeric_tanh_after_gain"), "ckks", [0.3], math.tanh(1.5), {}, 0.05
+    cases["terms cancel"] = CANCELLING, "ckks", [3000, 9000], 0, {"input_range": (0, 1e4)}, 1e-3
+    cases["trips"] = DOUBLING, "ckks", [1, 20], 2**20, {}, 0.1
+    cases["a remainder"] = REMAINDER, "bgv", [400, 399], 400 * 99, {}, 0
     cases["tiny inputs"] = scaled(1e8), "ckks", [5e-9], 0.5, {"input_range": (0, 1e-8)}, 1e-3
     trials = [
         prepare(compiler_for(text, scheme, tmp_path / name, **settings), Conditions(arguments=arguments), None)
@@ -155,6 +201,13 @@ def test_programs_that_once_decrypted_to_something_else(tmp_path):
     for (name, case), (found,) in zip(cases.items(), measure([trial.invocations for trial in trials]), strict=True):
         assert np.allclose(found.results[0], case[3], rtol=0, atol=case[5]), name
     assert trials[-1].compiled[0].emitted.parameters.log_scale > 45
+
+
+def test_results_get_room_for_the_range_of_indices():
+    for options, most in (((), 16), (("--index-range", 0, 20), 20)):
+        done = compile(DOUBLING, *options)
+        assert f"indices in [0, {most}]" in done.stderr and "warning" not in done.stderr
+        assert float(re.search(r"results up to (\S+)", done.stderr)[1]) >= 2**most
 
 
 def test_only_the_function_that_has_keys_is_written():

@@ -93,8 +93,11 @@ def after_translation(code: str, plaintext_modulus: int) -> str:
         (r"( = \w+(?:\[i\])? )([&|])\2( \w+(?:\[i\])?;)", r"\1\2\3"),
         # A negative bound of type index would count as a huge one.
         (r"(for \(auto (\w+) = [\w-]+; )\2 < ([a-z]\w*)(?<!_filled_n);", r"\1int64_t(\2) < int64_t(\3);"),
-        # An integer under CKKS is cut off, so that 2.999 becomes 2.
-        (r"(std::vector<(?:bool|int\d+_t)> .*\n *std::transform\(.*return )c\.real\(\)", r"\1std::llround(c.real())"),
+        # Any number but 0 is decoded as a true bit, where the source wraps round.
+        (
+            r"std::vector<bool> (\w+)\(std::begin\((\w+_cast)\), std::end\(\2\)\);",
+            r"std::vector<bool> \1; for (auto number : \2) \1.push_back(number & 1);",
+        ),
     ):
         code = re.sub(pattern, mended, code)
     if not plaintext_modulus:

@@ -19,8 +19,8 @@ from heirlog.running.interpreter.machine import Machine
 from heirlog.running.interpreter.values import settled
 from heirlog.targets.kernels import series_coefficients
 
-_TRANSFORM_ERROR = 2.0**-50
-"""Encoding and decoding are Fourier transforms in doubles, which spread this part of the largest slot over all."""
+_TRANSFORM_ERROR = 2.0**-52
+"""Encoding is a Fourier transform in doubles, which spreads this part of the largest slot over all."""
 _POOL = 1 << 16
 
 
@@ -37,9 +37,26 @@ class Noise(NamedTuple):
     message_ratio: float
 
 
-class NoisyMachine(Machine):
-    """It computes in doubles."""
+class DoublesMachine(Machine):
+    """Computes every float in doubles, from the program's own constants."""
 
+    def encrypted(self, numbers: Array) -> Array:
+        return np.asarray(numbers, np.float64)
+
+    def prepare(self, op: Op) -> Function:
+        if not _gives_floats(op):
+            return super().prepare(op)
+        if op.name == "arith.constant":
+            return partial(np.asarray, super().prepare(op)(), np.float64)
+        type = types.with_element(types.plain_of(op.results[0].type), "f64")
+        return super().prepare(Op(op.name, op.operands, [type], op.props, op.attrs))
+
+
+def _gives_floats(op: Op) -> bool:
+    return not op.regions and op.name != "func.call" and len(op.results) == 1 and types.is_float(op.results[0].type)
+
+
+class NoisyMachine(DoublesMachine):
     def __init__(self, analysis: Analysis, noise: Noise) -> None:
         super().__init__(analysis.module)
         analysis.need("ciphertext_op", "secret", "level", "high_degree", "product_scale")
@@ -60,23 +77,18 @@ class NoisyMachine(Machine):
     def encrypted(self, numbers: Array) -> Array:
         return self._shaken(self._encoded(numbers), self._part * float(self._bounds.fresh()))
 
-    def decrypted(self, numbers: Array) -> Array:
-        return self._shaken(numbers, _TRANSFORM_ERROR * np.abs(numbers).max(initial=0))
-
     def _encoded(self, numbers: Any) -> Array:
         """One number in every slot is one coefficient, which is rounded once."""
         numbers, scale = np.asarray(settled(numbers), np.float64), 2.0**self._bounds.parameters.scale_bits
         if numbers.min(initial=math.inf) == numbers.max(initial=-math.inf):
             return np.asarray(np.rint(numbers * scale) / scale)
-        return self._shaken(self.decrypted(numbers), 2 * math.sqrt(self._bounds.parameters.ring_size) / scale)
+        rounding = 2 * math.sqrt(self._bounds.parameters.ring_size) / scale
+        return self._shaken(numbers, rounding + _TRANSFORM_ERROR * np.abs(numbers).max(initial=0))
 
     def prepare(self, op: Op) -> Function:
-        if op.regions or op.name == "func.call" or len(op.results) != 1 or not types.is_float(op.results[0].type):
-            return super().prepare(op)
-        type = types.plain_of(op.results[0].type)
-        if op.name == "arith.constant":
-            return partial(np.asarray, super().prepare(op)(), np.float64)
-        exact = super().prepare(Op(op.name, op.operands, [types.with_element(type, "f64")], op.props, op.attrs))
+        exact = super().prepare(op)
+        if not _gives_floats(op):
+            return exact
         if op.name == "mgmt.init":
             return self._encoded
         if op.name == "secret.conceal":

@@ -20,7 +20,8 @@ DEFAULT_RANGE = (-1.0, 1.0)
 def described(options: Options) -> str:
     low, high = options.input_range or DEFAULT_RANGE
     assumed = "" if options.input_range else " (assumed, HEIR's default)"
-    return f"inputs in [{low:g}, {high:g}]{assumed}"
+    indices = " and indices in [{}, {}]".format(*options.index_range) if options.index_range else ""
+    return f"inputs in [{low:g}, {high:g}]{assumed}{indices}"
 
 
 def entries(module: Module) -> list[Op]:
@@ -47,13 +48,16 @@ def entries(module: Module) -> list[Op]:
 class Input:
     """One argument. `shape` is that of what the user gives, and None if no such input can be made.
 
-    An index has no range: it is not data, and may be anything.
+    An index is not data, and may be anything unless it is given a range of its own.
     """
 
     def __init__(self, module: Module, function: Op, index: int, options: Options) -> None:
         self.value = function.regions[0].args[index]
         self.type = types.plain_of(self.value.type)
-        self.range = _range_of(self.type, options.input_range or DEFAULT_RANGE)
+        self.is_index = types.element(self.type) == "index"
+        self.range = (
+            options.index_range if self.is_index else _range_of(self.type, options.input_range or DEFAULT_RANGE)
+        )
         self.shape = static_shape(self.type)
         self._packed = "tensor_ext.original_type" in annotations.slots(function, "arg")[index]
         self._layout = _clients_layout(module, function, index) if self._packed and self.range else None
@@ -77,7 +81,7 @@ class Input:
 def _range_of(type: str, given: Range) -> Range | None:
     if types.is_float(type):
         return given
-    if types.element(type) == "index" or not types.integer_bits(type):
+    if not types.integer_bits(type):
         return None
     if types.integer_bits(type) == 1:
         return 0, 1

@@ -29,6 +29,7 @@ from heirlog.support.errors import HeirlogError
 Range = tuple[float, float]
 State = list[Any]
 _SPARE_STEPS, _STEPS_PER_OP, _SLOTS_PER_STEP = 300_000, 8, 4096
+_MOST_BOUNDS, _SHARE_OF_A_LOOP = 6, 16
 _SLOTS_PACKED_ONE_BY_ONE = 1 << 18
 _STRETCHES = (0, 0, 0, 0, 0.5, 1, 4, 100)
 """By how many times its width an end that still moves is pushed out, trip by trip. After that it is infinite."""
@@ -123,6 +124,8 @@ class RangeMachine(Machine):
                     self._allowance -= result.low.size // _SLOTS_PER_STEP if isinstance(result, Interval) else 0
                     return result
             results = self._opaque(op)
+            if results and op.results[0] not in self._secret and (bits := _data_bits(op.results[0].type)) > 1:
+                return Interval(-(2.0 ** (bits - 1)), 2.0 ** (bits - 1) - 1)
             return results[0] if results else None
 
         return run
@@ -171,7 +174,7 @@ class RangeMachine(Machine):
         body, inputs = op.regions[0], len(operands) - len(op.results)
         state = list(operands[inputs:])
         if Interval in map(type, operands[:inputs]):
-            return self._summarised(body, state, unknown(), math.inf)
+            return self._uncounted(op, [lifted(data) for data in operands[:inputs]], state)
         steps = range(*loop_bounds(self.module, op, operands))
         trips, bits, before = trip_count(steps), width(body.args[0].type), self._allowance
         for done, counter in enumerate(steps):
@@ -180,6 +183,22 @@ class RangeMachine(Machine):
                 return self._summarised(body, state, counters, trips - done)
             state = self.run_block(body, [wrap(counter, bits), *state])
         return state
+
+    def _uncounted(self, loop: Op, inputs: list[Interval], state: State) -> State:
+        """The ends of its inputs give the most trips, and any of them may be the last."""
+        body, ends = loop.regions[0], [(each.least, each.most) for each in inputs]
+        maps = self.module.resolve(" ".join(loop.props.values()))
+        if len(ends) > _MOST_BOUNDS or not np.isfinite(ends).all() or "mod" in maps or "unsignedCmp" in loop.props:
+            return self._summarised(body, state, unknown(), math.inf)
+        corners = (loop_bounds(self.module, loop, list(map(int, corner))) for corner in itertools.product(*ends))
+        lower, upper, step = zip(*corners, strict=True)
+        trips, counter = trip_count(range(min(lower), max(upper), max(min(step), 1))), Interval(min(lower), max(upper))
+        if self._hasty or trips * len(body.ops) > self._allowance // _SHARE_OF_A_LOOP:
+            return self._summarised(body, state, counter, trips)
+        seen = state
+        for _ in range(trips):
+            seen = _joined(seen, state := self.run_block(body, [_fresh(counter), *state]))
+        return seen
 
     def _summarised(self, body: Block, start: State, counter: Interval, trips: float) -> State:
         def trip(state: State) -> State:
@@ -218,6 +237,10 @@ class RangeMachine(Machine):
             state = self.run_block(after, forwarded)
         state = _settled(state, lambda state: self.run_block(after, self.run_block(before, state)[1:]))
         return self.run_block(before, state)[1:]
+
+
+def _data_bits(type: str) -> int:
+    return 0 if is_memory(type) or types.element(type) == "index" else min(types.integer_bits(type) or 0, 1000)
 
 
 def is_memory(type: str) -> bool:

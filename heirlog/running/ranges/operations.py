@@ -48,7 +48,7 @@ def operation(module: Module, op: Op, curves: Curves, secret: bool) -> Function 
     """The function from the operands of `op`, known or intervals, to bounds on its result, if there is one."""
     if op.name in _MOVED:
         return _move(module, op)
-    function, type = _on_intervals(module, op, curves), op.results[0].type
+    function, type = _on_intervals(module, op, curves, secret), op.results[0].type
     if function is None:
         return None
     if secret or not (bits := types.integer_bits(type)):
@@ -57,7 +57,7 @@ def operation(module: Module, op: Op, curves: Curves, secret: bool) -> Function 
     return lambda *operands: _widened(type, bits > 1, function(*map(lifted, operands)))
 
 
-def _on_intervals(module: Module, op: Op, curves: Curves) -> Function | None:
+def _on_intervals(module: Module, op: Op, curves: Curves, secret: bool) -> Function | None:
     name, source, type = op.name, op.operands[0].type, op.results[0].type
     if name in _RING:
         ring = partial(curves.apply, _RING[name], is_product="mul" in name, integral=name.endswith("i"))
@@ -74,6 +74,10 @@ def _on_intervals(module: Module, op: Op, curves: Curves) -> Function | None:
     match name:
         case "arith.divf":
             return lambda x, y: x * spanning([1 / y.low, 1 / y.high]).only_where((y.low > 0) | (y.high < 0))
+        case "arith.remsi" if not secret:
+            return _remainder
+        case "arith.divsi" if not secret:
+            return lambda x, y: _quotient(x, y) if y.least > 0 else hull(x, -x)
         case "math.fma":
             return lambda x, y, z: x * y + z
         case "math.powf" | "math.fpowi":
@@ -102,6 +106,15 @@ def _widened(type: str, signed: bool, x: Interval) -> Interval:
 def _unless_wrapped(function: Function, type: str, *operands: Interval) -> Any:
     low, high = integer_range(type)
     return function(*operands) if all(low <= x.least and x.most <= high for x in operands) else unknown()
+
+
+def _remainder(x: Interval, y: Interval) -> Interval:
+    size = np.maximum(abs(y).high - 1, 0)
+    return Interval(np.clip(x.low, -size, 0), np.clip(x.high, 0, size))
+
+
+def _quotient(x: Interval, y: Interval) -> Interval:
+    return spanning([np.trunc(top / bottom) for top in (x.low, x.high) for bottom in (y.low, y.high)])
 
 
 def _extreme(function: Function, x: Interval, y: Interval) -> Interval:

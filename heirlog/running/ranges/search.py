@@ -18,7 +18,7 @@ from heirlog.running.ranges.watching import Sighting, Watcher
 _STEPS, _STEPS_OF_ONE_RUN = 100_000, 2_000_000
 _CORNERS, _DRAWS = 8, 6
 _ELEMENTS_SHOWN, _ELEMENTS_CLIMBED = 4096, 64
-_INDICES = (0, 3)
+_INDICES, _NEAR_ZERO = (0, 3), 2.0**-20
 
 
 class Trial(NamedTuple):
@@ -51,6 +51,10 @@ def trials(watcher: Watcher, function: Op, inputs: Sequence[Input], wanted: Sequ
         yield [np.full(shape, low) for shape, (low, _) in zip(shapes, ranges, strict=True)]
         for ends in itertools.islice(itertools.product(*ranges), 1, min(_CORNERS, 2 ** len(ranges)) - 1):
             yield list(map(np.full, shapes, ends))
+        for at, (low, high) in enumerate(ranges[:_CORNERS]):
+            if types.is_float(inputs[at].type) and low <= 0 <= high:  # A divisor near 0 makes any number large.
+                small = _NEAR_ZERO * (high or low)
+                yield list(map(np.full, shapes, [small if n == at else ends[1] for n, ends in enumerate(ranges)]))
         random = np.random.default_rng(0)
         for draw in range(2 * _DRAWS):
             # Every other draw lies inside the range. Half of those have one number for each argument.

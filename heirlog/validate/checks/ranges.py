@@ -33,7 +33,10 @@ _KINDS = {
     "outside_domain": ("domains", "widen the domain, or narrow the inputs"),
     "bootstrap_range": ("the range of bootstraps", "scale the value down before the bootstrap, and up after it"),
     "modulus_overflow": ("the modulus", "use a larger first prime (HEIR's first-mod-bits), or smaller inputs"),
-    "plaintext_overflow": ("the plaintext modulus", "use a larger plaintext modulus, or smaller inputs"),
+    "plaintext_overflow": (
+        "the plaintext modulus",
+        "use smaller inputs, or a larger plaintext modulus: BFV takes larger ones than BGV",
+    ),
 }
 """For each code, what its limits are called, and the remedy."""
 
@@ -158,4 +161,4 @@ def _possible(module: Module, limit: Limit, bounds: Range, inputs_text: str) -> 
     known = f"is bounded only by [{low:.6g}, {high:.6g}]" if high - low < math.inf else "has no known bound"
     message = f"{name(limit.value)} may leave {limit.what}: for {inputs_text}, it {known}"
     found = _diagnostic(module, limit, message)
-    return replace(found, severity="warning", help=f"state the inputs' range with --input-range; or {found.help}")
+    return replace(found, severity="warning", help=f"narrow --input-range or --index-range; or {found.help}")

@@ -7,17 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from heirlog.ir.arrays import Array
 from heirlog.ir.core import Module, Op
 from heirlog.support.errors import Diagnostic
 from heirlog.validate.checks.wording import note
 
 _SHOWN = 64
-SMALL_RESULT = 0.1
-"""A result that no input takes up to this size gets less tolerance, in proportion."""
 
 
 class Miss(NamedTuple):
-    """The element of result number `result` that is furthest off, by `error` where `allowed` is the limit."""
+    """The element of result number `result` that is furthest off, by `error` where `allowed` is the limit.
+
+    `largest` is the largest error of any element.
+    """
 
     result: int
     place: tuple[int, ...]
@@ -25,6 +27,7 @@ class Miss(NamedTuple):
     expected: Any
     error: float
     allowed: float
+    largest: float
 
     @property
     def excess(self) -> float:
@@ -35,25 +38,49 @@ class Miss(NamedTuple):
         return f"{f'element {list(self.place)} of ' if self.place else ''}result {self.result}"
 
 
-def misses(found: Sequence[Any], expected: Sequence[Any], tolerance: float, floors: Sequence[float]) -> list[Miss]:
-    """Integers must be equal. A float's tolerance is a part of its result's largest element, or of its floor."""
-    if len(found) != len(expected):
-        return [Miss(0, (), f"one of {len(found)} results", f"one of {len(expected)}", math.inf, 0)]
-    return [_miss(index, *row, tolerance) for index, row in enumerate(zip(found, expected, floors, strict=True))]
+NO_MISS = Miss(0, (), 0, 0, 0, 0, 0)
 
 
-def _miss(index: int, found: Any, expected: Any, floor: float, tolerance: float) -> Miss:
-    found, expected = np.asarray(found), np.asarray(expected)
-    if found.size != expected.size:
-        return Miss(index, (), f"{found.size} elements", f"{expected.size}", math.inf, 0)
-    if not expected.size:
-        return Miss(index, (), 0, 0, 0, 0)
-    found, floats = found.reshape(expected.shape), expected.dtype.kind == "f"
-    with np.errstate(all="ignore"):
-        errors = np.nan_to_num(abs(found.astype(np.float64) - expected), nan=math.inf) if floats else found != expected
-    place = tuple(map(int, np.unravel_index(np.argmax(errors), expected.shape)))
-    allowed = tolerance * max(size_of(expected), floor) if floats else 0
-    return Miss(index, place, found[place], expected[place], float(np.asarray(errors)[place]), allowed)
+class Standard(NamedTuple):
+    """Integers must be equal. A float may be off by `tolerance` times its result's largest element, or its floor.
+
+    With `by_element`, it is the element's own size that counts, since on some input the others may be as small.
+    `slack` is added to what is allowed.
+    """
+
+    tolerance: float
+    floors: Sequence[float]
+    by_element: bool = False
+    slack: float = 0
+
+    def misses(self, found: Sequence[Any], expected: Sequence[Any]) -> list[Miss]:
+        if len(found) != len(expected):
+            return [Miss(0, (), f"one of {len(found)} results", f"one of {len(expected)}", math.inf, 0, math.inf)]
+        return [
+            self._miss(index, *map(np.asarray, pair)) for index, pair in enumerate(zip(found, expected, strict=True))
+        ]
+
+    def worst(self, found: Sequence[Any], expected: Sequence[Any]) -> Miss:
+        misses = self.misses(found, expected) or [NO_MISS]
+        return max(misses, key=lambda miss: miss.excess)._replace(largest=max(miss.largest for miss in misses))
+
+    def _miss(self, index: int, found: Array, expected: Array) -> Miss:
+        if found.size != expected.size:
+            return Miss(index, (), f"{found.size} elements", f"{expected.size}", math.inf, 0, math.inf)
+        if not expected.size:
+            return NO_MISS
+        found, allowed = found.reshape(expected.shape), np.zeros(expected.shape)
+        with np.errstate(all="ignore"):
+            if expected.dtype.kind == "f":
+                errors = np.nan_to_num(abs(found.astype(np.float64) - expected), nan=math.inf)
+                sizes = abs(expected.astype(np.float64)) if self.by_element else size_of(expected)
+                allowed += self.tolerance * np.maximum(sizes, self.floors[index]) + self.slack
+            else:
+                errors = np.asarray(found != expected, np.float64)
+            at = np.argmax(errors / (allowed + np.finfo(np.float64).tiny))
+        place = tuple(map(int, np.unravel_index(at, expected.shape)))
+        numbers = (float(number) for number in (np.asarray(errors)[place], allowed[place], np.max(errors)))
+        return Miss(index, place, found[place], expected[place], *numbers)
 
 
 def size_of(data: Any) -> float:

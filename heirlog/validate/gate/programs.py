@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from heirlog.ir import types
-from heirlog.ir.arrays import Array, Function, held
+from heirlog.ir.arrays import Array, held
 from heirlog.ir.attributes import symbol_name
 from heirlog.ir.core import Block, Module, Op
 from heirlog.ir.symbols import entry_function, interface
 from heirlog.running.interpreter.lowered import Drifts, LoweredMachine, Slots, is_context, is_opaque
 from heirlog.running.interpreter.machine import Machine
-from heirlog.running.interpreter.noisy import NoisyMachine
+from heirlog.running.interpreter.noisy import DoublesMachine
 from heirlog.running.interpreter.packing import helpers_of
 from heirlog.running.interpreter.values import settled
 from heirlog.running.ranges.intervals import static_shape
@@ -30,7 +29,7 @@ class Client:
     """
 
     def __init__(self, module: Module, name: str) -> None:
-        self._machine, self._helpers = _InDoubles(module), helpers_of(module, entry_function(module, name))
+        self._machine, self._helpers = DoublesMachine(module), helpers_of(module, entry_function(module, name))
         self._places: dict[tuple[str, int], Array] = {}
 
     def moved(self, side: str, index: int, data: Any) -> Array:
@@ -40,15 +39,6 @@ class Client:
             numbers = np.arange(1, np.size(data) + 1).reshape(static_shape(helper.regions[0].args[0].type) or ())
             self._places[side, index] = np.asarray(self._machine.run(helper, [numbers[()]])[0], np.int64)
         return np.asarray(np.append(np.zeros(1, np.asarray(data).dtype), data)[self._places[side, index]])
-
-
-class _InDoubles(Machine):
-    def prepare(self, op: Op) -> Function:
-        if op.name.startswith("tensor.") and types.is_float(type := op.results[0].type):
-            op = Op(op.name, op.operands, [types.with_element(type, "f64")], op.props)
-        function = super().prepare(op)
-        is_table = op.name == "arith.constant" and types.is_float(op.results[0].type)
-        return partial(np.asarray, function(), np.float64) if is_table else function
 
 
 class Program:
@@ -117,7 +107,7 @@ class Program:
         if client is None:
             return self._run(helper, [data])[0]
         slots, type = client.moved("arg", index, data), helper.regions[0].ops[-1].operands[0].type
-        if isinstance(self.machine, NoisyMachine):
+        if isinstance(self.machine, DoublesMachine):
             return self.machine.encrypted(slots) if types.is_secret(type) else slots
         if not is_opaque(type):
             return slots
@@ -130,8 +120,8 @@ class Program:
             return data
         if client is None:
             return self._run(helper, [data])[0]
-        if isinstance(self.machine, NoisyMachine):
-            return client.moved("result", index, self.machine.decrypted(data))
+        if isinstance(self.machine, DoublesMachine):
+            return client.moved("result", index, data)
         if isinstance(self.machine, LoweredMachine):
             data = self.machine.decoded(np.array([each.numbers for each in np.ravel(data)]))
         return held(client.moved("result", index, data), helper.regions[0].ops[-1].operands[0].type)

@@ -20,7 +20,7 @@ FEWEST = len(_KINDS)
 
 
 class Draws:
-    """An index has no range, so it is drawn as `run` draws it."""
+    """An index inside its range is drawn as `run` draws it, so that it suits what it indexes."""
 
     def __init__(self, module: Module, function: Op, options: Options, seed: int = 0) -> None:
         self._module, self._function = module, function
@@ -29,10 +29,16 @@ class Draws:
 
     def arguments(self, kinds: Sequence[str | float]) -> Arguments:
         """Each argument is of its kind, or lies that part of the way up the range."""
-        drawn = [each.range and self._draw(each, kind) for each, kind in zip(self._inputs, kinds, strict=True)]
-        if all(each.range for each in self._inputs):
-            return drawn
-        return complete_arguments(self._module, self._function, drawn, next(self._seeds))
+        drawn: Arguments = [
+            None if not each.range or (each.is_index and kind in ("inside", "wide")) else self._draw(each, kind)
+            for each, kind in zip(self._inputs, kinds, strict=True)
+        ]
+        if any(data is None for data in drawn):
+            drawn = complete_arguments(self._module, self._function, drawn, next(self._seeds))
+        return [
+            held(np.clip(data, *each.range), each.type) if each.is_index and each.range else data
+            for each, data in zip(self._inputs, drawn, strict=True)
+        ]
 
     def _draw(self, given: Input, kind: str | float) -> Any:
         assert given.range
