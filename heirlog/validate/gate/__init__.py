@@ -87,7 +87,7 @@ class Gate:
         for sample in samples.usual[:FEWEST]:
             self._require("prepare", exact, sample, self._usual)
         largest, standard = 0.0, Standard(self._fit_tolerance, samples.floors, by_element=True, slack=samples.rounding)
-        for arguments, results in itertools.chain(samples.usual, samples.cancelling(), samples.across(program)):
+        for arguments, results, _ in itertools.chain(samples.usual, samples.cancelling(), samples.across(program)):
             if (miss := standard.worst(program(arguments), results)).excess > 1:
                 message = f"with polynomials for its functions, {_contrast(miss)}, and {miss.allowed:.2g} is allowed"
                 help = "keep jumps and sharp bends out of --input-range, or accept more error with --fit-tolerance"
@@ -126,7 +126,11 @@ class Gate:
 
     def _noise(self, programs: Sequence[Program], sample: Sample, client: Client) -> float:
         """The estimate, from the managed program with noise and without."""
-        noisy, exact = (program(sample.arguments, client) for program in programs)
+        noisy, exact = (list(map(np.array, program(sample.arguments, client))) for program in programs)
+        if sample.zero:
+            result, at = sample.zero
+            noisy[result].flat[at] -= exact[result].flat[at]
+            exact[result].flat[at] = 0
         miss = Standard(self._tolerance, self._samples.floors, by_element=True).worst(noisy, exact)
         if _NOISE_MARGIN * miss.excess > 1:
             raise self._imprecise(miss._replace(error=_NOISE_MARGIN * miss.error), sample.arguments)

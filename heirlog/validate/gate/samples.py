@@ -30,8 +30,11 @@ _UNDEFINED = ("divides by zero", "out of range", "assertion failed", "step must 
 
 
 class Sample(NamedTuple):
+    """`zero` is a result, and an element of it, that is 0 on an input as near to this one as floats can tell."""
+
     arguments: Arguments
     results: list[Any]
+    zero: tuple[int, int] | None = None
 
 
 class Samples:
@@ -77,7 +80,7 @@ class Samples:
         """1 for each result. One that no input takes up to 0.1 gets less, unless it is the mere rounding of 0."""
         floors = []
         for index in range(len(self.usual[0].results)):
-            arguments, results = max(self.usual, key=lambda sample: size_of(sample.results[index]))
+            arguments, results, _ = max(self.usual, key=lambda sample: size_of(sample.results[index]))
             size, zero = size_of(results[index]), [0] * len(arguments)
             floor = min(size / _SMALL, 1) or 1
             nudged = (self._between(arguments, zero, step * 1e-6) for step in (1, 3, 7, 13) if floor < 1)
@@ -112,7 +115,7 @@ class Samples:
             spans = np.minimum(table.max(0), -table.min(0))
             if np.asarray(result).dtype.kind != "f" or spans.max(initial=0) < _LARGE:
                 continue
-            at, (low, high), spent = spans.argmax(), (0.0, 1.0), self._meaning.work
+            at, (low, high), spent = int(spans.argmax()), (0.0, 1.0), self._meaning.work
             start, end = (self.usual[pick(table[:, at])].arguments for pick in (np.argmin, np.argmax))
             for _ in range(_HALVINGS):
                 middle = next(self._tried([self._between(start, end, (low + high) / 2)]), None)
@@ -120,7 +123,7 @@ class Samples:
                     break
                 below = np.ravel(middle.results[index])[at] < 0
                 low, high = ((low + high) / 2, high) if below else (low, (low + high) / 2)
-            yield from self._tried([self._between(start, end, high)])
+            yield from (each._replace(zero=(index, at)) for each in self._tried([self._between(start, end, high)]))
 
 
 def affordable(samples: Iterable[Sample], programs: Sequence[Program]) -> Iterator[Sample]:
