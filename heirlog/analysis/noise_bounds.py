@@ -13,7 +13,7 @@ from itertools import accumulate
 from heirlog.ir.core import Module
 from heirlog.support.errors import HeirlogError, Position
 from heirlog.support.options import Options
-from heirlog.targets.parameters import SchemeParameters
+from heirlog.targets.parameters import SchemeParameters, stated_text
 from heirlog.targets.selection import scheme_of
 
 UNKNOWN = Decimal("Infinity")
@@ -50,30 +50,21 @@ class Parameters:
 
 def read_parameters(module: Module, options: Options) -> Parameters | None:
     """What the options say, completed by the module's `schemeParam`; None unless that is all the model needs."""
-    attributes = module.attributes()
-    key = next((key for key in ("bgv.schemeParam", "ckks.schemeParam") if key in attributes), "")
-    text = module.resolve(attributes[key]) if key else ""
-
-    def numbers(name: str) -> list[int]:
-        match = re.search(rf"\b{name}\s*=\s*(\[[\d\s,]*\]|\d+)", text)
-        found = re.findall(r"\d+", match[1]) if match else []
-        low, high = (1, 1000) if name.startswith("log") else (2, 1 << 128)
-        if not all(len(digits) < 40 and low <= int(digits) <= high for digits in found):
-            raise HeirlogError(f"{name} in {key} is out of range", Position(module.source.name))
-        return list(map(int, found))
-
-    scheme = scheme_of(module, options) or key.partition(".")[0] or ("bgv" if options.plaintext_modulus else "")
-    ring_size = options.ring_size or sum(1 << bits for bits in numbers("logN"))
-    primes = tuple(map(float, options.prime_bits)) or tuple(map(math.log2, numbers("Q")))
-    modulus = options.plaintext_modulus or sum(numbers("plaintextModulus"))
+    stated = SchemeParameters.read(text := stated_text(module))
+    if max(stated.log_n, stated.log_scale) > 1000 or min(*stated.q, *stated.p, stated.plaintext_modulus or 2, 2) < 2:
+        raise HeirlogError("a number in the schemeParam is out of range", Position(module.source.name))
+    dialect = next((name for name in ("bgv", "ckks") if f"{name}.schemeParam" in module.attributes()), "")
+    scheme = scheme_of(module, options) or dialect or ("bgv" if options.plaintext_modulus else "")
+    ring_size = options.ring_size or (stated.log_n and stated.ring_size)
+    primes = tuple(map(float, options.prime_bits)) or tuple(map(math.log2, stated.q))
+    modulus = options.plaintext_modulus or stated.plaintext_modulus
     if not (scheme and ring_size and primes and (modulus or scheme == "ckks")):
         return None
     if options.prime_bits:
         return Parameters(scheme, ring_size, primes, modulus, primes[-1])
     encryption = "extended" if re.search(r"=\s*extended", text) else "public"
     encryption = "secret" if re.search(r"encryptionType\s*=\s*sk", text) else encryption
-    scale_bits = sum(numbers("logDefaultScale")) or primes[-1]
-    special = tuple(map(math.log2, numbers("P")))
+    scale_bits, special = stated.log_scale or primes[-1], tuple(map(math.log2, stated.p))
     return Parameters(scheme, ring_size, primes, modulus, scale_bits, special, encryption, cautious=False)
 
 

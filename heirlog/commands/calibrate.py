@@ -1,7 +1,5 @@
 """`heirlog calibrate`."""
 
-import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -48,15 +46,16 @@ def command(
         raise click.UsageError("SEAL is measured at ring size 8192, 16384 or 32768")
 
     def calibrate() -> str:
-        if backend == "seal":
-            ring_size = ring_sizes[-1] if ring_sizes else DEFAULT_RING_SIZE
-            return _on_seal(list(dict.fromkeys(schemes or ("bgv", "ckks"))), ring_size, top_level, rounds or 15)
-        from heirlog.backends.lattigo import calibration
-
-        sizes = sorted(set(ring_sizes or (4096, 8192, 16384, 32768)))
+        chosen = list(dict.fromkeys(schemes or (("bgv", "ckks") if backend == "seal" else SCHEMES)))
         with common.progress() as show:
-            chosen = list(dict.fromkeys(schemes or SCHEMES))
-            return calibration.calibrate(chosen, sizes, top_level or _TOP_LEVEL, rounds or 3, show)
+            if backend == "seal":
+                from heirlog.backends.seal.calibration import calibrate as on_seal
+
+                return on_seal(chosen, (DEFAULT_RING_SIZE, *ring_sizes)[-1], top_level, rounds or 15, show)
+            from heirlog.backends.lattigo.calibration import calibrate as on_lattigo
+
+            sizes = sorted(set(ring_sizes or (4096, 8192, 16384, 32768)))
+            return on_lattigo(chosen, sizes, top_level or _TOP_LEVEL, rounds or 3, show)
 
     if output is None or str(output) == "-":
         common.write_output(calibrate())
@@ -64,12 +63,3 @@ def command(
     # A path that cannot be written is refused before the wait.
     with files.replacing(output) as draft:
         draft.write_text(calibrate())
-
-
-def _on_seal(schemes: Sequence[str], ring_size: int, top_level: int | None, rounds: int) -> str:
-    from heirlog.backends.seal.calibration import calibration_chain, measure, target_file
-
-    chains = [calibration_chain(scheme, ring_size, top_level) for scheme in schemes]
-    label, hidden = "heirlog: timing SEAL", not sys.stderr.isatty()
-    with click.progressbar(length=rounds * len(chains), label=label, hidden=hidden, file=sys.stderr) as bar:
-        return target_file([(chain, measure(chain, rounds, lambda: bar.update(1))) for chain in chains], rounds)

@@ -23,13 +23,12 @@ class Kernel:
     op: Op
     OP: ClassVar[str]
     DATA: ClassVar[str]
-    KIND: ClassVar[str]
 
 
 class LinearMap(Kernel):
     """A matrix, given by its diagonals, times each ciphertext."""
 
-    OP, DATA, KIND = "kernel.linear_transform", "diagonal_indices", "transform"
+    OP, DATA = "kernel.linear_transform", "diagonal_indices"
 
     @property
     def diagonals(self) -> list[int]:
@@ -59,7 +58,7 @@ class LinearMap(Kernel):
 class Chebyshev(Kernel):
     """A series in the Chebyshev basis on [-1, 1], applied to each slot."""
 
-    OP, DATA, KIND = "kernel.eval_chebyshev", "coefficients", "chebyshev"
+    OP, DATA = "kernel.eval_chebyshev", "coefficients"
 
     @property
     def written(self) -> list[str]:

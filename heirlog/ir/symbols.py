@@ -5,16 +5,8 @@ from typing import NamedTuple
 
 from heirlog.ir import annotations, attributes, types
 from heirlog.ir.attributes import symbol_name, unquote
-from heirlog.ir.core import Attributes, Block, Module, Op
+from heirlog.ir.core import Block, Module, Op
 from heirlog.support.errors import HeirlogError, Position
-
-_ROLE_ATTRIBUTES = {
-    "client.enc_func": "client.encrypt",
-    "client.enc_zero_func": "client.encrypt_zero",
-    "client.pack_func": "client.pack",
-    "client.dec_func": "client.decrypt",
-    "client.preprocessed_func": "client.preprocessed",
-}
 
 
 class Interface(NamedTuple):
@@ -58,16 +50,11 @@ def is_private(function: Op) -> bool:
 
 
 def interface(module: Module, function: Op) -> Interface:
-    """HEIR lists the roles in `heir.interface`, or gives a helper one attribute that is named for its role."""
-    for key, text in function.attrs.items():
-        if key == "heir.interface" or key in _ROLE_ATTRIBUTES:
-            entries: Attributes = {}
-            roles = [_ROLE_ATTRIBUTES[key]] if key in _ROLE_ATTRIBUTES else []
-            with suppress(attributes.Malformed):
-                entries = attributes.parse_dictionary(module.resolve(text))
-                roles += map(unquote, attributes.split(entries.get("roles", "[]")))
-            place = attributes.integer(entries.get("index", ""))
-            return Interface(frozenset(roles), unquote(entries.get("func_name", "")), place)
+    """What its attribute `heir.interface` says."""
+    with suppress(KeyError, attributes.Malformed):
+        entries = attributes.parse_dictionary(module.resolve(function.attrs["heir.interface"]))
+        roles = frozenset(map(unquote, attributes.split(entries.get("roles", "[]"))))
+        return Interface(roles, unquote(entries.get("func_name", "")), attributes.integer(entries.get("index", "")))
     return Interface()
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from heirlog.ir.core import Module
+from heirlog.support.errors import HeirlogError, Position
 from heirlog.targets.primes import ntt_prime
 from heirlog.targets.security import LARGEST_LOG_N, Ring, bootstrapping_rings
 
@@ -37,10 +38,9 @@ class SchemeParameters:
 
     @classmethod
     def of(cls, module: Module) -> "SchemeParameters | None":
-        """Those that the module states."""
-        attributes = module.attributes()
-        given = next((cls.read(module.resolve(attributes[key])) for key in ATTRIBUTES if key in attributes), None)
-        return given if given and given.q and all(given.q + given.p) and given.log_n < 64 else None
+        """Those that the module states, if they are whole."""
+        given = cls.read(stated_text(module))
+        return given if given.q and all(given.q + given.p) and given.log_n < 64 else None
 
     def written_into(self, attribute: str) -> str:
         """The attribute with this ring and these primes."""
@@ -109,6 +109,15 @@ class SchemeParameters:
             "plaintext_modulus": self.plaintext_modulus or None,
             "scale_bits": self.log_scale or None,
         }
+
+
+def stated_text(module: Module) -> str:
+    """The module's `schemeParam`, if it has one."""
+    attributes = module.attributes()
+    text = module.resolve(next((attributes[key] for key in ATTRIBUTES if key in attributes), ""))
+    if re.search(r"\d{40}", text):
+        raise HeirlogError("a number in the schemeParam is out of range", Position(module.source.name))
+    return text
 
 
 def switching_key_bytes(log_n: int, q: int, p: int) -> int:

@@ -92,3 +92,9 @@ def test_compile_prices_its_go_as_the_profile_does_its_managed_program(seed, tmp
     managed, planned = reported("compile", source, tmp_path, *flags, "--emit", "managed")
     assert profiled(managed) == duration((go.microseconds(target) - matching) / 1e6)
     assert profiled(managed, "--ring-size", 16384) == duration(planned / 1e6)
+
+
+def test_a_prime_of_absurd_length_gets_a_message():
+    text = f"module attributes {{ckks.schemeParam = #ckks.scheme_param<logN = 13, Q = [{'9' * 5000}]>}} {{}}"
+    done = cli("opt", "-", "--engine", "clingo", input=text)
+    assert done.exit_code == 1 and "a number in the schemeParam is out of range" in done.stderr

@@ -202,7 +202,8 @@ func.func @f(%x: tensor<4xf64> {secret.secret, tensor_ext.original_type = 0}) ->
   %r = arith.addf %x, %t : tensor<4xf64>
   return %r : tensor<4xf64>
 }
-func.func @f__encrypt__arg0(%a: tensor<2xf64>) -> tensor<4xf64> attributes {client.enc_func} {
+func.func @f__encrypt__arg0(%a: tensor<2xf64>) -> tensor<4xf64>
+    attributes {heir.interface = {roles = ["client.encrypt"]}} {
   %fill = arith.constant dense<0.0> : tensor<4xf64>
   %p = tensor.insert_slice %a into %fill[0] [2] [1] : tensor<2xf64> into tensor<4xf64>
   return %p : tensor<4xf64>

@@ -55,7 +55,8 @@ def packed(body, more=""):
       %s = secret.conceal %full : P -> S
       return %s : S
     }}
-    func.func @unpack(%s: S) -> V attributes {{client.dec_func = {{func_name = "f", index = 0 : i64}}}} {{
+    func.func @unpack(%s: S) -> V
+        attributes {{heir.interface = {{func_name = "f", index = 0 : i64, roles = ["client.decrypt"]}}}} {{
       %p = secret.reveal %s : S -> P
       %r = tensor.extract_slice %p[0, 2] [1, 2] [1, 1] : P to V
       return %r : V
@@ -144,7 +145,7 @@ def test_a_secret_must_stay_secret_when_packed():
 def test_a_helper_that_does_not_fit_is_named():
     text = packed(DIAGONALS).replace('index = 0, roles = ["client.encrypt"]', 'index = 0, roles = ["client.decrypt"]')
     with pytest.raises(HeirlogError, match=r"new.mlir:10:5: error: @pack does not unpack one value from"):
-        against(text.replace("client.dec_func", "other.mark"), source(MATVEC))
+        against(text.replace('i64, roles = ["client.decrypt"]', "i64"), source(MATVEC))
 
 
 def test_run_takes_the_sources_arguments_or_packed_ones():

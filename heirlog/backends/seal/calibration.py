@@ -25,6 +25,13 @@ _PRIME_BITS = 40
 _ALSO_QUADRATIC = ("add", "mul_plain", "modreduce")
 
 
+def calibrate(
+    schemes: Sequence[str], ring_size: int, top_level: int | None, rounds: int, progress: Callable[[str], None]
+) -> str:
+    chains = [calibration_chain(scheme, ring_size, top_level) for scheme in schemes]
+    return target_file([(chain, measure(chain, rounds, progress)) for chain in chains], rounds)
+
+
 def calibration_chain(scheme: str, ring_size: int, top_level: int | None) -> Chain:
     """Primes for levels 0 to `top_level`; by default as many as are secure, up to level 7."""
     most = (SECURE_BITS.get(ring_size.bit_length() - 1, 0) - 2 * MAX_PRIME_BITS) // _PRIME_BITS
@@ -34,8 +41,8 @@ def calibration_chain(scheme: str, ring_size: int, top_level: int | None) -> Cha
     return Chain(scheme, ring_size, primes, 0 if scheme == "ckks" else batching_prime(ring_size), 0, _PRIME_BITS)
 
 
-def measure(chain: Chain, rounds: int, advance: Callable[[], None]) -> Timings:
-    """Median CPU time over rounds, each of which runs every op once in a new order. `advance` follows each round."""
+def measure(chain: Chain, rounds: int, progress: Callable[[str], None]) -> Timings:
+    """Median CPU time over rounds, each of which runs every op once in a new order."""
     backend, slots = Backend(chain, [1]), np.arange(1.0, 17)
     trials = []
     for level in range(len(chain.prime_bits)):
@@ -52,12 +59,12 @@ def measure(chain: Chain, rounds: int, advance: Callable[[], None]) -> Timings:
                     trial = gate._replace(role=role, data=1 if role == "rotate" else slots)
                     trials.append(((role, level, degree), trial, operands))
     samples, order = defaultdict(list), random.Random(0)
-    for _ in range(rounds):
+    for done in range(rounds):
+        progress(f"time {chain.scheme} on SEAL, round {done + 1} of {rounds}")
         order.shuffle(trials)
         for key, trial, operands in trials:
             backend.apply(trial, operands, execution := Execution())
             samples[key].append(1e6 * execution.evaluation_seconds)
-        advance()
     return {key: median(times) for key, times in samples.items()}
 
 

@@ -112,11 +112,12 @@ def _carry(writer: SumWriter, accumulator: Accumulator, start: Summand, added: l
     places = [
         (op.operands, len(op.operands) - len(loop.carried) + slot, start.value),
         (op.regions[0].args, loop.counted + slot, carried),
-        (loop.body.ops[-1].operands, slot, following),
+        (writer.rewriter.modify(loop.body.ops[-1]).operands, slot, following),
         (op.results, exit, result),
     ]
     if not loop.counted:
-        places += [(op.regions[0].ops[-1].operands, 1 + exit, carried), (loop.body.args, exit, running)]
+        test = writer.rewriter.modify(op.regions[0].ops[-1])
+        places += [(test.operands, 1 + exit, carried), (loop.body.args, exit, running)]
     for values, index, value in places:
         if reuse:
             value.name = value.name or values[index].name

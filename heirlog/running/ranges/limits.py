@@ -1,7 +1,6 @@
 """What a secret must stay within: what a cast keeps, a domain, the moduli, and what a bootstrap restores."""
 
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,9 +11,8 @@ from heirlog.ir.core import SERIES_OPS, Module, Op, Value
 from heirlog.polynomials.patterns import ANYWHERE, Patterns, stated_domain
 from heirlog.polynomials.series import DOMAIN_KEYS
 from heirlog.running.ranges.inputs import entries
-from heirlog.support.errors import HeirlogError, Position
 from heirlog.support.options import Options
-from heirlog.targets.parameters import ATTRIBUTES, SchemeParameters
+from heirlog.targets.parameters import SchemeParameters, stated_text
 
 BOOTSTRAP_LIMIT = 10.0
 """Lattigo restores x as (256 / 2π) sin(2πx / 256), which is 1% short here."""
@@ -63,11 +61,7 @@ class Moduli(NamedTuple):
 
 def moduli_of(module: Module, options: Options, parameters: SchemeParameters | None = None) -> Moduli:
     """What the options say, completed by `parameters` or else by the module's `schemeParam`."""
-    attributes = module.attributes()
-    text = module.resolve(" ".join(attributes.get(key, "") for key in ATTRIBUTES))
-    if re.search(r"\d{40}", text):
-        raise HeirlogError("a number in the schemeParam is out of range", Position(module.source.name))
-    known = parameters or SchemeParameters.read(text)
+    known = parameters or SchemeParameters.read(stated_text(module))
     bits = tuple(map(float, options.prime_bits)) or tuple(math.log2(max(prime, 1)) for prime in known.q)
     scale = (0 if options.prime_bits else known.log_scale) or (bits[-1] if bits else 0)
     return Moduli(bits, scale, options.plaintext_modulus or known.plaintext_modulus)

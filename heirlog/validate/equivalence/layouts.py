@@ -7,14 +7,13 @@ rows of that length. That is the tensor's own rotation if its length divides N/2
 from heirlog.ir import types
 from heirlog.ir.core import ROTATING_OPS, Module
 from heirlog.support.errors import Diagnostic
-from heirlog.targets.parameters import SchemeParameters
+from heirlog.targets.parameters import SchemeParameters, stated_text
 
 
 def uneven_rotations(*modules: Module) -> list[Diagnostic]:
     """A warning for the first rotation of a length that does not divide a row of slots."""
     for module in modules:
-        stated = [module.resolve(text) for name, text in module.attributes().items() if name.endswith(".schemeParam")]
-        row = SchemeParameters.read(stated[0]).ring_size // 2 if stated else 0
+        row = SchemeParameters.read(stated_text(module)).ring_size // 2
         for op in module.walk():
             length = (types.shape(op.results[0].type) or (0,))[-1] if op.name in ROTATING_OPS else 0
             if length and (length & length - 1 or row % length):
