@@ -72,7 +72,8 @@ class NoisyMachine(DoublesMachine):
         numbers, start = np.asarray(settled(numbers), np.float64), self._random.integers(_POOL)
         signs = self._signs[start : start + numbers.size]
         signs = signs.reshape(numbers.shape) if signs.size == numbers.size else np.resize(signs, numbers.shape)
-        return np.asarray(numbers + size * signs)
+        # An error below a double's last bit would be lost here, and would not be in a ciphertext.
+        return np.asarray(numbers + np.maximum(size, np.spacing(abs(numbers))) * signs)
 
     def encrypted(self, numbers: Array) -> Array:
         return self._shaken(self._encoded(numbers), self._part * float(self._bounds.fresh()))
