@@ -26,6 +26,7 @@ from heirlog.validate.gate.samples import Sample, Samples, affordable
 from heirlog.validate.gate.trials import FEWEST, Arguments
 
 _NOISE_MARGIN, _SPARE_BITS = 2, 3
+_DRAWS, _DRAWS_AT_A_ZERO = 2, 12
 _REMEDIES = {
     "prepare": "HEIR's first passes change what this program computes: it cannot do a comparison of secrets, for one",
     "pack": "HEIR packs this program wrongly: keep to sums over the last axis and rotations of a power of two, or raise"
@@ -126,15 +127,17 @@ class Gate:
 
     def _noise(self, programs: Sequence[Program], sample: Sample, client: Client) -> float:
         """The estimate, from the managed program with noise and without."""
-        noisy, exact = (list(map(np.array, program(sample.arguments, client))) for program in programs)
-        if sample.zero:
-            result, at = sample.zero
-            noisy[result].flat[at] -= exact[result].flat[at]
-            exact[result].flat[at] = 0
-        miss = Standard(self._tolerance, self._samples.floors, by_element=True).worst(noisy, exact)
-        if _NOISE_MARGIN * miss.excess > 1:
-            raise self._imprecise(miss._replace(error=_NOISE_MARGIN * miss.error), sample.arguments)
-        return _NOISE_MARGIN * miss.largest
+        (noisy, exact), largest = programs, 0.0
+        expected, standard = exact(sample.arguments, client), self._usual._replace(by_element=True)
+        for _ in range(_DRAWS_AT_A_ZERO if sample.zero else _DRAWS):  # In one draw, errors may cancel by chance.
+            found, wanted = (list(map(np.array, each)) for each in (noisy(sample.arguments, client), expected))
+            if sample.zero:
+                result, at = sample.zero
+                found[result].flat[at], wanted[result].flat[at] = (found[result] - wanted[result]).flat[at], 0
+            if _NOISE_MARGIN * (miss := standard.worst(found, wanted)).excess > 1:
+                raise self._imprecise(miss._replace(error=_NOISE_MARGIN * miss.error), sample.arguments)
+            largest = max(largest, miss.largest)
+        return _NOISE_MARGIN * largest
 
     def _right(self, output: Output, sample: Sample, standard: Standard, miss: Miss | HeirlogError) -> Miss:
         """If the last stage's program misses, refuse in the name of the first stage whose program does."""
