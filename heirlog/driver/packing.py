@@ -5,14 +5,16 @@ from collections.abc import Hashable
 from pathlib import Path
 
 from heirlog.driver.fitting import Prepared
+from heirlog.driver.planning import chooses_parameters
 from heirlog.heir import workarounds
 from heirlog.heir.stages import Stages
 from heirlog.heir.tools import Pipeline
 from heirlog.ir import attributes
-from heirlog.ir.core import Module, Op, Value
+from heirlog.ir.core import LOOP_OPS, Module, Op, Value
 from heirlog.passes.context import Context
 from heirlog.support import files
 
+_FOR_ANALYSIS = " for HEIR's noise analysis"
 _BALANCER = "operation-balancer"
 # A rounding's noise has about 14 bits, and a kernel's coefficients reach the Go with 23.
 _SCALE_BITS_IN_USE = 14 + 23
@@ -105,15 +107,27 @@ class Packer:
                 )
                 workarounds.avoid_packing_in_loops(context)
                 found.setdefault(_computation(context.module), context)
-        return [context if stages.job.scheme == "ckks" else self._unrolled(context) for context in found.values()]
+        if stages.job.scheme == "ckks":
+            return list(found.values())
+        return [each for context in found.values() for each in self._loop_forms(context, own_levels=both_ways)]
 
-    def _unrolled(self, context: Context) -> Context:
+    def _loop_forms(self, context: Context, own_levels: bool) -> list[Context]:
+        """Unrolled, and also as it is where HEIR's noise analysis does not run. Either may be the faster."""
+        job = self._stages.job
+        # Managed IR goes on to the user's own run of heir-opt.
+        analysed = not own_levels or job.emit == "managed" or not chooses_parameters(job, context.module)
+        if analysed or context.op_names.isdisjoint(LOOP_OPS) or context.analysis.members("level_consuming_loop"):
+            return [self._unrolled(context, analysed)]
+        unrolled = self._unrolled(copy := self._stages.context(context.module.clone()), analysed)
+        return [context] if unrolled is copy else [unrolled, context]
+
+    def _unrolled(self, context: Context, analysed: bool) -> Context:
         with self._stages.own("unroll"):
-            if not (count := workarounds.avoid_endless_noise_analysis(context, self._stages.job.backend)):
+            if not (count := workarounds.avoid_endless_noise_analysis(context, self._stages.job.backend, analysed)):
                 return context
             folds = Pipeline(workarounds.FOLDS_AFTER_UNROLLING)
             context = self._stages.context(self._stages.run("unroll", [folds.flag], context.module, "unrolled.mlir"))
-        context.summary.append(f"compile: loops unrolled for HEIR's noise analysis: {count}")
+        context.summary.append(f"compile: loops unrolled{_FOR_ANALYSIS * analysed}: {count}")
         return context
 
 

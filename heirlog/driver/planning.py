@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from heirlog.driver.pipeline import Result, run_passes
 from heirlog.driver.room import largest_result
+from heirlog.heir.job import Job
 from heirlog.heir.stages import Stages
 from heirlog.ir.core import Module
 from heirlog.parameters import ckks
@@ -44,6 +45,11 @@ class Plan:
         return data["after"]["bootstraps"], self.levels, work
 
 
+def chooses_parameters(job: Job, module: Module) -> bool:
+    ours = job.backend == "lattigo" and job.parameters == "auto" and "parameter-file" not in job.given_options
+    return ours and not any(key.endswith(".schemeParam") for key in module.attributes())
+
+
 class Planner:
     """`demands` says what HEIR's passes are set to."""
 
@@ -53,7 +59,7 @@ class Planner:
 
     def plan(self, module: Module, budget: int | None, emission: Emission) -> Plan:
         """`module` is used up."""
-        stages, chooses = self._stages, self._chooses(module)
+        stages, chooses = self._stages, chooses_parameters(self._stages.job, module)
         if chooses and (fault := self._demands.contradiction):
             raise HeirlogError(fault, help="change it in --heir-options")
         context = Context(module, replace(self._options(), level_budget=budget, max_error=None), emission)
@@ -94,16 +100,11 @@ class Planner:
             if not traded:
                 return
 
-    def _chooses(self, module: Module) -> bool:
-        job = self._stages.job
-        ours = job.backend == "lattigo" and job.parameters == "auto" and "parameter-file" not in self._demands.fixed
-        return ours and not any(key.endswith(".schemeParam") for key in module.attributes())
-
     def _by_budget(self, packed: Context, plan: Callable[[int | None], Plan]) -> Iterator[Plan]:
         demands, given = self._demands, self._user_budget
         if demands.scheme != "ckks":
             yield plan(given)
-        elif self._chooses(packed.module):
+        elif chooses_parameters(self._stages.job, packed.module):
             yield from self._with_and_without_bootstraps(packed, plan)
         elif given is None and self._stages.job.parameters == "auto" and (stated := SchemeParameters.of(packed.module)):
             yield plan(len(stated.q) - 1)

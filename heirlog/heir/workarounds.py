@@ -129,8 +129,11 @@ def avoid_unsafe_buffer_reuse(passes: Pipeline) -> Pipeline:
     return passes.without("lattigo-alloc-to-inplace", "convert-bufferization-to-memref")
 
 
-def avoid_endless_noise_analysis(context: Context, backend: str) -> int:
-    """HEIR's BGV and BFV noise analysis does not end on a loop that accumulates. Gives the loops unrolled."""
+def avoid_endless_noise_analysis(context: Context, backend: str, analysed: bool) -> int:
+    """HEIR's BGV and BFV noise analysis does not end on a loop that accumulates. Gives the loops unrolled.
+
+    Unless the program is to be `analysed` so, a loop that is too long stays: heirlog's own bounds go round it.
+    """
     room, total = MAX_UNROLLED_OPS, 0
 
     def unroll(loop: loops.Loop) -> Replacement | None:
@@ -145,10 +148,13 @@ def avoid_endless_noise_analysis(context: Context, backend: str) -> int:
         while count := loops.rewrite_loops(rewriter, _ciphertext_loops(context), unroll):
             total += count
     for loop in _ciphertext_loops(context) if backend == "lattigo" else ():
-        cause = "HEIR's noise analysis does not end on a loop on ciphertexts, and this one cannot be unrolled"
-        raise context.module.error(
-            loop.op, cause, f"give it constant bounds, and at most {MAX_UNROLLED_OPS} ops in all"
-        )
+        if loop.op in context.executions.assumed_loops:
+            cause = "the noise of this loop has no bound, since its number of trips is not known"
+            raise context.module.error(loop.op, cause, "give it constant bounds")
+        if analysed:
+            cause = "HEIR's noise analysis does not end on a loop on ciphertexts, and this one cannot be unrolled"
+            help = f"give it at most {MAX_UNROLLED_OPS} ops in all, or let heirlog choose the parameters and write Go"
+            raise context.module.error(loop.op, cause, help)
     return total
 
 

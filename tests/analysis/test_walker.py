@@ -1,10 +1,11 @@
 """However a program's control is written, every domain of the walker finds the same."""
 
+import json
 import random
 
 import numpy as np
 import pytest
-from support import CASES, case, cli
+from support import CASES, case, cli, needs_go, needs_heir
 
 from heirlog.analysis.executions import count_executions
 from heirlog.analysis.noise import noise_budget
@@ -12,6 +13,7 @@ from heirlog.analysis.relations import Analysis
 from heirlog.analysis.rotation_keys import rotation_keys
 from heirlog.driver.pipeline import optimise
 from heirlog.explain.depth import depths
+from heirlog.heir import workarounds
 from heirlog.ir.syntax.reader import parse
 from heirlog.running.interpreter import run
 from heirlog.support.options import Options
@@ -189,3 +191,27 @@ def test_a_bgv_scale_is_set_by_products_and_modreduces_and_handed_on_by_the_rest
         top_level=[3],
     )
     assert rows == {("%x", 3, 1), ("%mul", 3, 2), ("%add_plain", 3, 2), ("%modreduce", 2, 1), ("%level_reduce", 2, 1)}
+
+
+@needs_heir
+@needs_go
+@pytest.mark.parametrize("scheme", ["bgv", "bfv"])
+def test_a_loop_too_long_to_unroll_gets_parameters_for_all_its_trips(scheme, monkeypatch):
+    """Each trip doubles the noise, though not the value."""
+    monkeypatch.setattr(workarounds, "MAX_UNROLLED_OPS", 10)
+    text = """func.func @f(%x: i16 {secret.secret}, %y: i16 {secret.secret}) -> i16 {
+      %r = affine.for %i = 0 to 20 iter_args(%a = %x) -> i16 {
+        %d = arith.subi %y, %a : i16
+        %s = arith.subi %a, %d : i16
+        %t = arith.subi %s, %x : i16
+        %u = arith.addi %t, %y : i16
+        affine.yield %u : i16
+      }
+      return %r : i16
+    }"""
+    given = ("-", "--scheme", scheme, "--backend", "lattigo", "--engine", "clingo")
+    done = cli("run", *given, "--arg", 1, "--arg", -1, input=text)
+    assert done.exit_code == 0, done.stderr
+    assert json.loads(done.stdout)["results"] == [1]
+    refused = cli("compile", *given, "--parameters", "heir", input=text)
+    assert refused.exit_code == 1 and "HEIR's noise analysis does not end" in refused.stderr

@@ -198,7 +198,7 @@ def test_what_heir_would_get_wrong_or_never_finish_is_refused_with_its_line():
     assert done.exit_code == 1 and "<stdin>:2:8: error: HEIR's Go would read the operands" in done.stderr
     assert compile(WIDENING.replace("extui", "extsi"), scheme="bgv").exit_code == 0
     done = compile(POWER.replace("f32", "i16").replace("mulf", "addi"), scheme="bgv")
-    assert done.exit_code == 1 and "<stdin>:2:8: error: HEIR's noise analysis does not end" in done.stderr
+    assert done.exit_code == 1 and "<stdin>:2:8: error: the noise of this loop has no bound" in done.stderr
 
 
 @needs_heir

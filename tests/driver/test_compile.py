@@ -54,13 +54,13 @@ def test_a_ckks_loop_stays_rolled(backend, call, tmp_path):
 
 
 @needs_heir
-def test_a_bgv_loop_is_unrolled_because_heir_would_stall_on_it():
+def test_a_bgv_loop_is_unrolled_where_that_is_faster():
     """Unrolled, its rotations follow each other, and HEIR merges them."""
     loop = LOOP.replace("f32", "i16").replace("f %", "i %").replace("%sum = %a", "%sum = %b")
     loop = loop.replace("arith.addi %walk, %b : !t", "tensor_ext.rotate %walk, %one : !t, index")
     loop = loop.replace("  %r:2", "  %one = arith.constant 1 : index\n  %r:2").replace("to 12", "to 4")
     done = compile(loop, "--emit", "scheme", "--heir-options", "min-slot-count=8 enable-arithmetization=false")
-    assert done.stdout.count("bgv.relinearize") == 1 and "unrolled for HEIR's noise analysis: 1" in done.stderr
+    assert done.stdout.count("bgv.relinearize") == 1 and "loops unrolled: 1" in done.stderr
 
 
 @needs_heir
