@@ -65,15 +65,15 @@ def minimise(sizes: Sequence[int], tables: Sequence[CostTable], deadline: float)
 
     for table in tables:
         add(*table)
-    queue = [(len(near), variable) for variable, near in enumerate(neighbours)]
-    heapq.heapify(queue)
-    done, order = [False] * len(sizes), []
+    # An entry is a degree and a variable in one number, which compares much faster than a pair.
+    count, queued = len(sizes), list(map(len, neighbours))
+    queue, order = sorted(degree * count + variable for variable, degree in enumerate(queued)), []
     bound, exact, cells_left = 0.0, True, _CELLS_IN_ALL
     while queue:
-        degree, variable = heapq.heappop(queue)
-        if done[variable] or degree != len(neighbours[variable]):
+        degree, variable = divmod(heapq.heappop(queue), count)
+        if degree != queued[variable]:
             continue
-        done[variable] = True
+        queued[variable] = -1
         order.append(variable)
         bucket, near = buckets[variable], neighbours[variable]
         near.discard(variable)
@@ -96,11 +96,13 @@ def minimise(sizes: Sequence[int], tables: Sequence[CostTable], deadline: float)
             cells_left -= total.size
             at = union.index(variable)
             if rest := union[:at] + union[at + 1 :]:
-                add(rest, total.min(at))
+                add(rest, np.minimum.reduce(total, at))
             else:
                 bound += float(total.min())
         for other in near:
-            heapq.heappush(queue, (len(neighbours[other]), other))
+            if -1 != queued[other] != (degree := len(neighbours[other])):
+                queued[other] = degree
+                heapq.heappush(queue, degree * count + other)
     values = [0] * len(sizes)
     for variable in reversed(order):
         rows = [

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import chain, count
+from itertools import chain, count, groupby
 from operator import itemgetter
 
 from heirlog.datalog.program import (
@@ -105,8 +105,8 @@ def _without_dead_clauses(program: Program, facts: Mapping[str, Sequence[Row]], 
 def read_atoms(text: str) -> dict[str, list[Row]]:
     """The rows of each predicate in a model whose terms are numbers and strings."""
     arguments: dict[str, list[str]] = {}
-    for name, terms in _ATOM.findall(text):
-        arguments.setdefault(name, []).append(terms)
+    for name, atoms in groupby(_ATOM.findall(text), itemgetter(0)):
+        arguments.setdefault(name, []).extend(map(itemgetter(1), atoms))
     # clingo writes numbers and strings as JSON does.
     return {
         name: list(map(tuple, json.loads(f"[[{'],['.join(rows)}]]", strict=False))) for name, rows in arguments.items()

@@ -5,19 +5,19 @@ unmodeled op gives. It never changes the level that a function promises for a re
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from heirlog.analysis import costs
-from heirlog.analysis.former_secrets import FormerSecrets
 from heirlog.analysis.relations import Analysis
 from heirlog.analysis.state import State
+from heirlog.datalog.program import Row
 from heirlog.ir import annotations, attributes
 from heirlog.ir.annotations import KEY, Mgmt, Side
 from heirlog.ir.core import NO_ATTRIBUTES, Attributes, Op, Value
 from heirlog.ir.rewriter import Rewriter
 from heirlog.ir.symbols import interface
 
-_RELATIONS = ("secret", "level", "high_degree", "follows_annotation", "encoded_for", "opaque_op")
+_RELATIONS = ("secret", "level", "high_degree", "follows_annotation", "encoded_for", "opaque_op", "former_secret")
 _LOWERING_OPS = ("mgmt.modreduce", "mgmt.level_reduce")
 Wanted = Mapping[Value, Mgmt | None]
 
@@ -28,7 +28,7 @@ class Annotator:
     def __init__(self, before: Analysis, sources: Mapping[Value, State]) -> None:
         declared = before.facts.declared
         self._old = before.facts.value_ids if declared else {}
-        self._former_secrets, self._scales = FormerSecrets(before), _Scales(before)
+        self._old_plaintexts, self._scales = old_plaintexts(before), _Scales(before)
         self._sources = {
             value: Mgmt(state.level, state.degree + 1, declared[value].scale if value in declared else None)
             for value, state in sources.items()
@@ -45,6 +45,7 @@ class Annotator:
         analysis = after.assuming(
             inferring=[()],
             given_high_degree=[],
+            old_plaintext=self._old_plaintexts(after),
             declared_level=[(ids[value], mgmt.level) for value, mgmt in believed.items()],
             declared_degree=[(ids[value], mgmt.dimension - 1) for value, mgmt in believed.items()],
         )
@@ -52,7 +53,7 @@ class Annotator:
         known = self._ciphertexts(analysis, believed)
         known |= self._plaintexts(analysis, known)
         known |= self._scales.infer(analysis, known)
-        wanted: dict[Value, Mgmt | None] = dict.fromkeys(self._former_secrets.find(analysis))
+        wanted: dict[Value, Mgmt | None] = dict.fromkeys(analysis.members("former_secret"))
         wanted |= {value: mgmt for value, mgmt in known.items() if value in declared or value not in self._old}
 
         degrees = analysis.mapping("high_degree") | {value: mgmt.dimension - 1 for value, mgmt in known.items()}
@@ -106,6 +107,12 @@ class Annotator:
             for value in moved
             if len(levels[value]) == 1
         }
+
+
+def old_plaintexts(before: Analysis) -> Callable[[Analysis], list[Row]]:
+    """Call it before a rewrite, and its result after, for the rows of `old_plaintext`. Copies keep name and place."""
+    old = {(value.op.offset, value.name) for value in before.facts.declared and before.members("annotated_public")}
+    return lambda after: [(n,) for n, v in enumerate(after.facts.values if old else ()) if (v.op.offset, v.name) in old]
 
 
 def remove_annotations(rewriter: Rewriter, analysis: Analysis) -> None:

@@ -53,3 +53,17 @@ def test_an_annotation_implies_the_levels_before_it_up_to_a_kernel(derive):
         flows=[("%sum", "%in")],
     )
     assert rows == {("%in", 1), ("%sum", 1), ("%k", 1)}
+
+
+def test_only_an_annotated_value_that_was_no_plaintext_is_a_former_secret(derive):
+    rows = derive(
+        "former_secret",
+        declared_level=[(value, 1) for value in ("%lost", "%still", "%encoded", "%parameter", "%copy")],
+        secret=["%still"],
+        op=[("init", "mgmt.init", "body"), ("add", "arith.addi", "body"), ("f", "func.func", "top")],
+        result=[("init", 0, "%encoded"), ("add", 0, "%lost"), ("add", 1, "%bare")],
+        region=[("f", 0, "body")],
+        argument=[("body", 0, "%parameter")],
+        old_plaintext=["%copy"],
+    )
+    assert rows == {"%lost"}

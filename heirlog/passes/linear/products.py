@@ -20,7 +20,7 @@ def regroup(setting: Setting, rewriter: Rewriter) -> int:
     """Gives how many products were regrouped."""
     analysis = setting.context.analysis
     inner: set[Value] = analysis.members("inner_product")
-    weighted: set[Value] = analysis.members("weighted_later")
+    weighted: set[Value] = analysis.members("weighted_later") if inner else set()
     count = 0
     for op, role in analysis.rows("ciphertext_op"):
         is_root = role.startswith("mul") and op.name in _PRODUCTS and op.results[0] not in inner

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from heirlog.analysis import executions, workload
 from heirlog.ir import layouts, types
-from heirlog.ir.core import Op, Value
+from heirlog.ir.core import Block, Op, Value
 from heirlog.ir.evaluator import KnownNumbers
 from heirlog.ir.generics import from_outside
 from heirlog.ir.rewriter import Rewriter
@@ -14,6 +14,7 @@ from heirlog.targets import DEFAULT_RING_SIZE
 from heirlog.targets.prices import Prices
 
 _MANAGEMENT = {f"mgmt.{name}" for name in ("init", "modreduce", "level_reduce", "level_reduce_min", "adjust_scale")}
+_FOLDING = ("on_deepest_path", "weighted_later")
 _PURE = ("arith.", "tensor.", "tensor_ext.rotate", "mgmt.init")
 
 
@@ -27,9 +28,8 @@ def may_fold(context: Context) -> bool:
 
 
 def relations(context: Context) -> tuple[str, ...]:
-    levels = ("level",) if is_managed(context) else ("planned_depth", "on_deepest_path")
-    folding = ("inner_product", "weighted_later") if may_fold(context) else ()
-    return ("linear_op", "secret", "ciphertext_op", *levels, *folding, *executions.RELATIONS)
+    """Those that are read first. Depths are dear, so they wait until the products have had their turn."""
+    return ("secret", "ciphertext_op", *(("inner_product",) if may_fold(context) else ()))
 
 
 class Setting:
@@ -43,10 +43,24 @@ class Setting:
         self.secret: set[Value] = analysis.members("secret")
         self.known = KnownNumbers.constants(context.module)
         self.prices = Prices(analysis.target, DEFAULT_RING_SIZE)
-        self._levels: dict[Value, int] = analysis.mapping("level" if self.managed else "planned_depth")
-        self._top = max(self._levels.values(), default=0)
-        self._deepest = set() if self.managed else analysis.members("on_deepest_path")
-        self._called = set(analysis.mapping("called_body").values())
+
+    @cached_property
+    def _levels(self) -> dict[Value, int]:
+        analysis, name = self.context.analysis, "level" if self.managed else "planned_depth"
+        analysis.need(name, "linear_op", *executions.RELATIONS, *(_FOLDING if self.folds else ()))
+        return analysis.mapping(name)
+
+    @cached_property
+    def _top(self) -> int:
+        return max(self._levels.values(), default=0)
+
+    @cached_property
+    def _deepest(self) -> set[Value]:
+        return self.context.analysis.members("on_deepest_path")
+
+    @cached_property
+    def _called(self) -> set[Block]:
+        return set(self.context.analysis.mapping("called_body").values())
 
     def level(self, value: Value) -> int:
         return self._levels.get(value, 1) if self.managed else self._top - self._levels.get(value, 0)

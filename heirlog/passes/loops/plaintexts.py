@@ -8,13 +8,13 @@ So are the values computed from these alone, and their products with a ciphertex
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from heirlog.analysis.former_secrets import FormerSecrets
 from heirlog.analysis.relations import Analysis
 from heirlog.ir.core import Op, Value
 from heirlog.ir.rewriter import Rewriter
+from heirlog.passes.annotate import old_plaintexts
 from heirlog.passes.context import Context
 
-RELATIONS = ("receives_public", "called_body", "secret")
+RELATIONS = ("receives_public", "called_body", "secret", "annotated_public")
 
 
 @contextmanager
@@ -23,15 +23,16 @@ def rewrite(context: Context, cause: str) -> Iterator[Rewriter]:
     before, revision = context.analysis, context.revision
     before.need(*RELATIONS)
     exposes = bool(before.numbered("receives_public") or before.numbered("called_body"))
-    former_secrets = FormerSecrets(before)
+    plaintexts = old_plaintexts(before)
     with keeping_degrees_sound(context, cause, exposes), context.rewrite() as rewriter:
         yield rewriter
         rewriter.commit()
         after = context.analysis
         managed = after.facts.declared or any(name.startswith("mgmt.") for name in context.op_names)
         if exposes and managed and context.revision != revision:
-            after.need("secret", "manages_public", "meets_ciphertext")
-            _encode(after, rewriter, former_secrets.find(after), drop_idle_management(before, after, rewriter))
+            after = after.assuming(old_plaintext=plaintexts(after))
+            after.need("former_secret", "manages_public", "meets_ciphertext")
+            _encode(after, rewriter, after.members("former_secret"), drop_idle_management(before, after, rewriter))
 
 
 @contextmanager
