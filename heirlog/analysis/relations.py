@@ -43,8 +43,12 @@ class Analysis:
         names = [name for name in self.program.needed(wanted, given) if name in given or name in inputs]
         return {name: given[name] if name in given else self.facts.rows(name) for name in names}
 
-    def need(self, *names: str) -> None:
-        """Derive these relations in one run of the engine, which is much cheaper than one run each."""
+    def need(self, *names: str, perhaps: Sequence[str] = ()) -> None:
+        """Derive these relations in one question to the engine, which is cheaper than one each.
+
+        Each question costs Soufflé a whole run, so it also derives those that are `perhaps` read later.
+        """
+        names += tuple(perhaps) if self.engine.name == "souffle" else ()
         missing = [name for name in dict.fromkeys(names) if name not in self._derived]
         for name in missing:
             if name in self.program.inputs and not self.program.clauses_of(name):

@@ -2,19 +2,21 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from itertools import chain
 from math import isfinite
 from typing import Any
 
-from heirlog.analysis import costs
+from heirlog.analysis import costs, workload
 from heirlog.analysis.executions import Count, Executions
 from heirlog.analysis.rotation_keys import rotation_keys
 from heirlog.driver import report
+from heirlog.driver.savings import Savings
 from heirlog.ir.core import ROTATING_OPS, Module
 from heirlog.passes.context import Context
 from heirlog.passes.place import placement as place
-from heirlog.passes.registry import DEFAULT_FINISH, DEFAULT_START, DEFAULT_TRIALS, PASSES, Pass
+from heirlog.passes.registry import DEFAULT_FINISH, DEFAULT_START, DEFAULT_TRIALS, PASSES
 from heirlog.support.errors import Diagnostic, HeirlogError, printable
 from heirlog.support.options import Options
 from heirlog.targets import DEFAULT_RING_SIZE
@@ -41,13 +43,8 @@ def optimise(
     return run_passes(Context(module if in_place else module.clone(), options), progress, final=True)
 
 
-def run_passes(
-    context: Context, progress: Callable[[str], None], own_baseline: bool = True, final: bool = False
-) -> Result:
-    """Without `own_baseline`, the estimate leaves out what passes gain before the last lowering, which is quicker.
-
-    Unless the result is `final`, its noise and its values are left for the caller to check.
-    """
+def run_passes(context: Context, progress: Callable[[str], None], final: bool = False) -> Result:
+    """Unless the result is `final`, its noise and its values are left for the caller to check."""
     options = context.options
     for name in options.passes or ():
         if name not in PASSES:
@@ -57,19 +54,11 @@ def run_passes(
         for field in () if each.name in running else each.options:
             if getattr(options, field) is not None:
                 context.warn(None, f"--{field.replace('_', '-')} has no effect here", f"name {each.name} in --passes")
-    return _Pipeline(context, progress, final).run(own_baseline)
+    return _Pipeline(context, progress, final).run()
 
 
 def _tally(context: Context) -> costs.Tally:
     return costs.tally(context.analysis, context.executions)
-
-
-def _baseline(context: Context) -> tuple[str, Count]:
-    """The time to beat. A program with no relinearization cannot run, so it is priced with one per product."""
-    tally = context.remember(_tally)
-    if tally.counts["relinearizations"] or not tally.counts["products"]:
-        return "input", tally.microseconds
-    return "eager", costs.eager_tally(context.analysis, context.executions).microseconds
 
 
 class _Pipeline:
@@ -87,35 +76,27 @@ class _Pipeline:
         yield
         self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - start, 4)
 
-    def run(self, own_baseline: bool) -> Result:
+    def run(self) -> Result:
         context, named = self.context, self.options.passes
-        names = (*DEFAULT_START, *DEFAULT_FINISH) if named is None else named
-        trials = DEFAULT_TRIALS if named is None else ()
-        # The baseline is taken after the last lowering, and all passes that come later read the same relations.
-        split = max((index for index, name in enumerate(names, 1) if PASSES[name].lowers), default=0)
-        early, late = names[:split], names[split:]
-        ahead = (*(name for group in trials for name in group), *late[:1])
-        estimating = self.timed and "place" in names
-        with self.timing("analyse"):
-            # A pass that is sure to change nothing must not cost a run of the engine, so all share the first.
-            lowerings = [PASSES[name] for name in early if PASSES[name].lowers]
-            lowering = any(each.applies(context) for each in lowerings)
-        before = self.measure(early if lowering else (*early, *ahead), priced=estimating and not lowering)[0]
-        baseline = _baseline(context) if estimating and not lowering and early else None
-        others = [name for name in early if not PASSES[name].lowers and PASSES[name].finds_ops(context)]
-        given = context.module.clone() if own_baseline and estimating and lowering and others else None
-        for name in early:
+        start, trials, finish = (DEFAULT_START, DEFAULT_TRIALS, DEFAULT_FINISH) if named is None else (named, (), ())
+        waiting, later = list(start), (*chain(*trials), *finish)
+        estimating = self.timed and "place" in (*start, *finish)
+        lowering = self.will_lower(waiting)
+        before = self.measure(start if lowering else (*start, *later), priced=estimating and not lowering)[0]
+        # Only a lowered program has a price. What other passes save before then is added to it.
+        saved = Savings()
+        while self.will_lower(waiting):
+            name = waiting.pop(0)
+            with saved.watching(context) if estimating and not PASSES[name].lowers else nullcontext():
+                self.run_pass(name)
+        baseline = self.baseline((*waiting, *later), saved) if estimating else None
+        for name in waiting:
             self.run_pass(name)
-        if given and not set(others).isdisjoint(self.ran):
-            baseline = self.lowered_alone(given, lowerings)
-        if estimating and baseline is None:
-            self.measure(ahead, priced=True)
-            baseline = _baseline(context)
         context.ahead = (*place.RELATIONS, _BROKEN_FORMS) if trials else ()
         for group in trials:
             with self.timing(group[0]):
                 self.try_passes(group)
-        for name in late:
+        for name in finish:
             self.run_pass(name)
         verdict = self.check()
         placed, baseline = context.placed, self.repaired or baseline
@@ -143,28 +124,28 @@ class _Pipeline:
         }
         return Result(context.module, data, context.warnings, report.summarise(data) + context.summary)
 
+    def will_lower(self, names: Sequence[str]) -> bool:
+        with self.timing("analyse"):
+            return any(PASSES[name].lowers and PASSES[name].applies(self.context) for name in names)
+
     def measure(self, ahead: Iterable[str], priced: bool) -> tuple[costs.Tally, Executions]:
-        """What the program executes now. The same run of the engine derives what the passes `ahead` will read."""
+        """What the program executes now. The passes `ahead` may come to read it as it is."""
         context = self.context
         if context.placed and context.placed.revision == context.revision:
             return context.placed.tally, context.placed.executions
         with self.timing("analyse"):
             read = [relation for name in ahead for relation in PASSES[name].relations(context)]
             read += (_BROKEN_FORMS,) if read and not context.named else ()
-            read += (*costs.RELATIONS, "high_degree") if priced else ()
-            context.analysis.need(*costs.COUNTING, *read)
+            context.analysis.need(*costs.COUNTING, *(workload.RELATIONS if priced else ()), perhaps=read)
             runs = context.executions
             return context.remember(_tally) if priced else costs.untimed_tally(context.analysis, runs), runs
 
-    def lowered_alone(self, given: Module, lowerings: Sequence[Pass]) -> tuple[str, Count] | None:
-        """Where other passes came before a lowering, the baseline is the input with the lowerings and nothing else."""
-        # They may fail alone, as manage does on bounds that only unroll makes constant.
-        with self.timing("analyse"), suppress(HeirlogError):
-            alone = Context(given, self.options)
-            for each in lowerings:
-                each.run(alone)
-            return _baseline(alone)
-        return None
+    def baseline(self, ahead: Iterable[str], saved: Savings) -> tuple[str, Count]:
+        """The time to beat. A program with no relinearization cannot run, so it is priced with one per product."""
+        context, (tally, runs) = self.context, self.measure(ahead, priced=True)
+        if tally.counts["relinearizations"] or not tally.counts["products"]:
+            return "input", tally.microseconds + saved.microseconds(context)
+        return "eager", costs.eager_tally(context.analysis, runs).microseconds + saved.microseconds(context)
 
     def keys(self) -> dict[str, Any]:
         """Where the module has no parameters, sizes are those in a ring of `--ring-size` with one prime in P."""
@@ -240,11 +221,12 @@ class _Pipeline:
         status, errors = self.faults()
         if errors and not context.named and all(error.code in _FAULTS_OF_LEVELS for error in errors):
             line = errors[0].position and errors[0].position.line
-            context.summary.append(f"levels: assigned anew, for a fault at line {line}: {errors[0].message}")
+            context.summary.append(
+                f"levels: assigned anew, since the given ones fail at line {line}: {errors[0].message}"
+            )
             self.run_pass("levels")
             if self.timed:
-                self.measure(("place",), priced=True)
-                self.repaired = _baseline(context)
+                self.repaired = self.baseline(("place",), Savings())
             self.run_pass("place")
             status, errors = self.faults()
         if not context.placed:

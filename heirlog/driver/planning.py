@@ -63,9 +63,7 @@ class Planner:
         if chooses and (fault := self._demands.contradiction):
             raise HeirlogError(fault, help="change it in --heir-options")
         context = Context(module, replace(self._options(), level_budget=budget, max_error=None), emission)
-        result = run_passes(context, lambda step: stages.heir.progress(f"optimise: {step}"), own_baseline=False)
-        if stages.job.backend == "openfhe" and stages.job.emit in ("code", "header"):  # which has no modreduces
-            context.summary[:] = [line for line in context.summary if "modreduces inserted" not in line]
+        result = run_passes(context, lambda step: stages.heir.progress(f"optimise: {step}"))
         largest = largest_result(context.analysis, stages.options, self._demands.scale_bits)
         demands = replace(self._demands, largest=largest)
         if not chooses:

@@ -18,9 +18,9 @@ def optimised(module, passes=None, **options):
 
 @pytest.fixture
 def engine_runs(monkeypatch):
-    """One entry for each time that clingo is asked for answers, the check's included."""
-    runs, shown = [], Grounder.shown
-    monkeypatch.setattr(Grounder, "shown", lambda self: runs.append(None) or shown(self))
+    """One entry for each time that clingo is started, the check's included."""
+    runs, start = [], Grounder.__init__
+    monkeypatch.setattr(Grounder, "__init__", lambda self: runs.append(start(self)))
     return runs
 
 

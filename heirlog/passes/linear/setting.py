@@ -29,7 +29,7 @@ def may_fold(context: Context) -> bool:
 
 def relations(context: Context) -> tuple[str, ...]:
     """Those that are read first. Depths are dear, so they wait until the products have had their turn."""
-    return ("secret", "ciphertext_op", *(("inner_product",) if may_fold(context) else ()))
+    return ("linear_op", "secret", "ciphertext_op", *(("inner_product",) if may_fold(context) else ()))
 
 
 class Setting:
@@ -47,7 +47,7 @@ class Setting:
     @cached_property
     def _levels(self) -> dict[Value, int]:
         analysis, name = self.context.analysis, "level" if self.managed else "planned_depth"
-        analysis.need(name, "linear_op", *executions.RELATIONS, *(_FOLDING if self.folds else ()))
+        analysis.need(name, *executions.RELATIONS, *(_FOLDING if self.folds else ()))
         return analysis.mapping(name)
 
     @cached_property
