@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
 
-from heirlog.ir.core import LOOP_OPS
+from heirlog.ir.core import LOOP_OPS, ROTATING_OPS
 from heirlog.passes.context import Context
 
 _SUMS = ("arith.addi", "arith.addf", "arith.subi", "arith.subf")
@@ -74,7 +74,7 @@ _ALL = (
         "linear",
         "Rotate less, and spend no level on a product that can be folded.",
         "linear.linear",
-        ("tensor_ext.rotate", "kernel.linear_transform", "arith.muli", "arith.mulf"),
+        (*ROTATING_OPS, "arith.muli", "arith.mulf"),
         options=("max_rotation_keys",),
     ),
     Pass("manage", "Give levels to a program that has none.", "levels.manage", lowers=True),

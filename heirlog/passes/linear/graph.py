@@ -17,15 +17,17 @@ class Transform(NamedTuple):
     log_ratio: int
 
 
-class Node:
-    """`kind` is source, rotate, add, sub, negate, add_plain, mul_plain, modreduce or transform. `detail` is the value,
+class PlannedOp:
+    """A node of the graph: a ciphertext op that may come to be written.
+
+    `kind` is source, rotate, add, sub, negate, add_plain, mul_plain, modreduce or transform. `detail` is the value,
     the shift, the weight or the `Transform`. A `raised` node has a rescale that `level` counts, but that `place` may
     put off until the end of a sum.
     """
 
     __slots__ = ("detail", "kind", "level", "number", "operands", "raised")
 
-    def __init__(self, kind: str, operands: tuple["Node", ...], detail: Any, level: int, number: int) -> None:
+    def __init__(self, kind: str, operands: tuple["PlannedOp", ...], detail: Any, level: int, number: int) -> None:
         self.kind, self.operands, self.detail, self.level, self.number = kind, operands, detail, level, number
         self.raised = False
 
@@ -35,34 +37,34 @@ class Graph:
 
     def __init__(self, weights: Weights, managed: bool) -> None:
         self.weights, self.managed = weights, managed
-        self._nodes: dict[Hashable, Node] = {}
+        self._nodes: dict[Hashable, PlannedOp] = {}
 
     def __len__(self) -> int:
         return len(self._nodes)
 
-    def source(self, value: Value, level: int) -> Node:
-        return self._nodes.setdefault(value, Node("source", (), value, level, len(self._nodes)))
+    def source(self, value: Value, level: int) -> PlannedOp:
+        return self._nodes.setdefault(value, PlannedOp("source", (), value, level, len(self._nodes)))
 
-    def make(self, kind: str, *operands: Node, detail: Any = None) -> Node:
+    def make(self, kind: str, *operands: PlannedOp, detail: Any = None) -> PlannedOp:
         if kind == "rotate" and not (detail := detail % self.weights.slots):
             return operands[0]
         if (key := (kind, operands, detail)) not in self._nodes:
             multiplies = kind == "mul_plain" and not self.managed
             level = min(node.level for node in operands) - (multiplies or kind in ("modreduce", "transform"))
-            node = self._nodes[key] = Node(kind, operands, detail, level, len(self._nodes))
+            node = self._nodes[key] = PlannedOp(kind, operands, detail, level, len(self._nodes))
             passed_on = kind not in ("rotate", "transform") and any(operand.raised for operand in operands)
             node.raised = multiplies or kind == "modreduce" or passed_on
         return self._nodes[key]
 
-    def rotate(self, node: Node, shift: int) -> Node:
+    def rotate(self, node: PlannedOp, shift: int) -> PlannedOp:
         return self.make("rotate", node, detail=shift)
 
-    def plus(self, node: Node, weight: Weight) -> Node:
+    def plus(self, node: PlannedOp, weight: Weight) -> PlannedOp:
         return node if weight is self.weights.zero else self.make("add_plain", node, detail=weight)
 
-    def total(self, terms: Iterable[tuple[Node, int]]) -> Node:
+    def total(self, terms: Iterable[tuple[PlannedOp, int]]) -> PlannedOp:
         """The sum of whole multiples, by additions alone."""
-        by_size: dict[int, list[tuple[Node, int]]] = {}
+        by_size: dict[int, list[tuple[PlannedOp, int]]] = {}
         for node, times in terms:
             by_size.setdefault(abs(times), []).append((node, times))
         parts = [self._signed(group) for group in by_size.values()]
@@ -71,14 +73,14 @@ class Graph:
         )
         return total if sign > 0 else self.make("negate", total)
 
-    def _signed(self, terms: list[tuple[Node, int]]) -> tuple[Node, int]:
+    def _signed(self, terms: list[tuple[PlannedOp, int]]) -> tuple[PlannedOp, int]:
         """The sum of these nodes with the signs of their numbers, and a sign that is still to be applied."""
         (total, first), *rest = sorted(terms, key=lambda term: term[1] < 0)
         for node, sign in rest:
             total = self.make("add" if sign * first > 0 else "sub", total, node)
         return total, 1 if first > 0 else -1
 
-    def _times(self, node: Node, times: int) -> Node:
+    def _times(self, node: PlannedOp, times: int) -> PlannedOp:
         total = node
         for bit in f"{times:b}"[1:]:
             total = self.make("add", total, total)
@@ -86,7 +88,7 @@ class Graph:
         return total
 
 
-def below(roots: Iterable[Node], stops: Collection[Node] = ()) -> list[Node]:
+def below(roots: Iterable[PlannedOp], stops: Collection[PlannedOp] = ()) -> list[PlannedOp]:
     """The nodes that these need, with each after its operands. Of the `stops`, only they themselves."""
     found = set(roots)
     pending = list(found)
@@ -106,13 +108,15 @@ class Pricer:
 
     def __init__(self, prices: Prices, slots: int, hoists: bool, key_price: float = 0) -> None:
         self.prices, self._slots, self.hoists, self.key_price = prices, slots, hoists, key_price
-        self.shares: Mapping[Node, float] = {}
-        self._transforms: dict[Node, float] = {}
+        self.shares: Mapping[PlannedOp, float] = {}
+        self._transforms: dict[PlannedOp, float] = {}
 
-    def time(self, *roots: Node) -> float:
+    def time(self, *roots: PlannedOp) -> float:
         nodes, cost = below(roots), self.prices.cost
         rotations = [node for node in nodes if node.kind == "rotate"]
-        turns = Counter(node.operands[0] for node in {*rotations, *self.shares}) if self.hoists else Counter[Node]()
+        turns = (
+            Counter(node.operands[0] for node in {*rotations, *self.shares}) if self.hoists else Counter[PlannedOp]()
+        )
         rescaled = {root for root in roots if root.raised}
         total = self.key_price * len({node.detail for node in rotations})
         for node in nodes:
@@ -130,7 +134,7 @@ class Pricer:
                 total += cost(node.kind, node.level + node.raised)
         return total + sum(cost("modreduce", max(node.level, 0) + 1) for node in rescaled)
 
-    def _transform(self, node: Node) -> float:
+    def _transform(self, node: PlannedOp) -> float:
         if node not in self._transforms:
             shifts = [shift for shift, _ in node.detail.diagonals]
             steps = {**kernels.transform_steps(shifts, self._slots, node.detail.log_ratio), "modreduce": 1}

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from heirlog.ir.core import ROTATING_OPS, Block, Op, Value
 from heirlog.ir.faults import FAULTS
+from heirlog.ir.kernels import LinearMap
 from heirlog.ir.rewriter import Rewriter
-from heirlog.passes.linear.graph import Graph, Node, Pricer, below
+from heirlog.passes.linear.graph import Graph, PlannedOp, Pricer, below
 from heirlog.passes.linear.reading import Publics, Reader, Unreadable
 from heirlog.passes.linear.regions import Region, readers_in, regions_of
 from heirlog.passes.linear.search import Search
@@ -23,8 +24,8 @@ _LEAST_GAIN, _LEAST_GAIN_TO_UNROLL = 0.02, 0.1
 
 class Change(NamedTuple):
     region: Region
-    written: Node
-    chosen: Node
+    written: PlannedOp
+    chosen: PlannedOp
 
 
 def rewrite(setting: Setting, rewriter: Rewriter, key_price: float) -> list[Change]:
@@ -32,7 +33,7 @@ def rewrite(setting: Setting, rewriter: Rewriter, key_price: float) -> list[Chan
     linear: set[Op] = setting.context.analysis.members("linear_op")
     # A kernel is opened only where another can be written, or where its keys have to go.
     opens = setting.context.emission.kernels or key_price
-    kernels = [] if opens else [op for op in linear if op.name == "kernel.linear_transform"]
+    kernels = [] if opens else [op for op in linear if op.name == LinearMap.OP]
     closed = {outer for op in kernels for outer in (op, *op.ancestors())}
     changes, reader = list[Change](), Reader(setting.context.analysis, setting.known)
     pending = [function.regions[0] for function in setting.context.module.functions()]
@@ -57,12 +58,12 @@ class _Maps:
         self._pricer = Pricer(setting.prices, self._graph.weights.slots, context.emission.hoists, key_price)
         self._publics = Publics(context.module, self._graph.weights, setting.known)
         self._readers = readers_in(block)
-        self._periods: dict[Node, int] = {}
-        self._shared: dict[Node, Value] = {}
+        self._periods: dict[PlannedOp, int] = {}
+        self._shared: dict[PlannedOp, Value] = {}
         self._enclosed: set[Op] = set()  # ops that go if their region is replaced
         self.read: set[Op] = set()
 
-    def _source(self, value: Value) -> Node:
+    def _source(self, value: Value) -> PlannedOp:
         """A rotation that several regions read is seen as one of its source, which each can use or do without."""
         op, setting = value.op, self._setting
         inner = op.operands[0].op if self._is_plain_rotation(op) else None
@@ -78,7 +79,7 @@ class _Maps:
     def _is_plain_rotation(self, op: Op) -> bool:
         return op.name == "tensor_ext.rotate" and op.block is self._block and self._setting.can_read(op)
 
-    def _regions(self, candidates: set[Op]) -> dict[Region, Node]:
+    def _regions(self, candidates: set[Op]) -> dict[Region, PlannedOp]:
         """Where a region cannot be read, its loops and moves are left out, and the rest is tried without them."""
         read, type = self._reader.region, self._graph.weights.type
         candidates = {op for op in candidates if op.regions or op.name in _MOVES or op.results[0].type == type}
@@ -125,7 +126,7 @@ class _Maps:
         self._write(rewriter, changes)
         return changes
 
-    def _choose(self, regions: dict[Region, Node]) -> Iterator[Change]:
+    def _choose(self, regions: dict[Region, PlannedOp]) -> Iterator[Change]:
         setting, pricer = self._setting, self._pricer
         for region, written in regions.items():
             level_price = setting.level_price(region.result)
@@ -140,7 +141,7 @@ class _Maps:
 
     def _write(self, rewriter: Rewriter, changes: list[Change]) -> None:
         position = {op: index for index, op in enumerate(self._block.ops)}
-        earlier: dict[Node, Value] = {}
+        earlier: dict[PlannedOp, Value] = {}
         for region, _, chosen in changes:
             last = region.ops[-1]
             made = {node: value for node, value in self._shared.items() if position[value.op] < position[last]}
@@ -159,5 +160,5 @@ class _Maps:
         erase_unused_publics(rewriter, [value.op for value in self._shared.values() if changes], self._setting.secret)
 
 
-def _turns_source(node: Node) -> bool:
+def _turns_source(node: PlannedOp) -> bool:
     return node.kind == "rotate" and node.operands[0].kind == "source"

@@ -13,13 +13,13 @@ from heirlog.ir.core import Block, Module, Op, Value
 from heirlog.ir.evaluator import KnownNumbers
 from heirlog.ir.generics import from_outside
 from heirlog.ir.literals import literal
-from heirlog.passes.linear.graph import Graph, Node, Transform
+from heirlog.passes.linear.graph import Graph, PlannedOp, Transform
 from heirlog.passes.linear.weights import Weight, Weights
 from heirlog.running.interpreter.tensors import window
 
-Item = Node | Weight | dict[int, Any]
+Item = PlannedOp | Weight | dict[int, Any]
 """A ciphertext, a public value, or the rows that have been put into a tensor of those."""
-Source = Callable[[Value], Node]
+Source = Callable[[Value], PlannedOp]
 _MOST_STEPS, _DEEPEST_FORMULA = 100_000, 40
 
 
@@ -117,7 +117,7 @@ class Reader(Walker[Any]):
         self.known = known
         self.stepwise.update(self.live)
 
-    def region(self, ops: Sequence[Op], result: Value, graph: Graph, publics: Publics, source: Source) -> Node:
+    def region(self, ops: Sequence[Op], result: Value, graph: Graph, publics: Publics, source: Source) -> PlannedOp:
         """`ops` are the region's, in order. `source` gives the node of a ciphertext that they do not compute."""
         self._graph, self._weights, self._publics, self._source = graph, graph.weights, publics, source
         self.items, self.steps = {}, _MOST_STEPS
@@ -132,7 +132,7 @@ class Reader(Walker[Any]):
             self.walk(ops)
         finally:  # What held on one trip is no constant.
             self.known.bind(inner, constants)
-        if not isinstance(node := self.items.get(result), Node):
+        if not isinstance(node := self.items.get(result), PlannedOp):
             raise Unreadable
         return node
 
@@ -177,17 +177,17 @@ class Reader(Walker[Any]):
             if not isinstance(first, dict) or index not in first or op.results[0].type != weights.type:
                 raise Unreadable
             return first[index]  # type: ignore[no-any-return]
-        if not isinstance(first, Node | Weight) or op.results[0].type != weights.type:
+        if not isinstance(first, PlannedOp | Weight) or op.results[0].type != weights.type:
             raise Unreadable
         if op.name == "tensor_ext.rotate":
             if not isinstance(shift := self.known.read(op.operands)[1], int):
                 raise Unreadable
-            return graph.rotate(first, shift) if isinstance(first, Node) else weights.rotate(first, shift)
+            return graph.rotate(first, shift) if isinstance(first, PlannedOp) else weights.rotate(first, shift)
         if op.name == "arith.negf":
             return self._negated(first)
         if op.name[:-1] in ("arith.add", "arith.sub", "arith.mul"):
             return self._arithmetic(op.name[6:9], first, self.read(op.operands[1]))
-        if not isinstance(first, Node):
+        if not isinstance(first, PlannedOp):
             raise Unreadable
         if op.name == "mgmt.modreduce":
             return graph.make("modreduce", first)
@@ -195,17 +195,17 @@ class Reader(Walker[Any]):
             raise Unreadable  # an op that the user's rules call linear
         return graph.make("transform", first, detail=self._transform(kernel))
 
-    def _negated(self, item: Node | Weight) -> Item:
-        return self._graph.make("negate", item) if isinstance(item, Node) else self._weights.negate(item)
+    def _negated(self, item: PlannedOp | Weight) -> Item:
+        return self._graph.make("negate", item) if isinstance(item, PlannedOp) else self._weights.negate(item)
 
     def _arithmetic(self, kind: str, left: Any, right: Any) -> Item:
         graph, weights = self._graph, self._weights
-        if isinstance(left, Node) and isinstance(right, Node):
+        if isinstance(left, PlannedOp) and isinstance(right, PlannedOp):
             return graph.make(kind, left, right)
         right = self._negated(right) if kind == "sub" else right
         if isinstance(left, Weight) and isinstance(right, Weight):
             return weights.mul(left, right) if kind == "mul" else weights.add(left, right)
-        node, weight = (left, right) if isinstance(left, Node) else (right, left)
+        node, weight = (left, right) if isinstance(left, PlannedOp) else (right, left)
         return graph.make("mul_plain" if kind == "mul" else "add_plain", node, detail=weight)
 
     def _transform(self, kernel: kernels.LinearMap) -> Transform:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
-from heirlog.passes.linear.graph import Graph, Node, Pricer, Transform, below
+from heirlog.passes.linear.graph import Graph, PlannedOp, Pricer, Transform, below
 from heirlog.passes.linear.synthesis import Synthesiser
 from heirlog.passes.linear.weights import SMALLEST_FOLDED, Weight
 
@@ -23,23 +23,23 @@ class Search:
     """A level is worth `level_price`. `traded` says that some choice gave up time for one."""
 
     def __init__(
-        self, graph: Graph, pricer: Pricer, kernels: bool, periods: dict[Node, int], level_price: float
+        self, graph: Graph, pricer: Pricer, kernels: bool, periods: dict[PlannedOp, int], level_price: float
     ) -> None:
         self._graph, self._weights, self._pricer = graph, graph.weights, pricer
         self._periods, self._level_price, self.traded = periods, level_price, False
         self._synthesiser = Synthesiser(graph, pricer, kernels, self._period, self.score)
         self._room = 0
 
-    def _period(self, node: Node) -> int:
+    def _period(self, node: PlannedOp) -> int:
         return self._periods.get(node, self._weights.slots)
 
-    def score(self, node: Node) -> float:
+    def score(self, node: PlannedOp) -> float:
         return self._pricer.time(node) - self._level_price * node.level
 
-    def cheapest(self, root: Node) -> Node:
+    def cheapest(self, root: PlannedOp) -> PlannedOp:
         cuts = _cuts(root)
         cuts = cuts if len(cuts) <= _MOST_STAGES else [root]
-        best: dict[Node, Node] = {}
+        best: dict[PlannedOp, PlannedOp] = {}
         for index, cut in enumerate(cuts):
             earlier = cuts[:index]
             written = self._rebuilt(cut, {earlier[-1]: best[earlier[-1]]} if earlier else {})
@@ -53,17 +53,17 @@ class Search:
             self.traded |= self._pricer.time(best[cut]) > min(map(self._pricer.time, ways))
         return best[root]
 
-    def _rebuilt(self, root: Node, made: dict[Node, Node]) -> Node:
+    def _rebuilt(self, root: PlannedOp, made: dict[PlannedOp, PlannedOp]) -> PlannedOp:
         for node in below([root], made):
             if node not in made:
                 operands = (made[operand] for operand in node.operands)
                 made[node] = self._graph.make(node.kind, *operands, detail=node.detail) if node.operands else node
         return made[root]
 
-    def _merged(self, root: Node, stages: dict[Node, Node]) -> Iterator[Node]:
+    def _merged(self, root: PlannedOp, stages: dict[PlannedOp, PlannedOp]) -> Iterator[PlannedOp]:
         """The map from each of these earlier cuts to `root`, and that from the sources, each at its cheapest."""
         weights, offset = self._weights, self._weights.zero
-        adjoints: dict[Node, _Adjoint] = defaultdict(dict, {root: {(0, 0): weights.one}})
+        adjoints: dict[PlannedOp, _Adjoint] = defaultdict(dict, {root: {(0, 0): weights.one}})
         self._room = min(_MOST_TERMS + len(nodes := below([root])), _MOST_ELEMENTS // weights.slots)
         with suppress(_Apart):
             for node in reversed(nodes):
@@ -78,7 +78,7 @@ class Search:
                     self._accumulate(adjoints[operand], self._through(node, index, adjoint))
             yield from self._evaluated(adjoints, offset)
 
-    def _through(self, node: Node, index: int, adjoint: _Adjoint) -> Iterator[tuple[tuple[int, int], Weight]]:
+    def _through(self, node: PlannedOp, index: int, adjoint: _Adjoint) -> Iterator[tuple[tuple[int, int], Weight]]:
         weights = self._weights
         steps: Iterable[tuple[int, Weight]] = [(node.detail if node.kind == "rotate" else 0, weights.one)]
         if node.kind == "negate" or (node.kind == "sub" and index):
@@ -110,9 +110,9 @@ class Search:
             )
         return weights.mul(total, public) if public.is_uniform else total
 
-    def _evaluated(self, adjoints: dict[Node, _Adjoint], offset: Weight) -> Iterator[Node]:
+    def _evaluated(self, adjoints: dict[PlannedOp, _Adjoint], offset: Weight) -> Iterator[PlannedOp]:
         graph, weights = self._graph, self._weights
-        groups: dict[int, dict[Node, dict[int, Weight]]] = defaultdict(dict)
+        groups: dict[int, dict[PlannedOp, dict[int, Weight]]] = defaultdict(dict)
         for node, adjoint in adjoints.items():
             folded: _Adjoint = {}
             self._room += len(adjoint)
@@ -136,12 +136,12 @@ class Search:
             node = max(adjoints, key=lambda node: node.level)
             yield graph.make("sub", graph.make("add_plain", node, detail=offset), node)
 
-    def _sunk(self, root: Node, factor: Weight) -> list[Node]:
+    def _sunk(self, root: PlannedOp, factor: Weight) -> list[PlannedOp]:
         """`root` times `factor`, with that factor taken into the nearest product on every path, and all else kept."""
         weights, nodes = self._weights, below([root])
-        wanted: dict[Node, dict[Weight, None]] = defaultdict(dict, {root: {factor: None}})
+        wanted: dict[PlannedOp, dict[Weight, None]] = defaultdict(dict, {root: {factor: None}})
 
-        def inner(node: Node, weight: Weight) -> Weight:
+        def inner(node: PlannedOp, weight: Weight) -> Weight:
             return weights.rotate(weight, -node.detail) if node.kind == "rotate" else weight
 
         for node in reversed(nodes):
@@ -149,13 +149,13 @@ class Search:
                 return []
             for operand in node.operands if node.kind not in ("mul_plain", "transform") else ():
                 wanted[operand] |= dict.fromkeys(inner(node, weight) for weight in wanted[node])
-        made: dict[tuple[Node, Weight], Node] = {}
+        made: dict[tuple[PlannedOp, Weight], PlannedOp] = {}
         for node in nodes:
             for weight in wanted[node]:
                 made[node, weight] = self._scaled(node, weight, lambda x: made[x, inner(node, weight)])  # noqa: B023
         return [made[root, factor]]
 
-    def _scaled(self, node: Node, weight: Weight, scaled: Callable[[Node], Node]) -> Node:
+    def _scaled(self, node: PlannedOp, weight: Weight, scaled: Callable[[PlannedOp], PlannedOp]) -> PlannedOp:
         graph, mul = self._graph, self._weights.mul
         if node.kind == "source":
             return graph.make("mul_plain", node, detail=weight)
@@ -168,14 +168,14 @@ class Search:
         return graph.make(node.kind, *map(scaled, node.operands), detail=detail)
 
 
-def _least_weight(root: Node) -> float:
+def _least_weight(root: PlannedOp) -> float:
     nodes = below([root])
     weights = [node.detail for node in nodes if node.kind == "mul_plain"]
     weights += [weight for node in nodes if node.kind == "transform" for _, weight in node.detail.diagonals]
     return min((weight.size for weight in weights if weight.size), default=1.0)
 
 
-def _cuts(root: Node) -> list[Node]:
+def _cuts(root: PlannedOp) -> list[PlannedOp]:
     """The nodes through which every path from a source passes, up to `root` itself."""
     cuts, open_ends = [], {root}
     for node in reversed(below([root])):

@@ -5,14 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from itertools import pairwise
 
-from heirlog.passes.linear.graph import Graph, Node, Pricer
+from heirlog.passes.linear.graph import Graph, PlannedOp, Pricer
 
 Stencil = Mapping[int, int]
 """The coefficient of each shift."""
 _STRIDES_TRIED = 6
 
 
-def rotated_sum(graph: Graph, pricer: Pricer, node: Node, stencil: Stencil, period: int) -> Node:
+def rotated_sum(graph: Graph, pricer: Pricer, node: PlannedOp, stencil: Stencil, period: int) -> PlannedOp:
     """`node` repeats itself after `period` slots."""
     stencil = {shift % period: times for shift, times in sorted(stencil.items())}
     parts = _factors(stencil, period) if len(stencil) > 2 else None
@@ -22,7 +22,9 @@ def rotated_sum(graph: Graph, pricer: Pricer, node: Node, stencil: Stencil, peri
     return min(direct, _by_parts(graph, pricer, node, parts, period), key=pricer.time) if parts else direct
 
 
-def _by_parts(graph: Graph, pricer: Pricer, node: Node, parts: list[tuple[Stencil, Stencil]], period: int) -> Node:
+def _by_parts(
+    graph: Graph, pricer: Pricer, node: PlannedOp, parts: list[tuple[Stencil, Stencil]], period: int
+) -> PlannedOp:
     inner = [(rotated_sum(graph, pricer, node, first, period), second) for first, second in parts]
     return graph.total((rotated_sum(graph, pricer, made, second, period), 1) for made, second in inner)
 

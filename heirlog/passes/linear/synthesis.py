@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise
 
-from heirlog.passes.linear.graph import Graph, Node, Pricer, Transform
+from heirlog.passes.linear.graph import Graph, PlannedOp, Pricer, Transform
 from heirlog.passes.linear.shifts import rotated_sum
 from heirlog.passes.linear.weights import Weight
 
 Diagonals = Mapping[int, Weight]
-Terms = Mapping[Node, Diagonals]
+Terms = Mapping[PlannedOp, Diagonals]
 """The sum, over each node and each of its shifts, of the weight times the rotated node."""
 
 SMALL_WHOLE = 1024
@@ -23,13 +23,18 @@ class Synthesiser:
     """`period` tells after how many slots a node repeats itself. `score` is what is to be least."""
 
     def __init__(
-        self, graph: Graph, pricer: Pricer, kernels: bool, period: Callable[[Node], int], score: Callable[[Node], float]
+        self,
+        graph: Graph,
+        pricer: Pricer,
+        kernels: bool,
+        period: Callable[[PlannedOp], int],
+        score: Callable[[PlannedOp], float],
     ) -> None:
         self._graph, self._weights, self._pricer = graph, graph.weights, pricer
         self._period, self._score = period, score
         self._kernels = kernels and not graph.managed and not pricer.key_price and graph.weights.shape[:-1] == (1,)
 
-    def cheapest(self, terms: Terms, multiplied: bool = False) -> Node:
+    def cheapest(self, terms: Terms, multiplied: bool = False) -> PlannedOp:
         """With `multiplied`, every term passes just one product, as the scales of a managed program demand."""
         terms = self._merged(terms)
         whole = {} if multiplied else _selected(terms, self._is_small)
@@ -42,7 +47,7 @@ class Synthesiser:
     def _is_small(self, weight: Weight) -> bool:
         return weight.whole is not None and (self._graph.managed or abs(weight.whole) <= SMALL_WHOLE)
 
-    def _parts(self, whole: Terms, rest: Terms) -> Iterator[Node]:
+    def _parts(self, whole: Terms, rest: Terms) -> Iterator[PlannedOp]:
         if whole:
             yield self._unweighted({node: {k: w.whole or 0 for k, w in row.items()} for node, row in whole.items()})
         if rest:
@@ -50,19 +55,19 @@ class Synthesiser:
 
     def _merged(self, terms: Terms) -> Terms:
         """Nodes to which the same map, or its negative, is applied are added up first."""
-        groups: dict[frozenset[tuple[int, Weight]], list[tuple[Node, int]]] = {}
+        groups: dict[frozenset[tuple[int, Weight]], list[tuple[PlannedOp, int]]] = {}
         for node, row in terms.items():
             opposite = frozenset((k, self._weights.negate(w)) for k, w in row.items()) if groups else frozenset()
             key = opposite if opposite in groups else frozenset(row.items())
             groups.setdefault(key, []).append((node, -1 if key is opposite else 1))
-        merged: dict[Node, Diagonals] = {}
+        merged: dict[PlannedOp, Diagonals] = {}
         for group in groups.values():
             if (node := self._graph.total(group)) in merged or (group[1:] and node in terms):
                 return terms
             merged[node] = terms[group[0][0]]
         return merged
 
-    def _unweighted(self, stencils: Mapping[Node, Mapping[int, int]]) -> Node:
+    def _unweighted(self, stencils: Mapping[PlannedOp, Mapping[int, int]]) -> PlannedOp:
         graph = self._graph
         apart = graph.total(
             (rotated_sum(graph, self._pricer, node, stencil, self._period(node)), 1)
@@ -72,14 +77,14 @@ class Synthesiser:
         )
         if len(stencils) == 1:
             return apart
-        by_shift: dict[int, list[tuple[Node, int]]] = defaultdict(list)
+        by_shift: dict[int, list[tuple[PlannedOp, int]]] = defaultdict(list)
         for node, stencil in stencils.items():
             for shift, times in stencil.items():
                 by_shift[shift].append((node, times))
         together = graph.total((graph.rotate(graph.total(group), shift), 1) for shift, group in by_shift.items())
         return min(apart, together, key=self._score)
 
-    def _weighted(self, terms: Terms) -> Node:
+    def _weighted(self, terms: Terms) -> PlannedOp:
         graph, weights = self._graph, self._weights
         ways = [*self._by_weight(terms)]
         ways.append(graph.total((min(self._single(node, row), key=self._score), 1) for node, row in terms.items()))
@@ -87,12 +92,12 @@ class Synthesiser:
             ways.append(self._in_steps(terms, lambda shift: shift % weights.slots))
         return min(ways, key=self._score)
 
-    def _by_weight(self, terms: Terms) -> Iterator[Node]:
+    def _by_weight(self, terms: Terms) -> Iterator[PlannedOp]:
         """Add up what has one weight, or whole multiples of one, and multiply afterwards."""
         distinct = dict.fromkeys(weight for row in terms.values() for weight in row.values())
         if len(distinct) > _MOST_GROUPS:
             return
-        groups: dict[Weight, dict[Node, dict[int, int]]] = defaultdict(lambda: defaultdict(dict))
+        groups: dict[Weight, dict[PlannedOp, dict[int, int]]] = defaultdict(lambda: defaultdict(dict))
         units: list[Weight] = []
         multiples = {weight: self._multiple(weight, units) for weight in sorted(distinct, key=_size)}
         for node, row in terms.items():
@@ -111,7 +116,7 @@ class Synthesiser:
         units.append(weight)
         return weight, 1
 
-    def _single(self, node: Node, row: Diagonals) -> Iterator[Node]:
+    def _single(self, node: PlannedOp, row: Diagonals) -> Iterator[PlannedOp]:
         graph, weights, slots = self._graph, self._weights, self._weights.slots
         yield self._in_steps({node: row}, lambda shift: 0)
         if row.keys() == {0}:
@@ -128,7 +133,7 @@ class Synthesiser:
         for ratio in _LOG_RATIOS if self._kernels and len(row) > 1 else ():
             yield graph.make("transform", node, detail=Transform(tuple(sorted(row.items(), key=lambda d: d[0])), ratio))
 
-    def _best_split(self, node: Node, shifts: list[int]) -> Callable[[int], int]:
+    def _best_split(self, node: PlannedOp, shifts: list[int]) -> Callable[[int], int]:
         """The giant step of each shift. Shifts that lie round 0 are best seen as negative past the widest gap."""
         period, cost = self._period(node), self._pricer.prices.cost
         baby = cost("hoisted_rotate" if self._pricer.hoists else "rotate", node.level)
@@ -153,10 +158,10 @@ class Synthesiser:
 
         return giants(*min(sorted((stride, origin) for stride in strides for origin in origins), key=price)).__getitem__
 
-    def _in_steps(self, terms: Terms, giant_of: Callable[[int], int]) -> Node:
+    def _in_steps(self, terms: Terms, giant_of: Callable[[int], int]) -> PlannedOp:
         """Baby steps rotate the sources, and giant steps the sums of their products."""
         graph, weights = self._graph, self._weights
-        groups: dict[int, list[tuple[Node, int]]] = defaultdict(list)
+        groups: dict[int, list[tuple[PlannedOp, int]]] = defaultdict(list)
         for node, row in terms.items():
             for shift, weight in row.items():
                 giant = giant_of(shift)

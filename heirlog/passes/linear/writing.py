@@ -7,7 +7,8 @@ import numpy as np
 from heirlog.ir import constants, types
 from heirlog.ir.arrays import Array
 from heirlog.ir.core import Attributes, Op, Value
-from heirlog.passes.linear.graph import Node, Transform, below
+from heirlog.ir.kernels import LinearMap
+from heirlog.passes.linear.graph import PlannedOp, Transform, below
 from heirlog.passes.linear.weights import Weight, Weights
 
 
@@ -17,7 +18,7 @@ class Writer:
     With `marks`, each use of a plaintext gets its own `mgmt.init`.
     """
 
-    def __init__(self, weights: Weights, made: Mapping[Node, Value], marks: bool, offset: int) -> None:
+    def __init__(self, weights: Weights, made: Mapping[PlannedOp, Value], marks: bool, offset: int) -> None:
         self._weights, self._marks, self._offset = weights, marks, offset
         self._suffix = "f" if weights.is_float else "i"
         self.ops: list[Op] = []
@@ -43,13 +44,13 @@ class Writer:
     def rotation(self, value: Value, shift: int) -> Value:
         return self._op("tensor_ext.rotate", value, self._index(shift))
 
-    def node(self, root: Node) -> Value:
+    def node(self, root: PlannedOp) -> Value:
         for node in below([root], self.made):
             if node not in self.made:
                 self.made[node] = self._ciphertext(node, [self.made[operand] for operand in node.operands])
         return self.made[root]
 
-    def _ciphertext(self, node: Node, operands: list[Value]) -> Value:
+    def _ciphertext(self, node: PlannedOp, operands: list[Value]) -> Value:
         match node.kind:
             case "source":
                 source: Value = node.detail
@@ -128,8 +129,8 @@ class Writer:
             indices = [row.parts[1] for row in rows]
             if indices != list(range(types.shape(rows[0].parts[0].type)[0] or 0)):
                 props["source_row_indices"] = f"array<i64: {', '.join(map(str, indices))}>"
-            return self._op("kernel.linear_transform", operand, rows[0].parts[0], props=props)
-        return self._op("kernel.linear_transform", operand, self._matrix(rows), props=props)
+            return self._op(LinearMap.OP, operand, rows[0].parts[0], props=props)
+        return self._op(LinearMap.OP, operand, self._matrix(rows), props=props)
 
     def _matrix(self, rows: Sequence[Weight]) -> Value:
         """Rows that are made in one way are made all at once."""
