@@ -46,7 +46,7 @@ def _keys_line(keys: Mapping[str, Any]) -> str:
     shifts, unlisted = keys["shifts"], [{"line": line} for line in keys["unlisted_lines"]]
     shown = [*shifts[:_SHOWN_SHIFTS], "..."] if len(shifts) > _SHOWN_SHIFTS else shifts
     known = [f"{len(shifts)} ({byte_size(keys['bytes'])}), for shifts {', '.join(map(str, shown))}"] if shifts else []
-    unknown = [f"those of shifts that are not known, at {_lines_of(unlisted)}"] if unlisted else []
+    unknown = [f"one for each shift that is not known before the run, at {_lines_of(unlisted)}"] if unlisted else []
     return f"rotation keys: {'; and '.join(known + unknown)}"
 
 
@@ -60,21 +60,24 @@ def summarise(report: Mapping[str, Any]) -> list[str]:
     before, after = report["before"], report["after"]
     lines = [f"{report['file']}: ciphertext ops executed, before -> after"]
     for key in before:
-        if key in _ALWAYS_SHOWN or before[key] != after[key]:
+        if key in _ALWAYS_SHOWN or before[key] != after[key] or (key == "bootstraps" and after[key]):
             lines.append(f"  {key.replace('_', ' '):<17}{before[key]:>7} -> {after[key]}")
     if (time := report["estimate"]) and time["speedup"]:
         against = _BASELINES[time["baseline"]]
-        lines.append(f"estimated speed-up on target {report['target']}: {time['speedup']:.2f}x{against}")
+        lines.append(
+            f"estimated speed-up: {time['speedup']:.2f}x{against}, by the op times of --target {report['target']}"
+        )
     if (keys := report.get("rotation_keys")) and (keys["shifts"] or keys["unlisted_lines"]):
         lines.append(_keys_line(keys))
     if report["solver"]:
-        proof = "proved optimal" if report["optimal"] else "not proved optimal"
-        lines.append(f"placement: {proof} for {report['objective']} ({report['solver']})")
+        better = "is faster" if report["objective"] == "time" else "needs fewer relinearizations"
+        proof = "proved optimal: no other" if report["optimal"] else "not proved optimal: perhaps another"
+        lines.append(f"place: {proof} placement of relinearizations and modreduces {better}")
     if noise := report["noise"]:
         doubt = "" if noise["complete"] else " (with doubts: see heirlog check)"
         lines.append(f"least {noise['kind']} left: {noise['least_bits']} bits{doubt}")
     if loops := report["assumed_trip_counts"]:
-        lines.append(f"assumed: {loops[0]['trips']} trips at {_lines_of(loops)} (--assumed-trips)")
+        lines.append(f"the counts assume {loops[0]['trips']} trips at {_lines_of(loops)} (see --assumed-trips)")
     if branches := report["assumed_branches"]:
-        lines.append(f"assumed: each branch taken half the time at {_lines_of(branches)}")
+        lines.append(f"the counts assume each branch is taken half the time at {_lines_of(branches)}")
     return lines

@@ -90,7 +90,7 @@ def test_a_loop_with_a_public_weight_is_seen_as_a_map():
       return %r : !t
     }"""
     done = compile(source, "--emit", "managed", "--max-rotation-keys", 4, scheme="ckks")
-    assert re.search(r"rotations +16 -> [4-7]\n", done.stderr) and "validation: proved" in done.stderr
+    assert re.search(r"rotations +16 -> [4-7]\n", done.stderr) and "proved the same" in done.stderr
 
 
 @needs_heir
@@ -117,7 +117,7 @@ def test_a_series_is_written_out_where_that_saves_a_level_and_no_precision(radiu
         f"func.func @f(%x: f32 {{secret.secret}}) -> f32 {{ %r = math.tanh %x {{{domain}}} : f32 return %r : f32 }}"
     )
     done = compile(source, "--emit", "managed", "--heir-options", options, "--fit-tolerance", 1, scheme="ckks")
-    assert f"levels used: {levels}," in done.stderr and ("kernel.eval_chebyshev" in done.stdout) == (levels == 4)
+    assert f"levels used: {levels}\n" in done.stderr and ("kernel.eval_chebyshev" in done.stdout) == (levels == 4)
 
 
 @needs_heir

@@ -112,8 +112,8 @@ class _Assignment:
         modreduces = sum(op.name == "mgmt.modreduce" for op in context.analysis.facts.ops)
         counts = {"levels": used, "modreduces": modreduces, "unrolled": self.unrolled}
         context.sections["manage"] = {"scheme": self.scheme, **counts}
-        loops = f", loops unrolled: {self.unrolled}" if self.unrolled else ""
-        context.summary.append(f"{name}: {self.scheme}, levels used: {used}, modreduces inserted: {modreduces}{loops}")
+        loops = f", loops unrolled to give each trip its own: {self.unrolled}" if self.unrolled else ""
+        context.summary.append(f"{name}: {self.scheme.upper()} levels used: {used}{loops}")
         if plan:
             self.report(name, problem, plan)
 
@@ -128,10 +128,12 @@ class _Assignment:
             "gap": round(plan.gap, 6),
             "loops": self.loops,
         }
-        proof = "proved optimal" if plan.optimal else f"within {plan.gap:.2%} of the bound"
-        lines = [f"{proof} ({plan.solver}){f', bootstraps executed: {bootstraps:g}' if bootstraps else ''}"]
+        unproved = f"not proved optimal: another choice of levels might save up to {plan.gap:.2%} of the time"
+        lines = ["proved optimal: no other choice of levels is faster" if plan.optimal else unproved]
         for loop in self.loops:
-            shape = f"trips peeled: {loop['peeled']}, trips in its body: {loop['unroll_factor']}"
+            shape = (
+                f"trips copied out before it: {loop['peeled']}, trips in each pass of its body: {loop['unroll_factor']}"
+            )
             lines.append(f"loop at line {loop['line']}: {shape if loop['rolled'] else 'unrolled'}")
         self.context.summary += [f"{name}: {line}" for line in lines]
 

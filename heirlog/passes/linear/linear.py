@@ -9,6 +9,18 @@ from heirlog.passes.linear import setting
 from heirlog.support.errors import HeirlogError
 
 _SECONDS_TO_PROVE, _MOST_OPS_TO_PROVE = 3, 5000
+_CHANGES = {
+    "maps": "weighted sums computed in a cheaper way",
+    "products": "products regrouped",
+    "sunk_rotations": "pairs of rotations made one",
+    "scalings": "factors folded into polynomials",
+    "composed_rotations": "rotations split to need fewer keys",
+}
+_VALIDATIONS = {
+    "proved": "the results are proved the same",
+    "not proved": "no difference in the results was found, but that is not proved",
+    None: "the results were not compared",
+}
 
 
 def relations(context: Context) -> tuple[str, ...]:
@@ -39,12 +51,12 @@ def run(context: Context) -> None:
 
     if context.attempt(rewrite):
         context.sections["linear"] = section
-        done = [f"{name.replace('_', ' ')}: {count}" for name, count in section.items() if count]
-        context.summary.append(f"linear: {', '.join(done)}")
+        done = [f"{words}: {section[key]}" for key, words in _CHANGES.items() if section.get(key)]
+        context.summary.append(f"linear: {', '.join(done)}; {_VALIDATIONS[section['validation']]}")
     elif section.get("validation") == "refuted":
         if context.options.max_rotation_keys is not None:
             raise HeirlogError("with fewer rotation keys the program gave another result, so nothing was written")
-        context.warn(None, "what linear made gave another result on some input, so the program was left as it was")
+        context.warn(None, "the pass linear was undone, since its rewrite gave another result on some input")
 
 
 def _validation(context: Context, given: Module) -> str:

@@ -82,5 +82,5 @@ def _rewrite(context: Context, waste: _Waste, done: Counter[str]) -> bool:
                 writer.rewrite(job)
             else:
                 accumulators.split(writer, job)
-    done.update({"sums": len(waste.sums), "loop sums": len(ready)})
+    done.update({"sums reordered": len(waste.sums), "running sums split": len(ready)})
     return bool(ready) or writer.merged_descents
