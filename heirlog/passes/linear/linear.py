@@ -56,7 +56,7 @@ def run(context: Context) -> None:
     elif section.get("validation") == "refuted":
         if context.options.max_rotation_keys is not None:
             raise HeirlogError("with fewer rotation keys the program gave another result, so nothing was written")
-        context.warn(None, "the pass linear was undone, since its rewrite gave another result on some input")
+        context.warn(None, "the pass linear changed a result on some input, so the program was left as it was")
 
 
 def _validation(context: Context, given: Module) -> str:
