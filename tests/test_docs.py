@@ -42,7 +42,7 @@ def test_the_python_example_runs(checkout, capsys):
 
 def test_the_target_file_shown_is_read(checkout, tmp_path):
     (tmp_path / "mine.toml").write_text(blocks("docs/targets.md", "toml")[0])
-    assert "on target mine.toml" in cli("opt", "examples/dot_product.mlir", "--target", "mine.toml").stderr
+    assert "--target mine.toml" in cli("opt", "examples/dot_product.mlir", "--target", "mine.toml").stderr
 
 
 def test_the_relation_reference_is_current():

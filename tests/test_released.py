@@ -148,4 +148,4 @@ def test_a_stored_target_file_gives_its_costs(scheme):
     path = RELEASED / "target.toml"
     assert lost(tomllib.loads(path.read_text())[scheme]["costs"], load_target(str(path), scheme).costs) == []
     done = cli("opt", ROOT / "tests" / "cases" / "order_difference_of_squares.mlir", "--target", path)
-    assert done.exit_code == 0 and f"on target {path}" in done.stderr
+    assert done.exit_code == 0 and f"--target {path}" in done.stderr
