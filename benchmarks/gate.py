@@ -5,6 +5,7 @@ python -m benchmarks.gate ../shared/suite.tsv HEIR_CHECKOUT
 
 import argparse
 import csv
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -23,10 +24,11 @@ def main() -> int:
     rest, gate = 0.0, 0.0
     for program in csv.DictReader(arguments.suite.read_text().splitlines(), delimiter="\t"):
         options = "--backend", "lattigo", "--scheme", program["scheme"], "--heir-options", program["heir_flags"]
-        start = time.perf_counter()
-        if not (report := suite.report_of("compile", arguments.heir / program["source"], *options)):
+        if not (report := suite.report_of("compile", source := arguments.heir / program["source"], *options)):
             return 1
-        found = report["validation"]
+        # A report would add the time of HEIR alone.
+        found, start = report["validation"], time.perf_counter()
+        subprocess.run([*suite.HEIRLOG, "compile", source, *options], capture_output=True, check=True)
         own, other = found["seconds"], time.perf_counter() - start - found["seconds"]
         rest, gate = rest + other, gate + own
         cells = f"{found['status']} | {found['inputs']} | {other:.2f} | {own:.2f} | {own / other:.0%}"

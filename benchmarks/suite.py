@@ -20,6 +20,7 @@ from typing import Any
 
 from heirlog.heir.job import BACKENDS
 
+HEIRLOG = sys.executable, "-c", "from heirlog.commands import main; main()"
 HEADER = "| Program | Scheme | Ring size | Primes | HEIR, ms | heirlog, ms | Speed-up | Estimated | Error |"
 
 
@@ -27,7 +28,7 @@ def report_of(name: str, source: Path, *options: str) -> dict[str, Any] | None:
     """The report of the command of this name. Its messages are shown if it fails."""
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
-        command = [sys.executable, "-c", "from heirlog.commands import main; main()", name, str(source), *options]
+        command = [*HEIRLOG, name, str(source), *options]
         done = subprocess.run([*command, "--report", str(report)], capture_output=True, text=True)
         if done.returncode:
             print(done.stderr, end="", file=sys.stderr)
