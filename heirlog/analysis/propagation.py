@@ -76,7 +76,7 @@ class Propagation:
         for done in range(1, loop.trips + 1):
             if self._steps < 0:
                 self._trip(loop, [UNKNOWN] * len(state))
-                self.losing[loop.span.start] = None
+                self.losing |= {} if UNKNOWN in state else {loop.span.start: None}
                 return
             previous, state = state, self._trip(loop, state)
             if loop.trips > _MOST_EXACT_TRIPS:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support import CASES, case, cli, needs_go, needs_heir
 
+from heirlog.analysis import walker
 from heirlog.analysis.executions import count_executions
 from heirlog.analysis.noise import noise_budget
 from heirlog.analysis.relations import Analysis
@@ -215,3 +216,35 @@ def test_a_loop_too_long_to_unroll_gets_parameters_for_all_its_trips(scheme, mon
     assert json.loads(done.stdout)["results"] == [1]
     refused = cli("compile", *given, "--parameters", "heir", input=text)
     assert refused.exit_code == 1 and "HEIR's noise analysis does not end" in refused.stderr
+
+
+def chain_of_calls(length, calls):
+    """Each function calls the next `calls` times in a row, and the last squares."""
+    lines = []
+    for number in range(length):
+        body = [f"%v{n + 1} = func.call @f{number + 1}(%v{n}, %k) : (i32, index) -> i32" for n in range(calls)]
+        head = f"func.func @f{number}(%v0: i32 {'' if number else '{secret.secret}'}, %k: index) -> i32 {{"
+        lines += [head, *body, f"return %v{calls} : i32 }}"]
+    last = "%m = arith.muli %v, %v : i32\n%l = mgmt.relinearize %m : i32\nreturn %l : i32"
+    return parse("\n".join([*lines, f"func.func @f{length}(%v: i32, %k: index) -> i32 {{\n{last} }}"]))
+
+
+@pytest.mark.parametrize(("length", "calls"), [(400, 1), (50, 2)])
+def test_calls_too_deep_or_too_many_to_enter_are_summed_up(length, calls, monkeypatch):
+    monkeypatch.setattr(walker, "_SPARE_STEPS", 1000)
+    analysis = Analysis(chain_of_calls(length, calls), BFV)
+    assert count_executions(analysis, 16).blocks[analysis.module.functions()[-1].regions[0]] == calls**length
+    assert max(depths(analysis, True).values()) == calls**length
+    assert "nest too deeply" in noise_budget(analysis, BFV).doubts[0].message
+
+
+def test_a_loop_that_runs_out_of_steps_sums_up_its_other_trips(monkeypatch):
+    monkeypatch.setattr(walker, "_SPARE_STEPS", 0)
+    monkeypatch.setattr(walker, "_OVERDRAFT", 0)
+    trip = Trip(random.Random(0))
+    trip.counts, trip.step, trip.ends = range(100), 1, ("square", "b")
+    trip.steps = [*((f"v{number}", "even", "x", "x") for number in range(3)), ("square", "mul", "a", "a")]
+    analysis = Analysis(written(trip, "affine.for"), BFV)
+    executions = count_executions(analysis, 16)
+    assert len(executions.assumed_branches) == 3 and max(executions.blocks.values()) == 100
+    assert max(depths(analysis, True).values()) == 100
