@@ -63,12 +63,16 @@ def minimise(sizes: Sequence[int], tables: Sequence[CostTable], deadline: float)
             if earlier is None:
                 neighbours[variable].update(scope)
 
-    for table in tables:
-        add(*table)
+    # A variable with one value is no choice, and would only tie its neighbours together.
+    bound, exact, cells_left = 0.0, True, _CELLS_IN_ALL
+    for scope, costs in tables:
+        if free := tuple([variable for variable in scope if sizes[variable] > 1]):
+            add(free, costs if free == scope else costs.squeeze())
+        else:
+            bound += costs.item()
     # An entry is a degree and a variable in one number, which compares much faster than a pair.
     count, queued = len(sizes), list(map(len, neighbours))
-    queue, order = sorted(degree * count + variable for variable, degree in enumerate(queued)), []
-    bound, exact, cells_left = 0.0, True, _CELLS_IN_ALL
+    queue, order = sorted(degree * count + variable for variable, degree in enumerate(queued) if degree), []
     while queue:
         degree, variable = divmod(heapq.heappop(queue), count)
         if degree != queued[variable]:
@@ -109,7 +113,7 @@ def minimise(sizes: Sequence[int], tables: Sequence[CostTable], deadline: float)
             costs[tuple(slice(None) if other == variable else values[other] for other in scope)]
             for scope, costs in buckets[variable].items()
         ]
-        if rows and sizes[variable] > 1:
+        if rows:
             values[variable] = int(sum(rows[1:], rows[0]).argmin())
     return Minimum(values, bound, exact)
 

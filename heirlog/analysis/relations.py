@@ -1,6 +1,6 @@
 """The relations of one module, in terms of its own ops, values and blocks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from operator import itemgetter
 from typing import Any
@@ -72,22 +72,22 @@ class Analysis:
 
     def rows(self, name: str) -> list[tuple[Any, ...]]:
         """The rows of a relation in source order, with an `Op`, `Value` or `Block` in each column of that type."""
-        tables: dict[str, Sequence[Any]] = {"Op": self.facts.ops, "Value": self.facts.values}
-        tables["Block"] = self.facts.blocks
-        rows, types = self.numbered(name), self.program.relations[name].types
-        if not rows or not types:
-            return list(rows)
-        columns = [(type, map(itemgetter(column), rows)) for column, type in enumerate(types)]
-        decoded = [map(tables[type].__getitem__, cells) if type in tables else cells for type, cells in columns]
-        return list(zip(*decoded, strict=True))
+        columns = self._columns(name)
+        return list(zip(*columns, strict=True) if columns else self.numbered(name))
 
     def members(self, name: str) -> set[Any]:
         """The first column of a relation. Use it to test membership: its order is not stable."""
-        return set(map(itemgetter(0), self.rows(name)))
+        return set(self._columns(name)[0])
 
     def mapping(self, name: str) -> dict[Any, Any]:
         """A relation of two columns, whose first determines its second."""
-        return dict(self.rows(name))
+        return dict(zip(*self._columns(name), strict=True))
+
+    def _columns(self, name: str) -> list[Iterator[Any]]:
+        facts, rows = self.facts, self.numbered(name)
+        tables: dict[str, Sequence[Any]] = {"Op": facts.ops, "Value": facts.values, "Block": facts.blocks}
+        columns = [(type, map(itemgetter(at), rows)) for at, type in enumerate(self.program.relations[name].types)]
+        return [map(tables[type].__getitem__, cells) if type in tables else cells for type, cells in columns]
 
     def named(self, name: str) -> list[Row]:
         """The rows of a relation, in which each op, value and block takes two cells: its name and its line."""

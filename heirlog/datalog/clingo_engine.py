@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain, count, groupby
 from operator import itemgetter
 
@@ -27,7 +27,7 @@ from heirlog.solvers.grounding import Grounder, Table
 _PREDICATE = re.compile(r'"(?:[^"\\]|\\.)*+"|\w++(?=\()')
 _ATOM = re.compile(r'([\w\']+)(?:\(((?:[^()"]++|"(?:[^"\\]|\\.)*+")*+)\))?')
 _ROWS_PER_TABLE = 100_000
-_ROWS_WORTH_PRUNING = 3_000
+_ROWS_WORTH_PRUNING, _ROWS_WORTH_STEPS = 3_000, 30_000
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 
 
@@ -49,22 +49,48 @@ class Session:
     def ground(self, facts: Mapping[str, Sequence[Row]], wanted: Sequence[str]) -> None:
         """Give the grounder the facts and the rules that it still lacks for `wanted`."""
         program, given = self.program, facts.keys() - self.program.inputs.keys()
-        if sum(map(len, facts.values())) > _ROWS_WORTH_PRUNING:
-            program = _without_dead_clauses(
-                program, facts, [n for n in program.needed(wanted, given) if n not in given]
-            )
-        names = [name for name in program.needed(wanted, {*given, *self.predicates}) if name not in self.predicates]
+        size, derived = sum(map(len, facts.values())), [n for n in program.needed(wanted, given) if n not in given]
+        if size > _ROWS_WORTH_PRUNING:
+            program = _without_dead_clauses(program, facts, derived)
+        if size > _ROWS_WORTH_STEPS:
+            for name in wanted:
+                self._ground_in_steps(program, facts, name)
+        elif names := [n for n in program.needed(wanted, {*given, *self.predicates}) if n not in self.predicates]:
+            self._add(names, [each for n in names if n not in given for each in program.clauses_of(n)], facts)
+
+    def _ground_in_steps(self, program: Program, facts: Mapping[str, Sequence[Row]], name: str) -> bool:
+        """Says whether the relation has rows. `program` has no clauses for given relations.
+
+        Most relations are empty in any one file. Knowing which spares the clauses that need them, all that only those
+        clauses read, and a test for each row wherever one is negated.
+        """
+        if name not in self.predicates:
+            cycle, has_rows = program.cycle(name), partial(self._ground_in_steps, program, facts)
+            live: list[Clause] = []
+            clauses = [clause for member in cycle for clause in program.clauses_of(member)]
+            for clause in sorted(clauses, key=lambda each: any(atom.relation in cycle for atom, _ in each.atoms())):
+                started = bool(live) or any(map(facts.get, cycle))
+                needs = (each.relation for each in clause.body if isinstance(each, Atom) and not each.negated)
+                if all(started if other in cycle else has_rows(other) for other in needs):
+                    empty = {a.relation for a, complete in clause.atoms() if complete and not has_rows(a.relation)}
+                    body = (each for each in clause.body if not (isinstance(each, Atom) and each.relation in empty))
+                    live.append(clause._replace(body=tuple(body)))
+            self._add(cycle, live, facts)
+        return self.grounder.found(self.predicates[name], len(program.relations[name].types))
+
+    def _add(self, names: Collection[str], clauses: Iterable[Clause], facts: Mapping[str, Sequence[Row]]) -> None:
         self._versions.update(names)
         self.predicates |= {name: f"{predicate(name)}'{self._versions[name]}" for name in names}
         current = {predicate(name): version for name, version in self.predicates.items()}
-        rules = "".join(translate_clause(each) for n in names if n not in given for each in program.clauses_of(n))
+        rules = "".join(map(translate_clause, clauses))
         pieces: list[str | Table] = [_PREDICATE.sub(lambda found: current.get(found[0], found[0]), rules)]
         for name in filter(facts.__contains__, names):
-            types, rows = program.primitive_types(name), facts[name]
+            types, rows = self.program.primitive_types(name), facts[name]
             for start in range(0, len(rows), _ROWS_PER_TABLE):
                 text = _format_rows(self.predicates[name] + "({}),", types, rows[start : start + _ROWS_PER_TABLE])
                 pieces.append(Table(self.predicates[name], len(types), text))
-        self.grounder.add(pieces)
+        if any(pieces):
+            self.grounder.add(pieces)
 
 
 def _without_dead_clauses(program: Program, facts: Mapping[str, Sequence[Row]], names: Sequence[str]) -> Program:
@@ -89,8 +115,9 @@ def _without_dead_clauses(program: Program, facts: Mapping[str, Sequence[Row]], 
     clauses = [clause for name in names for clause in program.clauses_of(name)]
     for number, clause in enumerate(clauses):
         body = tuple(shadow(literal) for literal in clause.body if isinstance(literal, Atom) and not literal.negated)
+        # Where an equation binds a symbol, the shadow cannot follow.
         if not variables(shadow(clause.head).terms) <= variables(term for atom in body for term in atom.terms):
-            return program  # an equation binds a symbol, which the shadow cannot follow
+            return replace(program, clauses={n: program.clauses_of(n) for n in names}, unread={})
         pieces.append(translate_clause(clause._replace(head=shadow(clause.head), body=body)))
         pieces.append(f"#show fires({number}) : {', '.join(_Conjunction(count()).translate(body)) or '#true'}.\n")
     pruned = replace(program, clauses={}, unread={})

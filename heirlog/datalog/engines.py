@@ -54,6 +54,12 @@ class Engine:
             session.ground(facts, wanted)
             yield session
 
+    def forget(self) -> None:
+        """Free all that is kept."""
+        if self._session:
+            self._session.grounder.close()
+        self._seen, self._answers, self._session = {}, {}, None
+
     def _clingo(self) -> "Session":
         from heirlog.datalog.clingo_engine import Session
 
@@ -63,10 +69,9 @@ class Engine:
     def _forget_outdated(self, facts: Given, wanted: Sequence[str]) -> None:
         now = {name: facts.get(name) for name in self.program.needed(wanted, facts.keys() - self.program.inputs.keys())}
         outdated = {name for name, rows in now.items() if self._seen.get(name, rows) != rows}
-        if self._session and not outdated.isdisjoint(_STRUCTURE):
-            self._session.grounder.close()
-            self._session = None
-        for name in self.program.resting_on(outdated, self._seen):
+        if not outdated.isdisjoint(_STRUCTURE):
+            self.forget()
+        for name in self.program.resting_on(outdated & self._seen.keys(), self._seen):
             del self._seen[name]
             self._answers.pop(name, None)
             if self._session:

@@ -19,7 +19,7 @@ class Facts:
 
     def __init__(self, module: Module, scheme: str | None, quadratic_roles: Iterable[str]) -> None:
         self.module = module
-        self._scheme, self._rows = scheme, dict[str, list[Row]]()
+        self._scheme, self.exported = scheme, dict[str, list[Row]]()
         self._quadratic_roles = sorted(quadratic_roles)
         self.ops = list(module.walk())
         self.blocks = [module.body]
@@ -35,9 +35,9 @@ class Facts:
         self._described = [(number, op) for number, op in enumerate(self.ops) if op.attrs or op.props or op.regions]
 
     def rows(self, relation: str) -> list[Row]:
-        if relation not in self._rows:
-            self._rows[relation] = list(getattr(self, relation)())
-        return self._rows[relation]
+        if relation not in self.exported:
+            self.exported[relation] = list(getattr(self, relation)())
+        return self.exported[relation]
 
     @cached_property
     def declared(self) -> dict[Value, annotations.Mgmt]:

@@ -123,6 +123,11 @@ class Program:
                         names.append(atom.relation)
         return names
 
+    def cycle(self, name: str) -> list[str]:
+        """`name`, and the relations that are derived together with it."""
+        below = self.needed([name])
+        return sorted(self.resting_on([name], below))
+
     def resting_on(self, changed: Iterable[str], among: Iterable[str]) -> set[str]:
         """`changed`, and those `among` these relations that are derived from one."""
         found = set(changed)

@@ -61,6 +61,19 @@ def _tally(context: Context) -> costs.Tally:
     return costs.tally(context.analysis, context.executions)
 
 
+def _keys(context: Context) -> dict[str, Any]:
+    """Where the module has no parameters, sizes are those in a ring of `--ring-size` with one prime in P."""
+    if context.op_names.isdisjoint(ROTATING_OPS):
+        return report.rotation_keys((), 0)
+    keys, chosen = rotation_keys(context.analysis), SchemeParameters.of(context.module)
+    primes = len(context.options.prime_bits) or 1 + max(
+        (m.level for m in context.analysis.facts.declared.values()), default=0
+    )
+    log_n = (context.options.ring_size or DEFAULT_RING_SIZE).bit_length() - 1
+    size = chosen.key_bytes if chosen else switching_key_bytes(log_n, primes, 1)
+    return report.rotation_keys(keys.shifts, size, [context.module.position(op).line for op in keys.unlisted])
+
+
 class _Pipeline:
     def __init__(self, context: Context, progress: Callable[[str], None], final: bool) -> None:
         self.context, self.options, self.progress, self.final = context, context.options, progress, final
@@ -98,6 +111,7 @@ class _Pipeline:
                 self.try_passes(group)
         for name in finish:
             self.run_pass(name)
+        context.remember(_keys)  # while the engine holds the relations, which the check then uses up
         verdict = self.check()
         placed, baseline = context.placed, self.repaired or baseline
         after, runs = self.measure((), priced=estimating)
@@ -116,7 +130,7 @@ class _Pipeline:
             "optimal": bool(placed and placed.optimal),
             "check": verdict,
             "noise": noise,
-            "rotation_keys": self.keys(),
+            "rotation_keys": context.remember(_keys),
             **report.assumptions(context.module, runs, self.options.assumed_trips),
             **context.sections,
             "warnings": list(map(str, context.warnings)),
@@ -146,19 +160,6 @@ class _Pipeline:
         if tally.counts["relinearizations"] or not tally.counts["products"]:
             return "input", tally.microseconds + saved.microseconds(context)
         return "eager", costs.eager_tally(context.analysis, runs).microseconds + saved.microseconds(context)
-
-    def keys(self) -> dict[str, Any]:
-        """Where the module has no parameters, sizes are those in a ring of `--ring-size` with one prime in P."""
-        context = self.context
-        if context.op_names.isdisjoint(ROTATING_OPS):
-            return report.rotation_keys((), 0)
-        keys, chosen = rotation_keys(context.analysis), SchemeParameters.of(context.module)
-        primes = len(self.options.prime_bits) or 1 + max(
-            (m.level for m in context.analysis.facts.declared.values()), default=0
-        )
-        log_n = (self.options.ring_size or DEFAULT_RING_SIZE).bit_length() - 1
-        size = chosen.key_bytes if chosen else switching_key_bytes(log_n, primes, 1)
-        return report.rotation_keys(keys.shifts, size, [context.module.position(op).line for op in keys.unlisted])
 
     def run_pass(self, name: str) -> None:
         context, revision, placed = self.context, self.context.revision, self.context.placed

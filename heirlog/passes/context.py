@@ -98,13 +98,16 @@ class Context:
         annotations are inferred even where no op changed, and a program that had none gets them.
         Unless `annotated`, the program loses its annotations.
         """
-        revision = self.revision
+        revision, facts = self.revision, self.analysis.facts
         inferring = annotated and (sources or self.analysis.facts.declared)
         annotator = Annotator(self.analysis, sources or {}) if inferring else None
         if not annotated:
             remove_annotations(self._rewriter, self.analysis)
         yield self._rewriter
         self._rewriter.commit()
+        if self.revision != revision:  # make room for the next rows, even where an `attempt` keeps the analysis
+            self.engine.forget()
+            facts.exported.clear()
         if annotator and (sources is not None or self.revision != revision):
             annotator.run(self.analysis, self._rewriter)
             self._rewriter.commit()

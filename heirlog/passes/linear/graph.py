@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from heirlog.ir.core import Value
@@ -97,7 +98,7 @@ def below(roots: Iterable[PlannedOp], stops: Collection[PlannedOp] = ()) -> list
             fresh = set(node.operands) - found
             found |= fresh
             pending += fresh
-    return sorted(found, key=lambda node: node.number)
+    return sorted(found, key=attrgetter("number"))
 
 
 class Pricer:

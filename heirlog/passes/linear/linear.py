@@ -1,5 +1,6 @@
 """`linear`: evaluate each linear map in the cheapest way, and spend no level for nothing. See docs/linear.md."""
 
+import gc
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from heirlog.passes.linear import setting
 from heirlog.support.errors import HeirlogError
 
 _SECONDS_TO_PROVE, _MOST_OPS_TO_PROVE = 3, 5000
+_OPS_WORTH_COLLECTING = 50_000
 _CHANGES = {
     "maps": "weighted sums computed in a cheaper way",
     "products": "products regrouped",
@@ -39,10 +41,10 @@ def applies(context: Context) -> bool:
 
 
 def run(context: Context) -> None:
-    given, section = context.module.clone() if context.options.check else None, dict[str, Any]()
+    section, size = dict[str, Any](), len(context.analysis.facts.ops)
 
     def rewrite() -> bool:
-        revision = context.revision
+        revision, given = context.revision, context.module.clone() if context.options.check else None
         section.update(_rewrite(context))
         if context.revision == revision:
             return False
@@ -57,6 +59,8 @@ def run(context: Context) -> None:
         if context.options.max_rotation_keys is not None:
             raise HeirlogError("with fewer rotation keys the program gave another result, so nothing was written")
         context.warn(None, "the pass linear changed a result on some input, so the program was left as it was")
+    if size > _OPS_WORTH_COLLECTING:  # the copy and the graphs hold cycles, and commands turn the collector off
+        gc.collect()
 
 
 def _validation(context: Context, given: Module) -> str:

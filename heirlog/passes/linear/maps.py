@@ -132,7 +132,7 @@ class _Maps:
             level_price = setting.level_price(region.result)
             search = Search(self._graph, pricer, setting.context.emission.kernels, self._periods, level_price)
             chosen, rolled = search.cheapest(written), any(op.regions for op in region.ops)
-            gain = (_LEAST_GAIN_TO_UNROLL if rolled else _LEAST_GAIN) * pricer.time(written)
+            gain = (_LEAST_GAIN_TO_UNROLL if rolled else _LEAST_GAIN) * search.time(written)
             # To limit its keys, a loop's rotations must be written out.
             if search.score(chosen) < search.score(written) - gain or (rolled and pricer.key_price):
                 setting.context.traded_time_for_levels |= search.traded

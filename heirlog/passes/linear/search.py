@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 
 from heirlog.passes.linear.graph import Graph, PlannedOp, Pricer, Transform, below
 from heirlog.passes.linear.synthesis import Synthesiser
@@ -25,8 +26,9 @@ class Search:
     def __init__(
         self, graph: Graph, pricer: Pricer, kernels: bool, periods: dict[PlannedOp, int], level_price: float
     ) -> None:
-        self._graph, self._weights, self._pricer = graph, graph.weights, pricer
+        self._graph, self._weights = graph, graph.weights
         self._periods, self._level_price, self.traded = periods, level_price, False
+        self.time = cache(pricer.time)  # the shares of rotations do not change during one search
         self._synthesiser = Synthesiser(graph, pricer, kernels, self._period, self.score)
         self._room = 0
 
@@ -34,7 +36,7 @@ class Search:
         return self._periods.get(node, self._weights.slots)
 
     def score(self, node: PlannedOp) -> float:
-        return self._pricer.time(node) - self._level_price * node.level
+        return self.time(node) - self._level_price * node.level
 
     def cheapest(self, root: PlannedOp) -> PlannedOp:
         cuts = _cuts(root)
@@ -50,7 +52,7 @@ class Search:
             least = min(SMALLEST_FOLDED, _least_weight(written))
             ways = [way for way in ways if way.level >= cut.level and _least_weight(way) >= least]
             best[cut] = min(ways, key=self.score)
-            self.traded |= self._pricer.time(best[cut]) > min(map(self._pricer.time, ways))
+            self.traded |= self.time(best[cut]) > min(map(self.time, ways))
         return best[root]
 
     def _rebuilt(self, root: PlannedOp, made: dict[PlannedOp, PlannedOp]) -> PlannedOp:

@@ -39,6 +39,10 @@ class _MemoizingMachine(Machine):
             return partial(self._remember, op, function)
         return partial(self._timed, function) if op.name.endswith(".for") else function
 
+    def release(self) -> None:
+        """Its steps refer back to it, and the command line collects no garbage."""
+        self._prepared.clear()
+
     def _timed(self, function: Function, *operands: Any) -> Any:
         self._pair.budget.seconds_left()
         return function(*operands)
@@ -64,6 +68,8 @@ def run(
         results = machine.run(function, complete_arguments(program.module, function, arguments, 0))
     except HeirlogError as error:
         return error.diagnostic if any(text in error.diagnostic.message for text in _FAILURES) else None
+    finally:
+        machine.release()
     returned = zip(results, function.regions[0].ops[-1].operands, strict=True)
     return Returned([exported(data, value.type) for data, value in returned], machine.ops_run)
 
