@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import chain, count, groupby
+from itertools import chain, count
 from operator import itemgetter
 
 from heirlog.datalog.program import (
@@ -25,7 +25,9 @@ from heirlog.datalog.program import (
 from heirlog.solvers.grounding import Grounder, Table
 
 _PREDICATE = re.compile(r'"(?:[^"\\]|\\.)*+"|\w++(?=\()')
-_ATOM = re.compile(r'([\w\']+)(?:\(((?:[^()"]++|"(?:[^"\\]|\\.)*+")*+)\))?')
+_PLAIN, _ANY = r'(?:[-\d,]++|"\w*+")*', r'(?:[^()"]++|"(?:[^"\\]|\\.)*+")*+'
+_RUN = re.compile(rf"([\w']++)(?:(\(){_PLAIN}\)(?:,\1\({_PLAIN}\)){{0,999}}|\({_ANY}\))?")
+"""Atoms of one predicate whose strings are plain words, which can be read at once; or else one atom."""
 _ROWS_PER_TABLE = 100_000
 _ROWS_WORTH_PRUNING, _ROWS_WORTH_STEPS = 3_000, 30_000
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
@@ -48,6 +50,8 @@ class Session:
 
     def ground(self, facts: Mapping[str, Sequence[Row]], wanted: Sequence[str]) -> None:
         """Give the grounder the facts and the rules that it still lacks for `wanted`."""
+        if not (wanted := [name for name in wanted if name not in self.predicates]):
+            return
         program, given = self.program, facts.keys() - self.program.inputs.keys()
         size, derived = sum(map(len, facts.values())), [n for n in program.needed(wanted, given) if n not in given]
         if size > _ROWS_WORTH_PRUNING:
@@ -55,7 +59,8 @@ class Session:
         if size > _ROWS_WORTH_STEPS:
             for name in wanted:
                 self._ground_in_steps(program, facts, name)
-        elif names := [n for n in program.needed(wanted, {*given, *self.predicates}) if n not in self.predicates]:
+        else:
+            names = [n for n in program.needed(wanted, {*given, *self.predicates}) if n not in self.predicates]
             self._add(names, [each for n in names if n not in given for each in program.clauses_of(n)], facts)
 
     def _ground_in_steps(self, program: Program, facts: Mapping[str, Sequence[Row]], name: str) -> bool:
@@ -70,8 +75,10 @@ class Session:
             clauses = [clause for member in cycle for clause in program.clauses_of(member)]
             for clause in sorted(clauses, key=lambda each: any(atom.relation in cycle for atom, _ in each.atoms())):
                 started = bool(live) or any(map(facts.get, cycle))
-                needs = (each.relation for each in clause.body if isinstance(each, Atom) and not each.negated)
-                if all(started if other in cycle else has_rows(other) for other in needs):
+                atoms = [each for each in clause.body if isinstance(each, Atom)]
+                needs = (each.relation for each in atoms if not each.negated)
+                bars = (each.relation for each in atoms if each.negated and not each.terms)
+                if not any(map(has_rows, bars)) and all(started if each in cycle else has_rows(each) for each in needs):
                     empty = {a.relation for a, complete in clause.atoms() if complete and not has_rows(a.relation)}
                     body = (each for each in clause.body if not (isinstance(each, Atom) and each.relation in empty))
                     live.append(clause._replace(body=tuple(body)))
@@ -132,8 +139,9 @@ def _without_dead_clauses(program: Program, facts: Mapping[str, Sequence[Row]], 
 def read_atoms(text: str) -> dict[str, list[Row]]:
     """The rows of each predicate in a model whose terms are numbers and strings."""
     arguments: dict[str, list[str]] = {}
-    for name, atoms in groupby(_ATOM.findall(text), itemgetter(0)):
-        arguments.setdefault(name, []).extend(map(itemgetter(1), atoms))
+    for run in _RUN.finditer(text):
+        name, terms = run[1], run[0][len(run[1]) + 1 : -1]
+        arguments.setdefault(name, []).append(terms.replace(f"),{name}(", "],[") if run[2] else terms)
     # clingo writes numbers and strings as JSON does.
     return {
         name: list(map(tuple, json.loads(f"[[{'],['.join(rows)}]]", strict=False))) for name, rows in arguments.items()

@@ -10,7 +10,7 @@ from typing import Any
 
 from heirlog.analysis import costs, workload
 from heirlog.analysis.executions import Count, Executions
-from heirlog.analysis.rotation_keys import rotation_keys
+from heirlog.analysis.rotation_keys import Keys, rotation_keys
 from heirlog.driver import report
 from heirlog.driver.savings import Savings
 from heirlog.ir.core import ROTATING_OPS, Module
@@ -61,17 +61,8 @@ def _tally(context: Context) -> costs.Tally:
     return costs.tally(context.analysis, context.executions)
 
 
-def _keys(context: Context) -> dict[str, Any]:
-    """Where the module has no parameters, sizes are those in a ring of `--ring-size` with one prime in P."""
-    if context.op_names.isdisjoint(ROTATING_OPS):
-        return report.rotation_keys((), 0)
-    keys, chosen = rotation_keys(context.analysis), SchemeParameters.of(context.module)
-    primes = len(context.options.prime_bits) or 1 + max(
-        (m.level for m in context.analysis.facts.declared.values()), default=0
-    )
-    log_n = (context.options.ring_size or DEFAULT_RING_SIZE).bit_length() - 1
-    size = chosen.key_bytes if chosen else switching_key_bytes(log_n, primes, 1)
-    return report.rotation_keys(keys.shifts, size, [context.module.position(op).line for op in keys.unlisted])
+def _rotations(context: Context) -> Keys:
+    return Keys({}, []) if context.op_names.isdisjoint(ROTATING_OPS) else rotation_keys(context.analysis)
 
 
 class _Pipeline:
@@ -80,6 +71,7 @@ class _Pipeline:
         self.timed = self.options.objective == "time"
         self.seconds: dict[str, float] = {}
         self.ran: list[str] = []
+        self.rotations: Keys | None = None
         self.repaired: tuple[str, Count] | None = None
 
     @contextmanager
@@ -111,7 +103,6 @@ class _Pipeline:
                 self.try_passes(group)
         for name in finish:
             self.run_pass(name)
-        context.remember(_keys)  # while the engine holds the relations, which the check then uses up
         verdict = self.check()
         placed, baseline = context.placed, self.repaired or baseline
         after, runs = self.measure((), priced=estimating)
@@ -130,7 +121,7 @@ class _Pipeline:
             "optimal": bool(placed and placed.optimal),
             "check": verdict,
             "noise": noise,
-            "rotation_keys": context.remember(_keys),
+            "rotation_keys": self.keys(),
             **report.assumptions(context.module, runs, self.options.assumed_trips),
             **context.sections,
             "warnings": list(map(str, context.warnings)),
@@ -161,9 +152,25 @@ class _Pipeline:
             return "input", tally.microseconds + saved.microseconds(context)
         return "eager", costs.eager_tally(context.analysis, runs).microseconds + saved.microseconds(context)
 
+    def keys(self) -> dict[str, Any]:
+        """Where the module has no parameters, sizes are those in a ring of `--ring-size` with one prime in P."""
+        context = self.context
+        keys = self.rotations if context.placed and context.placed.revision == context.revision else None
+        keys = keys or _rotations(context)
+        if not keys.by_op:
+            return report.rotation_keys((), 0)
+        chosen, declared = SchemeParameters.of(context.module), context.analysis.facts.declared
+        primes = len(self.options.prime_bits) or 1 + max((mgmt.level for mgmt in declared.values()), default=0)
+        log_n = (self.options.ring_size or DEFAULT_RING_SIZE).bit_length() - 1
+        size = chosen.key_bytes if chosen else switching_key_bytes(log_n, primes, 1)
+        return report.rotation_keys(keys.shifts, size, [context.module.position(op).line for op in keys.unlisted])
+
     def run_pass(self, name: str) -> None:
         context, revision, placed = self.context, self.context.revision, self.context.placed
         with self.timing(name):
+            if name == "place":  # which changes no rotation, and whose relations tell them
+                context.analysis.need(*place.RELATIONS)
+                self.rotations = _rotations(context)
             PASSES[name].run(context)
         if context.revision != revision or context.placed is not placed:
             self.ran.append(name)

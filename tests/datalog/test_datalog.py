@@ -156,6 +156,12 @@ def test_clingo_derives_no_relation_twice_from_the_same_facts(monkeypatch):
     assert "level" in translated and "reads_secret" not in translated
 
 
+def test_atoms_are_read_whatever_their_strings_hold():
+    text = """a,p'1(1,"x"),p'1(-2,""),p'1(3,"),p'1("),p'1(4,"y)"),q(1),qq(2),a()"""
+    rows = [(1, "x"), (-2, ""), (3, "),p'1("), (4, "y)")]
+    assert clingo_engine.read_atoms(text) == {"a": [(), ()], "p'1": rows, "q": [(1,)], "qq": [(2,)]}
+
+
 def test_includes_are_read_once(load, tmp_path):
     (tmp_path / "other.dl").write_text('\ufeff#include "mine.dl"\r\n' + NUMBERS, encoding="utf-8")
     program = load('#include "heirlog.dl"\n.include "other.dl"\n.include "other.dl"\n.output pair(IO=stdout)')

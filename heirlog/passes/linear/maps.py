@@ -30,6 +30,7 @@ class Change(NamedTuple):
 
 def rewrite(setting: Setting, rewriter: Rewriter, key_price: float) -> list[Change]:
     """Gives the regions that were replaced."""
+    setting.context.analysis.need("linear_op", perhaps=setting.depth_relations)
     linear: set[Op] = setting.context.analysis.members("linear_op")
     # A kernel is opened only where another can be written, or where its keys have to go.
     opens = setting.context.emission.kernels or key_price

@@ -29,7 +29,7 @@ def may_fold(context: Context) -> bool:
 
 def relations(context: Context) -> tuple[str, ...]:
     """Those that are read first. Depths are dear, so they wait until the products have had their turn."""
-    return ("linear_op", "secret", "ciphertext_op", *(("inner_product",) if may_fold(context) else ()))
+    return ("secret", "ciphertext_op", *(("inner_product",) if may_fold(context) else ()))
 
 
 class Setting:
@@ -39,6 +39,8 @@ class Setting:
         analysis = context.analysis
         analysis.need(*relations(context))
         self.context, self.managed, self.folds = context, is_managed(context), may_fold(context)
+        levels = "level" if self.managed else "planned_depth"
+        self.depth_relations = levels, *executions.RELATIONS, *(_FOLDING if self.folds else ())
         self.marks = bool(analysis.facts.declared) or "mgmt.init" in context.op_names
         self.secret: set[Value] = analysis.members("secret")
         self.known = KnownNumbers.constants(context.module)
@@ -46,9 +48,8 @@ class Setting:
 
     @cached_property
     def _levels(self) -> dict[Value, int]:
-        analysis, name = self.context.analysis, "level" if self.managed else "planned_depth"
-        analysis.need(name, *executions.RELATIONS, *(_FOLDING if self.folds else ()))
-        return analysis.mapping(name)
+        self.context.analysis.need(*self.depth_relations)
+        return self.context.analysis.mapping(self.depth_relations[0])
 
     @cached_property
     def _top(self) -> int:
