@@ -92,7 +92,9 @@ class Weights:
         if weight.kind == "negate":
             inner: Weight = weight.parts[0]
             return inner
-        return self._formula("negate", weight) if weight.data is None else self.constant(-weight.data)
+        if weight.data is not None and weight not in self._results:
+            self._results[weight] = self.constant(-weight.data)
+        return self._results.get(weight) or self._formula("negate", weight)
 
     def add(self, left: Weight, right: Weight) -> Weight:
         if self.zero in (left, right):

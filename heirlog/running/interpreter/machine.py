@@ -108,8 +108,8 @@ class Machine:
         large.difference_update(block.ops[-1].operands)
         steps = []
         for op in reversed(block.ops[:-1]):
-            users = [op, *(inner for region in op.regions for inner in region.walk())] if large else []
-            dead = large.intersection([*op.results, *(value for user in users for value in user.operands)])
+            used = [value for user in op.walk() for value in user.operands] if op.regions and large else op.operands
+            dead = large.intersection(op.results + used)
             large -= dead
             try:
                 function = self.prepare(op)

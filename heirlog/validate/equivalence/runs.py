@@ -18,6 +18,8 @@ from heirlog.validate.equivalence.proofs import Pair
 
 MAX_STEPS = 100_000_000
 _FAILURES = ("divides by zero", "out of range", "assertion failed", "step must be positive")
+_PLAIN_ARITHMETIC = ("arith.addi", "arith.subi", "arith.muli")
+"""What these compute depends on their type alone."""
 _NARROW = re.compile(r"(?<!b)f(?:16|32)\b")
 
 
@@ -32,8 +34,12 @@ class _MemoizingMachine(Machine):
     def __init__(self, pair: Pair, program: Comparand, steps: int) -> None:
         super().__init__(program.module, steps)
         self._pair, self._program = pair, program
+        self._arithmetic: dict[tuple[str, str], Function] = {}
 
     def prepare(self, op: Op) -> Function:
+        if op.name in _PLAIN_ARITHMETIC:
+            key = op.name, op.results[0].type
+            return self._arithmetic.get(key) or self._arithmetic.setdefault(key, super().prepare(op))
         function = super().prepare(op)
         if op.name == "func.call" and self._program.keys[self._program.callees[op]] in self._pair.helpers:
             return partial(self._remember, op, function)
