@@ -5,12 +5,12 @@ unmodeled op gives. It never changes the level that a function promises for a re
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from heirlog.analysis import costs
+from heirlog.analysis.copies import old_plaintexts
 from heirlog.analysis.relations import Analysis
 from heirlog.analysis.state import State
-from heirlog.datalog.program import Row
 from heirlog.ir import annotations, attributes
 from heirlog.ir.annotations import KEY, Mgmt, Side
 from heirlog.ir.core import NO_ATTRIBUTES, Attributes, Op, Value
@@ -107,12 +107,6 @@ class Annotator:
             for value in moved
             if len(levels[value]) == 1
         }
-
-
-def old_plaintexts(before: Analysis) -> Callable[[Analysis], list[Row]]:
-    """Call it before a rewrite, and its result after, for the rows of `old_plaintext`. Copies keep name and place."""
-    old = {(value.op.offset, value.name) for value in before.facts.declared and before.members("annotated_public")}
-    return lambda after: [(n,) for n, v in enumerate(after.facts.values if old else ()) if (v.op.offset, v.name) in old]
 
 
 def remove_annotations(rewriter: Rewriter, analysis: Analysis) -> None:

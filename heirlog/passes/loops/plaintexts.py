@@ -8,10 +8,10 @@ So are the values computed from these alone, and their products with a ciphertex
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
+from heirlog.analysis.copies import old_plaintexts
 from heirlog.analysis.relations import Analysis
 from heirlog.ir.core import Op, Value
 from heirlog.ir.rewriter import Rewriter
-from heirlog.passes.annotate import old_plaintexts
 from heirlog.passes.context import Context
 
 RELATIONS = ("receives_public", "called_body", "secret", "annotated_public")
