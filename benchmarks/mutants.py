@@ -7,7 +7,8 @@ import numpy as np
 
 from heirlog.analysis.relations import Analysis
 from heirlog.ir import attributes, constants, types
-from heirlog.ir.core import ROTATING_OPS, Module, Op
+from heirlog.ir.core import Module, Op
+from heirlog.ir.kernels import ROTATING_OPS
 from heirlog.ir.literals import literal
 from heirlog.ir.symbols import is_client_helper
 from heirlog.running import interpreter

@@ -32,9 +32,6 @@ class Step(NamedTuple):
     runs: Count
 
 
-kernel_steps = kernels.steps
-
-
 @cache
 def ciphertexts_in(type: str, packed: bool = True) -> int:
     """In a packed program, each row of a tensor is a ciphertext. Before that, short rows will come to share one."""

@@ -11,6 +11,7 @@ from heirlog.heir.stages import Stages
 from heirlog.heir.tools import Pipeline
 from heirlog.ir import attributes
 from heirlog.ir.core import LOOP_OPS, Module, Op, Value
+from heirlog.ir.kernels import Chebyshev
 from heirlog.passes.context import Context
 from heirlog.support import files
 
@@ -73,7 +74,7 @@ class Packer:
             settings = {key: text for key, text in context.module.attributes().items() if key.startswith("backend.")}
             text = _KERNEL_PROBE.format(context.module.resolve(attributes.format_dictionary(settings)))
             probe = heir.run("lower polynomials", [heirs_pass.flag], heir.save("probe.mlir", text), "probed.mlir")
-            if "kernel.eval_chebyshev" in files.read_text(probe):
+            if Chebyshev.OP in files.read_text(probe):
                 shallower = {op for op in fit_kernel if _gains_by_expanding(context, op, self._scale_bits)}
                 self.may_expand, kept = bool(shallower), fit_kernel - shallower if self._expands else fit_kernel
                 evaluations = [op for op in evaluations if op not in kept]

@@ -13,7 +13,8 @@ from heirlog.analysis.executions import Count, Executions
 from heirlog.analysis.rotation_keys import Keys, rotation_keys
 from heirlog.driver import report
 from heirlog.driver.savings import Savings
-from heirlog.ir.core import ROTATING_OPS, Module
+from heirlog.ir.core import Module
+from heirlog.ir.kernels import ROTATING_OPS
 from heirlog.passes.context import Context
 from heirlog.passes.place import placement as place
 from heirlog.passes.registry import DEFAULT_FINISH, DEFAULT_START, DEFAULT_TRIALS, PASSES

@@ -71,6 +71,8 @@ class Chebyshev(Kernel):
 
 
 KERNELS: dict[str, type[Kernel]] = {kind.OP: kind for kind in (LinearMap, Chebyshev)}
+ROTATING_OPS = frozenset({"tensor_ext.rotate", LinearMap.OP})
+SERIES_OPS = frozenset({"polynomial.eval", Chebyshev.OP})
 
 
 def read(module: Module, op: Op) -> Kernel | None:

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
 
-from heirlog.ir.core import LOOP_OPS, ROTATING_OPS
+from heirlog.ir.core import LOOP_OPS
+from heirlog.ir.kernels import ROTATING_OPS
 from heirlog.passes.context import Context
 
 _SUMS = ("arith.addi", "arith.addf", "arith.subi", "arith.subf")

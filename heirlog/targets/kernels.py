@@ -22,10 +22,6 @@ def steps(module: Module, op: Op) -> dict[str, int]:
     return {}
 
 
-def series_coefficients(module: Module, op: Op) -> list[float]:
-    return kernels.Chebyshev(module, op).coefficients
-
-
 def _transform_rotations(diagonals: Collection[int], slots: int, log_ratio: int) -> tuple[set[int], set[int]]:
     """The shifts of its baby steps, and of its giant steps."""
     shifts = {diagonal % slots for diagonal in diagonals}

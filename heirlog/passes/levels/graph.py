@@ -11,7 +11,7 @@ from heirlog.ir import types
 from heirlog.ir.core import Block, Op, Value
 from heirlog.passes.context import Context
 from heirlog.solvers.levels import Ciphertext, Costs, LevelProblem, Use, depths
-from heirlog.targets import DEFAULT_RING_SIZE
+from heirlog.targets import DEFAULT_RING_SIZE, kernels
 from heirlog.targets.prices import Prices
 
 RELATIONS = ("feeds", "ciphertext_op", "levels_taken", "encoded_operand", "level_consuming_loop", *executions.RELATIONS)
@@ -112,4 +112,4 @@ class LevelGraph:
         role = self.roles.get(op, "")
         if role != "kernel":
             return _WITH_PRODUCT.get(role) or ((role, 1),)
-        return tuple(workload.kernel_steps(self._context.module, op).items())
+        return tuple(kernels.steps(self._context.module, op).items())

@@ -4,7 +4,8 @@ import gc
 from dataclasses import replace
 from typing import Any
 
-from heirlog.ir.core import ROTATING_OPS, SERIES_OPS, Module
+from heirlog.ir.core import Module
+from heirlog.ir.kernels import ROTATING_OPS, SERIES_OPS
 from heirlog.passes.context import Context
 from heirlog.passes.linear import setting
 from heirlog.support.errors import HeirlogError

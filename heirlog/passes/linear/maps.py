@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from heirlog.ir.core import ROTATING_OPS, Block, Op, Value
+from heirlog.ir.core import Block, Op, Value
 from heirlog.ir.faults import FAULTS
-from heirlog.ir.kernels import LinearMap
+from heirlog.ir.kernels import ROTATING_OPS, LinearMap
 from heirlog.ir.rewriter import Rewriter
 from heirlog.passes.linear.graph import Graph, PlannedOp, Pricer, below
 from heirlog.passes.linear.reading import Publics, Reader, Unreadable

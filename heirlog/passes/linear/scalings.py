@@ -5,11 +5,11 @@ from fractions import Fraction
 
 import numpy as np
 
-from heirlog.ir import constants, types
-from heirlog.ir.core import SERIES_OPS, Module, Op
+from heirlog.ir import constants, kernels, types
+from heirlog.ir.core import Module, Op
+from heirlog.ir.kernels import SERIES_OPS
 from heirlog.passes.context import Context
 from heirlog.polynomials.series import Series, evaluation, read_series
-from heirlog.targets import kernels
 
 
 def fold(context: Context) -> int:
@@ -32,8 +32,8 @@ def fold(context: Context) -> int:
 def _scaled(module: Module, op: Op, factor: float) -> Op | None:
     if not 2.0**-40 < abs(factor) < 2.0**40 or not types.is_float(op.results[0].type):
         return None
-    if op.name == "kernel.eval_chebyshev":
-        numbers = [np.format_float_scientific(c * factor, trim="0") for c in kernels.series_coefficients(module, op)]
+    if isinstance(kernel := kernels.read(module, op), kernels.Chebyshev):
+        numbers = [np.format_float_scientific(c * factor, trim="0") for c in kernel.coefficients]
         props = {**op.props, "coefficients": f"[{', '.join(numbers)}]"}
         return Op(op.name, op.operands, [op.results[0].type], props, op.attrs, op.offset)
     series = read_series(module, op)

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from heirlog.analysis import executions, workload
+from heirlog.analysis import executions
 from heirlog.ir import layouts, types
 from heirlog.ir.core import Block, Op, Value
 from heirlog.ir.evaluator import KnownNumbers
 from heirlog.ir.generics import from_outside
 from heirlog.ir.rewriter import Rewriter
 from heirlog.passes.context import Context
-from heirlog.targets import DEFAULT_RING_SIZE
+from heirlog.targets import DEFAULT_RING_SIZE, kernels
 from heirlog.targets.prices import Prices
 
 _MANAGEMENT = {f"mgmt.{name}" for name in ("init", "modreduce", "level_reduce", "level_reduce_min", "adjust_scale")}
@@ -92,7 +92,7 @@ class Setting:
         """Of the whole program, roughly."""
         total, runs, cost = 0.0, self.context.executions.blocks, self.prices.cost
         for op, role in self.context.analysis.rows("ciphertext_op"):
-            rows = workload.kernel_steps(self.context.module, op) if role == "kernel" else {role: 1}
+            rows = kernels.steps(self.context.module, op) if role == "kernel" else {role: 1}
             rows = {**rows, "relinearize": role == "mul"} | ({"modreduce": 1} if role.startswith("mul") else {})
             level = max(self.level(op.operands[0]), 1)
             total += float(runs.get(op.block, 0)) * sum(times * cost(row, level) for row, times in rows.items())

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from heirlog.analysis.relations import Analysis
 from heirlog.ir import kernels, types
-from heirlog.ir.core import SERIES_OPS, Module, Op, Value
+from heirlog.ir.core import Module, Op, Value
+from heirlog.ir.kernels import SERIES_OPS
 from heirlog.polynomials.patterns import ANYWHERE, Patterns, stated_domain
 from heirlog.polynomials.series import DOMAIN_KEYS
 from heirlog.running.ranges.inputs import entries

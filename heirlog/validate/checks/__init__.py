@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from heirlog.analysis.relations import Analysis
-from heirlog.ir.core import SERIES_OPS
+from heirlog.ir.kernels import SERIES_OPS
 from heirlog.support.errors import Diagnostic, Position
 from heirlog.support.options import Options
 from heirlog.support.verdicts import Verdict

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from heirlog.ir import types
-from heirlog.ir.core import SERIES_OPS, Op, Value
+from heirlog.ir.core import Op, Value
+from heirlog.ir.kernels import SERIES_OPS
 
 RELATIVE_TOLERANCE = 0.05
 """The default of `--fit-tolerance`: a part of the largest element of a result, if that is above 1."""

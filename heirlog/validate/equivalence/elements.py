@@ -15,7 +15,8 @@ import numpy as np
 
 from heirlog.ir import kernels, linalg, types
 from heirlog.ir.arrays import Array, Function, limited, sized
-from heirlog.ir.core import SERIES_OPS, Op, Value
+from heirlog.ir.core import Op, Value
+from heirlog.ir.kernels import SERIES_OPS
 from heirlog.ir.syntax.forms import ARITHMETIC
 from heirlog.running.interpreter.machine import Machine
 from heirlog.running.interpreter.structured import loop_sizes, subscripts

@@ -5,7 +5,8 @@ rows of that length. That is the tensor's own rotation if its length divides N/2
 """
 
 from heirlog.ir import types
-from heirlog.ir.core import ROTATING_OPS, Module
+from heirlog.ir.core import Module
+from heirlog.ir.kernels import ROTATING_OPS
 from heirlog.support.errors import Diagnostic
 from heirlog.targets.parameters import SchemeParameters, stated_text
 

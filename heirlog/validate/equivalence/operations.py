@@ -6,9 +6,10 @@ from functools import cache, partial, reduce
 
 from heirlog.ir import attributes, types
 from heirlog.ir.affine import parse_affine
-from heirlog.ir.core import ROTATING_OPS, Op
+from heirlog.ir.core import Op
 from heirlog.ir.faults import FAULTS
 from heirlog.ir.integers import operation_of
+from heirlog.ir.kernels import ROTATING_OPS
 from heirlog.ir.syntax.forms import INTEGER_PREDICATES
 from heirlog.ir.syntax.pieces import DYNAMIC
 from heirlog.polynomials.series import read_series

@@ -7,7 +7,8 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from heirlog.ir import layouts, types
-from heirlog.ir.core import LOOP_OPS, ROTATING_OPS, Op
+from heirlog.ir.core import LOOP_OPS, Op
+from heirlog.ir.kernels import ROTATING_OPS
 from heirlog.validate.equivalence.approximations import Approximation
 from heirlog.validate.equivalence.budget import Budget
 from heirlog.validate.equivalence.controls import Control, Mirror, Unroller
