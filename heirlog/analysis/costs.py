@@ -1,7 +1,7 @@
 """The cost model: what a program executes, and how long the target says that takes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from heirlog.analysis import workload
@@ -65,9 +65,14 @@ def eager_tally(analysis: Analysis, executions: Executions) -> Tally:
     return tally(analysis, executions, tasks)
 
 
-def _counts(ops: Counter[tuple[str, Block]], executions: Executions) -> dict[str, Count]:
+def by_key(executed: Iterable[tuple[str, Count]]) -> dict[str, Count]:
+    """So many ops of each role, added up under the keys of `COUNTED`."""
     counts: dict[str, Count] = dict.fromkeys(COUNTED.values(), 0)
-    for (role, block), number in ops.items():
+    for role, runs in executed:
         if role in COUNTED:
-            counts[COUNTED[role]] += number * executions.blocks.get(block, 0)
+            counts[COUNTED[role]] += runs
     return counts
+
+
+def _counts(ops: Counter[tuple[str, Block]], executions: Executions) -> dict[str, Count]:
+    return by_key((role, number * executions.blocks.get(block, 0)) for (role, block), number in ops.items())

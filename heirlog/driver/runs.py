@@ -1,11 +1,11 @@
 """Running a program in cleartext, on SEAL or on a backend, with the outcome as the data that `heirlog run` prints."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from heirlog.analysis.costs import COUNTED
+from heirlog.analysis.costs import by_key
 from heirlog.driver.conditions import Conditions
 from heirlog.ir.attributes import symbol_name
 from heirlog.ir.core import Module
@@ -33,7 +33,7 @@ def in_cleartext(module: Module, function: str | None, options: Options, given: 
     outcome = run(module, function, given.arguments, seed=given.seed, options=options, max_steps=given.max_steps)
     name = symbol_name(outcome.function)
     warnings = faults_met(outcome.module, options, name, outcome.arguments, max_steps=given.max_steps)
-    return Ran({"results": outcome.results, "counts": _counts(outcome.counts)}, warnings)
+    return Ran({"results": outcome.results, "counts": by_key(outcome.counts.items())}, warnings)
 
 
 def on_seal(
@@ -66,7 +66,7 @@ def on_seal(
     warnings = faults_met(module, unknown, function, ran.cleartext.arguments, NO_MODULI, given.max_steps)
     help = "the noise budget is exhausted" if ran.noise_budget == 0 else ""
     mismatch = HeirlogError(f"the decrypted results are off by {ran.error:.3g}", Position(module.source.name), help)
-    data = {"results": ran.results, "counts": _counts(ran.cleartext.counts), "encrypted": encrypted}
+    data = {"results": ran.results, "counts": by_key(ran.cleartext.counts.items()), "encrypted": encrypted}
     return Ran(data, [*warnings, *filter(None, [ran.overflow])], None if matches else mismatch)
 
 
@@ -93,10 +93,3 @@ def on_backend(compiler: "Compiler", given: Conditions) -> Ran:
 
 def _precision(scheme: str, error: float) -> float | None:
     return round(-math.log2(error), 1) if scheme == "ckks" and 0 < error < math.inf else None
-
-
-def _counts(roles: Mapping[str, int]) -> dict[str, int]:
-    counts = dict.fromkeys(COUNTED.values(), 0)
-    for role, key in COUNTED.items():
-        counts[key] += roles.get(role, 0)
-    return counts

@@ -5,17 +5,18 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from heirlog.analysis.costs import COUNTED
+from heirlog.analysis.costs import by_key
 from heirlog.analysis.executions import Count
+from heirlog.backends.following import STEP_LIMIT, Follower, one_of
 from heirlog.backends.lattigo.ciphertexts import Element, Evaluator, Misuse
 from heirlog.backends.lattigo.emitted import Emitted
-from heirlog.ir import attributes, symbols, types
-from heirlog.ir.core import Block, Op, Value
-from heirlog.ir.evaluator import EVALUATED, KnownNumbers
+from heirlog.ir import attributes, types
+from heirlog.ir.core import Op
 from heirlog.ir.kernels import Chebyshev, LinearMap
 from heirlog.ir.literals import literal
 from heirlog.running.interpreter.tensors import window
@@ -23,7 +24,6 @@ from heirlog.targets import Target, kernels
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.targets.prices import Prices
 
-_STEP_LIMIT = 3_000_000
 _METHODS = {"rotate_columns": "rotate", "hoisted_rotate": "rotate", "apply_linear_transform": "transform"}
 _ROLES = {"rescale": "modreduce", "transform": "kernel", "chebyshev": "kernel"}
 _ARITY = dict.fromkeys(("negate", "relinearize", "rotate", "rescale", "drop_level"), 1)
@@ -60,11 +60,7 @@ class Trace:
 
     @property
     def counts(self) -> dict[str, Count]:
-        counts: dict[str, Count] = dict.fromkeys(COUNTED.values(), 0)
-        for (role, _, _), runs in self.work.items():
-            if key := COUNTED.get(role.removeprefix("hoisted_")):
-                counts[key] += runs
-        return counts
+        return by_key((role.removeprefix("hoisted_"), runs) for (role, _, _), runs in self.work.items())
 
     def microseconds(self, target: Target) -> int:
         return round(Prices.under(target, self.parameters).total(self.work))
@@ -81,66 +77,35 @@ def trace(emitted: Emitted, scheme: str, assumed_trips: int, arguments: Sequence
 
 
 def _trace(emitted: Emitted, scheme: str, assumed_trips: int, arguments: Sequence[Any]) -> Trace:
-    tracer, protocol = _Tracer(emitted, scheme, assumed_trips), emitted.protocol
-    values: dict[int, Any] = {
-        index: np.asarray(data).item() for index, data in enumerate(arguments) if np.isscalar(data)
-    }
-    for call in protocol.setup[1:] + protocol.encrypt + protocol.evaluate:
-        tracer.weight = int(call in protocol.evaluate)
-        tracer.bind(call.function.regions[0].args, [values.get(number) for number in call.inputs])
-        values.update(zip(call.outputs, tracer.block(call.function.regions[0]), strict=True))
-    results = [cell for number in protocol.evaluate[0].outputs for cell in np.ravel(values[number])]
+    tracer = _Tracer(emitted, scheme, assumed_trips)
+    scalars = {index: np.asarray(data).item() for index, data in enumerate(arguments) if np.isscalar(data)}
+    results = [cell for data in tracer.run(emitted.protocol, scalars) for cell in np.ravel(data)]
     sound = [] if tracer.found.fault else [cell for cell in results if isinstance(cell, Element)]
     tracer.found.bits_left = min(map(tracer.evaluator.budget, sound), default=None)
     tracer.found.result_level = min((cell.level for cell in sound), default=0)
     return tracer.found
 
 
-class _Tracer:
+class _Tracer(Follower):
     """Values are numbers, elements, transforms and arrays of those. Cleartext tensors are None, unless constant."""
 
+    loops = ("scf.for",)
+
     def __init__(self, emitted: Emitted, scheme: str, assumed_trips: int) -> None:
-        self.module, self.assumed_trips = emitted.module, assumed_trips
+        super().__init__(emitted.module, assumed_trips, lambda value: "!lattigo." in value.type)
         self.evaluator = Evaluator(scheme, emitted.parameters)
         self.found = Trace(emitted.parameters)
         self.keys = {shift % (emitted.parameters.ring_size // 2) for shift in (0, *emitted.rotation_keys)}
-        self.known = KnownNumbers(self.module)
-        self.objects: dict[Value, Any] = {}
         self.overwritten: set[Element] = set()
         self.undo: list[tuple[Any, Any]] | None = None
-        self.weight: Count = 1
-        self.steps = 0
-        self.callees = symbols.callees(self.module)
         self.globals = {attributes.symbol_name(op): op for op in self.module.walk() if op.name == "memref.global"}
         self.tables: dict[str, Any] = {}
-        # Loops that only lay out cleartext can be long, and are passed over.
-        self.relevant: set[Op] = set()
-        for op in reversed(list(self.module.walk())):
-            if op in self.relevant or any(map(_holds_lattigo, op.operands + op.results)):
-                self.relevant |= {op, op.block.parent}
 
-    def read(self, values: Sequence[Value]) -> list[Any]:
-        return [self.objects.get(value, number) for value, number in zip(values, self.known.read(values), strict=True)]
+    def too_long(self, op: Op) -> Exception:
+        return Unfollowable(f"it runs more than {STEP_LIMIT:,} ops")
 
-    def bind(self, values: Sequence[Value], data: Sequence[Any]) -> None:
-        for value, item in zip(values, data or [None] * len(values), strict=True):
-            if _holds_lattigo(value) or types.is_shaped(value.type):
-                self.objects[value] = item
-            else:
-                self.known.bind([value], [item])
-
-    def block(self, block: Block) -> list[Any]:
-        self.steps += len(block.ops)
-        if self.steps > _STEP_LIMIT:
-            raise Unfollowable(f"it runs more than {_STEP_LIMIT:,} ops")
-        for op in block.ops[:-1]:
-            if op.name.startswith("lattigo."):
-                self.bind(op.results, [self.lattigo(op)] * len(op.results))
-            elif op in self.relevant:
-                self.bind(op.results, self.control(op) if op.regions or op in self.callees else self.memory(op))
-            else:
-                self.bind(op.results, [self.cleartext(op)] * len(op.results))
-        return self.read(block.ops[-1].operands) if block.ops else []
+    def apply(self, op: Op, operands: list[Any]) -> Any:
+        return (self.lattigo if op.name.startswith("lattigo.") else self.memory)(op, operands)
 
     def cleartext(self, op: Op) -> Any:
         if op.name == "memref.get_global":
@@ -152,29 +117,18 @@ class _Tracer:
             if (name := attributes.symbol_name(table)) not in self.tables:
                 self.tables[name] = literal(self.module, table.props["initial_value"], op.operands[0].type)
             return self.tables[name].item(*index)
-        return self.known.evaluate(op) if op.name in EVALUATED else None
+        return super().cleartext(op)
 
     def _bounds(self, load: Op, index: Sequence[int]) -> list[tuple[int, int | None]]:
         return list(zip(index, types.shape(load.operands[0].type), strict=True))
 
-    def control(self, op: Op) -> Sequence[Any]:
-        if op in self.callees:
-            body = self.callees[op].regions[0]
-            self.bind(body.args, self.read(op.operands) if body.ops else [])
-            return self.block(body)
-        if op.name == "scf.for":
-            counter, carried = self.known.counter(op), self.read(op.operands[3:])
-            if counter is None:
-                self.found.assumed = self.found.assumed_trips = True
-            for index in [None] * self.assumed_trips if counter is None else counter:
-                self.bind(op.regions[0].args, [index, *carried])
-                carried = self.block(op.regions[0])
-            return carried
-        if op.name != "scf.if":
+    def undecided(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+        if op.name == "scf.if":
+            return self.both_sides(op)
+        if op.name not in self.loops:
             raise Unfollowable(f"it has a {op.name}")
-        if (test := self.known.test(op)) is not None:
-            return self.block(op.regions[not test])
-        return self.both_sides(op)
+        self.found.assumed = self.found.assumed_trips = True
+        return self.trips(op, [None] * self.assumed_trips, operands)
 
     def both_sides(self, branch: Op) -> Sequence[Any]:
         """Run each side from the same memory, and leave in it and in the results what either may give."""
@@ -188,30 +142,25 @@ class _Tracer:
         results = self.block(branch.regions[0])
         self.weight = weight
 
-        def either(first: Any, second: Any) -> Any:
-            if isinstance(first, np.ndarray):
-                return np.asarray(np.frompyfunc(either, 2, 1)(first, second), object)
-            if not (isinstance(first, Element) and isinstance(second, Element)):
-                elements = [data for data in (first, second) if isinstance(data, Element)]
-                return elements[0] if elements else first if first == second else None
+        def join(first: Element, second: Element) -> Element:
             try:
-                return first if first is second else self.evaluator.either(first, second)
+                return self.evaluator.either(first, second)
             except Misuse as fault:
                 self.fail(branch, fault)
                 return first
 
+        either = partial(one_of, Element, join)
         for cells, content in written:
             self.write(cells, either(cells, content))
         return list(map(either, results, others))
 
-    def memory(self, op: Op) -> Sequence[Any]:
+    def memory(self, op: Op, operands: list[Any]) -> Any:
         """An index that is not known stands for the first element."""
-        operands = self.read(op.operands)
         match op.name:
             case "memref.alloc" if None not in (shape := types.shape(op.results[0].type)):
-                return [np.full([size or 0 for size in shape], None, object)]
+                return np.full([size or 0 for size in shape], None, object)
             case "memref.load":
-                return [operands[0][tuple(index or 0 for index in operands[1:])]]
+                return operands[0][tuple(index or 0 for index in operands[1:])]
             case "memref.store":
                 cell = np.empty((), object)
                 cell[()] = operands[0]
@@ -220,27 +169,26 @@ class _Tracer:
                 self.write(operands[1], operands[0])
             case "memref.subview":
                 part = operands[0][window(op, operands[0].shape, [number or 0 for number in operands[1:]])]
-                return [part.reshape(types.shape(op.results[0].type))]
+                return part.reshape(types.shape(op.results[0].type))
             case "memref.cast":
-                return operands
+                return operands[0]
             case "memref.collapse_shape" | "memref.expand_shape":
-                return [operands[0].reshape(types.shape(op.results[0].type))]
+                return operands[0].reshape(types.shape(op.results[0].type))
             case "arith.select":
-                return [operands[2 if operands[0] == 0 else 1]]
+                return operands[2 if operands[0] == 0 else 1]
             case "memref.dealloc":
                 pass
             case _:
                 raise Unfollowable(f"it has a {op.name} on ciphertexts")
-        return []
+        return None
 
     def write(self, cells: Any, content: Any) -> None:
         if self.undo is not None:
             self.undo.append((cells, cells.copy()))
         cells[...] = content
 
-    def lattigo(self, op: Op) -> Any:
+    def lattigo(self, op: Op, operands: list[Any]) -> Any:
         name = op.name.rpartition(".")[2]
-        operands = self.read(op.operands)
 
         def integer(key: str, default: int = 0) -> int:
             return default if key not in op.props else attributes.integer(op.props[key]) or 0
@@ -322,7 +270,3 @@ class _Tracer:
 
     def fail(self, op: Op, fault: Misuse) -> None:
         self.found.fault = self.found.fault or (op, fault)
-
-
-def _holds_lattigo(value: Value) -> bool:
-    return "!lattigo." in value.type

@@ -17,14 +17,13 @@ import numpy as np
 from heirlog.analysis.costs import COUNTED
 from heirlog.analysis.executions import Count
 from heirlog.analysis.relations import Analysis
+from heirlog.backends.following import STEP_LIMIT, Follower, one_of
 from heirlog.heir.protocol import Protocol
-from heirlog.ir import attributes, constants, symbols, types
+from heirlog.ir import attributes, constants, types
 from heirlog.ir.core import Block, Op, Value
-from heirlog.ir.evaluator import EVALUATED, KnownNumbers
 from heirlog.running.interpreter.tensors import window
 from heirlog.targets.kernels import series_products
 
-_STEP_LIMIT = 3_000_000
 _ROLES = {"mul_no_relin": "mul", "sub_plain": "add_plain", "relin": "relinearize", "rot": "rotate"}
 _ROLES |= {"fast_rotation": "rotate", "eval_chebyshev_series": "kernel"}
 _ROLES |= {name: name for name in ("add", "sub", "add_plain", "mul_plain", "negate")}
@@ -67,12 +66,7 @@ class Trace:
 def trace(analysis: Analysis, protocol: Protocol, scheme: str, assumed_trips: int) -> Trace:
     """An unknown branch counts half, and an unknown loop `assumed_trips` times. It raises where it cannot be sure."""
     tracer = _Tracer(analysis, scheme, assumed_trips)
-    values: dict[int, Any] = {}
-    for call in protocol.setup[1:] + protocol.encrypt + protocol.evaluate:
-        tracer.weight = int(call in protocol.evaluate)
-        results = tracer.block(call.function.regions[0], [values.get(number) for number in call.inputs])
-        values.update(zip(call.outputs, results, strict=True))
-    tracer.found.results = _steps([values[number] for number in protocol.evaluate[0].outputs])
+    tracer.found.results = _steps(tracer.run(protocol, {}))
     tracer.found.by_ones = [op for op, factors in tracer.factors.items() if factors == {_ONES}]
     return tracer.found
 
@@ -85,46 +79,19 @@ def _is_followed(value: Value) -> bool:
     return types.element(value.type) in ("!openfhe.ciphertext", "!openfhe.plaintext")
 
 
-class _Tracer:
-    """Values are numbers, steps, and arrays of steps. What is not known is None."""
+class _Tracer(Follower):
+    loops = ("scf.for", "affine.for")
 
     def __init__(self, analysis: Analysis, scheme: str, assumed_trips: int) -> None:
-        self.analysis, self.module, self.scheme, self.assumed_trips = analysis, analysis.module, scheme, assumed_trips
-        self.found, self.known, self.callees = Trace(), KnownNumbers(self.module), symbols.callees(self.module)
-        self.objects: dict[Value, Any] = {}
+        super().__init__(analysis.module, assumed_trips, _is_followed)
+        self.analysis, self.scheme, self.found = analysis, scheme, Trace()
         self.factors: dict[Op, set[Step]] = defaultdict(set)
-        self.weight: Count = 1
-        self.ops = 0
-        # Loops that only lay out cleartext can be long, and are passed over.
-        self.relevant: set[Op] = set()
-        for op in reversed(list(self.module.walk())):
-            if op in self.relevant or any(map(_is_followed, op.operands + op.results)):
-                self.relevant |= {op, op.block.parent}
 
-    def read(self, values: Sequence[Value]) -> list[Any]:
-        return [self.objects.get(value, number) for value, number in zip(values, self.known.read(values), strict=True)]
+    def too_long(self, op: Op) -> Exception:
+        return self.module.error(op, f"its noise cannot be followed through over {STEP_LIMIT:,} ops")
 
-    def bind(self, values: Sequence[Value], data: Sequence[Any]) -> None:
-        for value, item in zip(values, data or [None] * len(values), strict=True):
-            if _is_followed(value):
-                self.objects[value] = item
-            else:
-                self.known.bind([value], [item])
-
-    def block(self, block: Block, arguments: Sequence[Any] = ()) -> list[Any]:
-        self.bind(block.args, arguments)
-        self.ops += len(block.ops)
-        if self.ops > _STEP_LIMIT:
-            raise self.module.error(block.parent, f"its noise cannot be followed through over {_STEP_LIMIT:,} ops")
-        for op in block.ops[:-1]:
-            if op not in self.relevant:
-                self.bind(op.results, [self.known.evaluate(op)] if op.name in EVALUATED else [])
-            elif op.regions or op in self.callees:
-                self.bind(op.results, self.control(op))
-            else:
-                result = (self.openfhe if op.name.startswith("openfhe.") else self.moved)(op, self.read(op.operands))
-                self.bind(op.results, [result] * len(op.results))
-        return self.read(block.ops[-1].operands) if block.ops else []
+    def apply(self, op: Op, operands: list[Any]) -> Any:
+        return (self.openfhe if op.name.startswith("openfhe.") else self.moved)(op, operands)
 
     def weighted(self, factor: Count, block: Block, arguments: Sequence[Any] = ()) -> list[Any]:
         weight, self.weight = self.weight, self.weight * factor
@@ -132,26 +99,16 @@ class _Tracer:
         self.weight = weight
         return results
 
-    def control(self, op: Op) -> Sequence[Any]:
-        operands = self.read(op.operands)
-        if op in self.callees:
-            return self.block(body := self.callees[op].regions[0], operands if body.ops else [])
+    def undecided(self, op: Op, operands: list[Any]) -> Sequence[Any]:
         if op.name == "scf.if":
-            if (test := self.known.test(op)) is not None:
-                return self.block(op.regions[not test])
             return list(map(self.either, *(self.weighted(Fraction(1, 2), side) for side in op.regions)))
         if op.name == "scf.forall":  # HEIR's own code gathers the rotations of one ciphertext so.
             for index in range(attributes.integers(op.props["staticUpperBound"])[0]):
                 self.block(op.regions[0], [index, *operands])
             return [np.full(cells.shape, self.found.steps[-1], object) for cells in operands]
-        if op.name not in ("scf.for", "affine.for"):
+        if op.name not in self.loops:
             raise self.module.error(op, f"heirlog cannot follow a {op.name} on OpenFHE")
-        carried = operands[len(operands) - len(op.results) :]
-        if (counter := self.known.counter(op)) is None:
-            return self.any_trips(op, carried)
-        for index in counter:
-            carried = self.block(op.regions[0], [index, *carried])
-        return carried
+        return self.any_trips(op, operands[len(operands) - len(op.results) :])
 
     def any_trips(self, loop: Op, carried: list[Any]) -> list[Any]:
         """Under CKKS, it is enough that the levels settle. Under BGV and BFV, noise grows with every trip."""
@@ -167,13 +124,10 @@ class _Tracer:
         raise self.module.error(loop, f"{message} with trips that are not known", "give it constant bounds")
 
     def either(self, first: Any, second: Any) -> Any:
-        if isinstance(first, np.ndarray):
-            return np.asarray(np.frompyfunc(self.either, 2, 1)(first, second), object)
-        if first is second or not (isinstance(first, Step) and isinstance(second, Step)):
-            return next(iter(_steps([first, second])), first if first == second else None)
-        if not first.degree:
-            return _PLAINTEXT
-        return self.step("either", *self.aligned(first, second, counted=False))
+        return one_of(Step, self.join, first, second)
+
+    def join(self, first: Step, second: Step) -> Step:
+        return self.step("either", *self.aligned(first, second, counted=False)) if first.degree else _PLAINTEXT
 
     def moved(self, op: Op, operands: list[Any]) -> Any:
         """An index that is not known may be any."""
