@@ -10,12 +10,13 @@ import numpy as np
 
 from heirlog.backends.measurement import Measurement
 from heirlog.ir import types
+from heirlog.ir.arrays import Function, held
 from heirlog.ir.core import Module, Op
 from heirlog.ir.symbols import entry_function
 from heirlog.running.interpreter import run
 from heirlog.running.interpreter.arguments import complete_arguments
 from heirlog.running.interpreter.machine import Machine
-from heirlog.running.interpreter.values import Function, held, settled
+from heirlog.running.interpreter.values import settled
 from heirlog.support.limits import MAX_STEPS
 from heirlog.targets.parameters import SchemeParameters
 

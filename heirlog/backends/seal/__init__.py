@@ -16,9 +16,9 @@ from heirlog.backends.seal.trace import MAX_SLOTS, PUBLIC, Cipher, Trace, trace
 from heirlog.ir import types
 from heirlog.ir.arrays import Array, held
 from heirlog.ir.core import Module, Op
-from heirlog.ir.symbols import entry_function
+from heirlog.ir.symbols import entry_function, secret_arguments
 from heirlog.running.interpreter import Outcome, run
-from heirlog.running.interpreter.arguments import complete_arguments, secret_arguments
+from heirlog.running.interpreter.arguments import complete_arguments
 from heirlog.running.interpreter.values import exported
 from heirlog.support.errors import Diagnostic
 from heirlog.support.limits import MAX_STEPS

@@ -15,7 +15,7 @@ from heirlog.ir import annotations, attributes, types
 from heirlog.ir.arrays import Array, Function, width
 from heirlog.ir.core import Op
 from heirlog.ir.faults import Fault
-from heirlog.running.interpreter.arguments import secret_arguments
+from heirlog.ir.symbols import secret_arguments
 from heirlog.running.interpreter.machine import Machine
 from heirlog.running.interpreter.structured import STRUCTURED
 from heirlog.running.interpreter.tensors import rotated, tensor_op

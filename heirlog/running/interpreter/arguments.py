@@ -1,20 +1,20 @@
 """The arguments of a run: those given are checked, and the others are drawn from a seed."""
 
+import json
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from heirlog.ir import attributes, layouts, types
-from heirlog.ir.arrays import held, sized, width
+from heirlog.ir.arrays import Array, held, sized, width
 from heirlog.ir.core import Module, Op, Value
 from heirlog.ir.faults import Fault
 from heirlog.ir.symbols import secret_arguments
 from heirlog.running.interpreter.values import fits
-
-__all__ = ["complete_arguments", "default_shape", "float_domain", "secret_arguments"]
 
 _DYNAMIC_SIZE = 4
 _POSITIVE = ("math.log", "math.log2", "math.log10", "math.sqrt", "math.rsqrt")
@@ -43,6 +43,20 @@ def complete_arguments(module: Module, function: Op, given: Sequence[Any], seed:
         except Fault as fault:
             raise module.error(function, f"argument {index} ({value.name}: {value.type}): {fault}") from None
     return arguments
+
+
+def as_flags(arguments: Iterable[Any], most: float = math.inf) -> str:
+    """The arguments as `heirlog run` takes them. One of over `most` elements is cut short, if those differ."""
+
+    def shown(array: Array) -> str:
+        array = np.asarray(array.flat[0]) if array.size and np.all(array == array.flat[0]) else array
+        if array.size > most:
+            return f"'[{', '.join(map(str, array.flat[:4]))}, ... {array.size} numbers]'"
+        numbers = array.astype(str).astype(float) if array.dtype.kind == "f" else array
+        text = json.dumps(numbers.tolist(), separators=(",", ":"))
+        return f"'{text}'" if array.ndim else text
+
+    return " ".join(f"--arg {shown(np.asarray(data))}" for data in arguments)
 
 
 def _laid_out(drawn: Any, period: int) -> Any:

@@ -23,6 +23,8 @@ from heirlog.running.interpreter.values import settled
 from heirlog.support.errors import HeirlogError
 from heirlog.support.limits import MAX_STEPS
 
+UNDEFINED = ("divides by zero", "out of range", "assertion failed", "step must be positive")
+"""An error that says one of these is the program's on that input, and no limit of the interpreter."""
 _STEPS_PER_WHILE_TRIP = 500
 _VISITS_WORTH_WRITING_OUT = 500
 _MANAGEMENT = ("init", "relinearize", "modreduce", "bootstrap", "level_reduce", "level_reduce_min", "adjust_scale")
@@ -37,12 +39,12 @@ class Machine:
         self.module = module
         self.visits: dict[Block, int] = {}
         self._max_steps = self._steps_left = max_steps
-        self._callees = callees(module)
+        self.callees = callees(module)
         self.frame: Frame = {}
         self.points: dict[Block, Sequence[int]] = {}
         self._prepared: dict[Block, Runner] = {}
         self.control: dict[str, Function] = {
-            "func.call": lambda op, *arguments: self._call(self._callees[op], arguments),
+            "func.call": lambda op, *arguments: self._call(self.callees[op], arguments),
             "secret.generic": lambda op, *operands: self.run_block(op.regions[0], operands),
             "scf.if": self._scf_if,
             "affine.if": self._affine_if,

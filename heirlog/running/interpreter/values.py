@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from heirlog.ir import types
-from heirlog.ir.arrays import Array, Function, dtype, held
-
-__all__ = ["Function", "Version", "exported", "fits", "held", "settled"]
+from heirlog.ir.arrays import Array, dtype
 
 
 def exported(data: Any, type: str) -> Any:

@@ -16,7 +16,7 @@ from heirlog.ir.core import Block, Op, Value
 from heirlog.ir.evaluator import loop_bounds, trip_count
 from heirlog.ir.faults import FAULTS
 from heirlog.ir.integers import wrap
-from heirlog.ir.symbols import callees, is_client_helper
+from heirlog.ir.symbols import is_client_helper
 from heirlog.running.interpreter.machine import Machine
 from heirlog.running.interpreter.structured import STRUCTURED
 from heirlog.running.ranges.curves import Curves
@@ -56,7 +56,6 @@ class RangeMachine(Machine):
         self.control |= dict.fromkeys(("scf.for", "affine.for"), self._counted)
         self.control |= {"scf.while": self._repeated, "func.call": self._called}
         self._hasty = False
-        self._functions = callees(self.module)
         self._packers: dict[Op, Function | None] = {}
 
     def run_block(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
@@ -144,7 +143,7 @@ class RangeMachine(Machine):
 
     def _called(self, op: Op, *operands: Any) -> Any:
         """A helper that packs public data runs once, at the interpreter's full speed, or else is only summarised."""
-        function = self._functions[op]
+        function = self.callees[op]
         if not is_client_helper(self.module, function) or not self._secret.isdisjoint([*op.operands, *op.results]):
             return self._known[op.name](op, *operands)
         if function not in self._packers:

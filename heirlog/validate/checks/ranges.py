@@ -1,6 +1,5 @@
 """Values too large for a cast, a polynomial's domain, a modulus or a bootstrap. See docs/ranges.md."""
 
-import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +11,7 @@ from heirlog.analysis.relations import Analysis
 from heirlog.ir import attributes, types
 from heirlog.ir.core import Module, Op
 from heirlog.ir.symbols import entry_function
-from heirlog.running.interpreter.arguments import complete_arguments
+from heirlog.running.interpreter.arguments import as_flags, complete_arguments
 from heirlog.running.ranges import Range, bound, entry_inputs
 from heirlog.running.ranges.inputs import Input, described
 from heirlog.running.ranges.limits import Limit, limits, moduli_of
@@ -138,13 +137,8 @@ def _fails_always(limit: Limit, bounds: Range, inputs: Mapping[Op, Sequence[Inpu
 
 
 def _flags(arguments: Sequence[Input], trial: Trial) -> str:
-    texts = []
-    for each, numbers in zip(arguments, trial.numbers, strict=True):
-        data = numbers.flat[0] if numbers.size and np.all(numbers == numbers.flat[0]) else numbers
-        exact = np.vectorize(float if types.is_float(each.type) else int, [object])(data)
-        text = json.dumps(exact.tolist(), separators=(",", ":"))
-        texts.append(f"--arg '{text}'" if exact.ndim else f"--arg {text}")
-    return " ".join(texts) or "it takes none"
+    kinds = (np.vectorize(float if types.is_float(each.type) else int, [object]) for each in arguments)
+    return as_flags(kind(numbers) for kind, numbers in zip(kinds, trial.numbers, strict=True)) or "it takes none"
 
 
 def _diagnostic(module: Module, limit: Limit, message: str) -> Diagnostic:

@@ -10,14 +10,13 @@ import numpy as np
 from heirlog.ir.arrays import Function, held
 from heirlog.ir.core import Op
 from heirlog.running.interpreter.arguments import complete_arguments
-from heirlog.running.interpreter.machine import Machine
+from heirlog.running.interpreter.machine import UNDEFINED, Machine
 from heirlog.running.interpreter.values import exported, settled
 from heirlog.support.errors import Diagnostic, HeirlogError
 from heirlog.validate.equivalence.programs import Comparand
 from heirlog.validate.equivalence.proofs import Pair
 
 MAX_STEPS = 100_000_000
-_FAILURES = ("divides by zero", "out of range", "assertion failed", "step must be positive")
 _PLAIN_ARITHMETIC = ("arith.addi", "arith.subi", "arith.muli")
 """What these compute depends on their type alone."""
 _NARROW = re.compile(r"(?<!b)f(?:16|32)\b")
@@ -73,7 +72,7 @@ def run(
     try:
         results = machine.run(function, complete_arguments(program.module, function, arguments, 0))
     except HeirlogError as error:
-        return error.diagnostic if any(text in error.diagnostic.message for text in _FAILURES) else None
+        return error.diagnostic if any(text in error.diagnostic.message for text in UNDEFINED) else None
     finally:
         machine.release()
     returned = zip(results, function.regions[0].ops[-1].operands, strict=True)

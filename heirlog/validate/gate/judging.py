@@ -1,6 +1,5 @@
 """How far results may be from those that are expected, and how to tell a user that they are not."""
 
-import json
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ import numpy as np
 
 from heirlog.ir.arrays import Array
 from heirlog.ir.core import Module, Op
+from heirlog.running.interpreter.arguments import as_flags
 from heirlog.support.errors import Diagnostic
 from heirlog.validate.checks.wording import note
 
@@ -88,16 +88,5 @@ def size_of(data: Any) -> float:
 
 
 def witness(module: Module, function: Op, arguments: Sequence[Any]) -> Diagnostic:
-    """The input, as `heirlog run` takes it."""
-
-    def shown(data: Any) -> str:
-        array = np.asarray(data)
-        array = array.flat[0] if array.size and np.all(array == array.flat[0]) else array
-        if np.size(array) > _SHOWN:
-            return f"'[{', '.join(map(str, array.flat[:4]))}, ... {array.size} numbers]'"
-        numbers = np.asarray(array).astype(str).astype(float) if np.asarray(array).dtype.kind == "f" else array
-        text = json.dumps(np.asarray(numbers).tolist(), separators=(",", ":"))
-        return f"'{text}'" if np.ndim(array) else text
-
-    flags = " ".join(f"--arg {shown(data)}" for data in arguments)
+    flags = as_flags(arguments, _SHOWN)
     return note(module, function, f"the input: {flags}" if flags else "it takes no input")

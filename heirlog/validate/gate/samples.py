@@ -13,6 +13,7 @@ from heirlog.ir.arrays import held
 from heirlog.ir.attributes import symbol_name
 from heirlog.ir.core import Module, Op
 from heirlog.ir.symbols import secret_arguments
+from heirlog.running.interpreter.machine import UNDEFINED
 from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options
 from heirlog.validate.equivalence.programs import Comparand
@@ -26,7 +27,6 @@ _WORK = 100_000
 """After so much work no more than the fewest inputs are run. It takes about a tenth of a second."""
 _SMALL, _LARGE = 0.1, 16
 _CASTS = ("arith.ext", "arith.index_cast", "arith.sitofp", "arith.uitofp")
-_UNDEFINED = ("divides by zero", "out of range", "assertion failed", "step must be positive")
 
 
 class Sample(NamedTuple):
@@ -49,7 +49,7 @@ class Samples:
             try:
                 results = self._meaning(arguments)
             except HeirlogError as fault:
-                if not any(text in fault.diagnostic.message for text in _UNDEFINED):
+                if not any(text in fault.diagnostic.message for text in UNDEFINED):
                     raise
             else:
                 if all(math.isfinite(size_of(result)) for result in results):
