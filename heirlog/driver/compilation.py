@@ -67,9 +67,7 @@ class Compilation:
             before = costs.tally(context.analysis, context.executions)
         except HeirlogError:
             return {}
-        # These times leave out bootstraps and kernels, so they say nothing where the two sides differ in those.
-        alike = data["estimate"] and all(before.counts[key] == data["after"][key] for key in ("bootstraps", "kernels"))
-        estimate = report.estimate("input", before.microseconds, data["estimate"]["after_us"]) if alike else None
+        estimate = data["estimate"] and report.estimate("input", before.microseconds, data["estimate"]["after_us"])
         return {"before": report.counts(before), "estimate": estimate}
 
     def summary(self, data: dict[str, Any]) -> list[str]:
