@@ -9,6 +9,7 @@ from support import ROOT, case, cli
 from heirlog import HeirlogError, Options, check, load, optimise, parse
 from heirlog.passes.context import Context
 from heirlog.passes.registry import PASSES
+from heirlog.solvers import level_search
 from heirlog.solvers.grounding import Grounder
 
 
@@ -79,6 +80,14 @@ def test_a_pass_before_manage_gets_the_credit_for_what_it_saves():
         for passes in ("hoist,manage,place", "manage,hoist,place", "manage,place")
     )
     assert early["before_us"] == late["before_us"] and early["speedup"] > without["speedup"]
+
+
+def test_levels_are_planned_once_and_linear_still_gets_its_credit(monkeypatch):
+    """No level is used, so the input as managed is 15 rotations and 15 additions, and the result 4 of each."""
+    plans, solve = [], level_search.solve
+    monkeypatch.setattr(level_search, "solve", lambda *given: plans.append(given) or solve(*given))
+    report = optimised(case("linear_all_shifts"), scheme="ckks").report
+    assert len(plans) == 1 and report["estimate"]["speedup"] == 15 / 4
 
 
 @pytest.mark.parametrize("passes", ["unroll", "manage,unroll"])

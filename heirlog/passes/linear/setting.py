@@ -29,7 +29,8 @@ def may_fold(context: Context) -> bool:
 
 def relations(context: Context) -> tuple[str, ...]:
     """Those that are read first. Depths are dear, so they wait until the products have had their turn."""
-    return ("secret", "ciphertext_op", *(("inner_product",) if may_fold(context) else ()))
+    more = ("linear_op",) if is_managed(context) else ("inner_product",) if may_fold(context) else ()
+    return ("secret", "ciphertext_op", *more)
 
 
 class Setting:
