@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import chain, count
-from operator import itemgetter
 
 from heirlog.datalog.program import (
     Aggregate,
@@ -29,7 +28,7 @@ _PLAIN, _ANY = r'(?:[-\d,]++|"\w*+")*', r'(?:[^()"]++|"(?:[^"\\]|\\.)*+")*+'
 _RUN = re.compile(rf"([\w']++)(?:(\(){_PLAIN}\)(?:,\1\({_PLAIN}\)){{0,999}}|\({_ANY}\))?")
 """Atoms of one predicate whose strings are plain words, which can be read at once; or else one atom."""
 _ROWS_PER_TABLE = 100_000
-_ROWS_WORTH_PRUNING, _ROWS_WORTH_STEPS = 3_000, 30_000
+_ROWS_WORTH_PRUNING = 3_000
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 
 
@@ -50,21 +49,19 @@ class Session:
 
     def ground(self, facts: Mapping[str, Sequence[Row]], wanted: Sequence[str]) -> None:
         """Give the grounder the facts and the rules that it still lacks for `wanted`."""
-        if not (wanted := [name for name in wanted if name not in self.predicates]):
-            return
-        program, given = self.program, facts.keys() - self.program.inputs.keys()
-        size, derived = sum(map(len, facts.values())), [n for n in program.needed(wanted, given) if n not in given]
-        if size > _ROWS_WORTH_PRUNING:
-            program = _without_dead_clauses(program, facts, derived)
-        if size > _ROWS_WORTH_STEPS:
+        given = facts.keys() - self.program.inputs.keys()
+        names = [
+            name for name in self.program.needed(wanted, {*given, *self.predicates}) if name not in self.predicates
+        ]
+        clauses = {name: self.program.clauses_of(name) for name in names if name not in given}
+        if sum(map(len, facts.values())) > _ROWS_WORTH_PRUNING:
             for name in wanted:
-                self._ground_in_steps(program, facts, name)
+                self._ground_in_steps(replace(self.program, clauses=clauses, unread={}), facts, name)
         else:
-            names = [n for n in program.needed(wanted, {*given, *self.predicates}) if n not in self.predicates]
-            self._add(names, [each for n in names if n not in given for each in program.clauses_of(n)], facts)
+            self._add(names, chain.from_iterable(clauses.values()), facts)
 
     def _ground_in_steps(self, program: Program, facts: Mapping[str, Sequence[Row]], name: str) -> bool:
-        """Says whether the relation has rows. `program` has no clauses for given relations.
+        """Says whether the relation has rows. `program` has only the clauses that may still be needed.
 
         Most relations are empty in any one file. Knowing which spares the clauses that need them, all that only those
         clauses read, and a test for each row wherever one is negated.
@@ -98,42 +95,6 @@ class Session:
                 pieces.append(Table(self.predicates[name], len(types), text))
         if any(pieces):
             self.grounder.add(pieces)
-
-
-def _without_dead_clauses(program: Program, facts: Mapping[str, Sequence[Row]], names: Sequence[str]) -> Program:
-    """The grounder indexes every body, even of a clause that cannot fire, such as one about an op that never occurs.
-
-    To find those, it first runs a shadow of the program that keeps only symbol columns and positive atoms. The shadow
-    is tiny, and whatever fires in the program fires in it.
-    """
-    symbols = {
-        name: [column for column, type in enumerate(program.primitive_types(name)) if type == "symbol"]
-        for name in program.relations
-    }
-
-    def shadow(atom: Atom) -> Atom:
-        return Atom(atom.relation, tuple(atom.terms[column] for column in symbols[atom.relation]))
-
-    pieces = []
-    for name, rows in facts.items():
-        columns = [map(itemgetter(column), rows) for column in symbols[name]]
-        kept = set(zip(*columns, strict=True)) if columns else {() for _ in rows[:1]}
-        pieces.append(format_facts(name, ["symbol"] * len(symbols[name]), kept))
-    clauses = [clause for name in names for clause in program.clauses_of(name)]
-    for number, clause in enumerate(clauses):
-        body = tuple(shadow(literal) for literal in clause.body if isinstance(literal, Atom) and not literal.negated)
-        # Where an equation binds a symbol, the shadow cannot follow.
-        if not variables(shadow(clause.head).terms) <= variables(term for atom in body for term in atom.terms):
-            return replace(program, clauses={n: program.clauses_of(n) for n in names}, unread={})
-        pieces.append(translate_clause(clause._replace(head=shadow(clause.head), body=body)))
-        pieces.append(f"#show fires({number}) : {', '.join(_Conjunction(count()).translate(body)) or '#true'}.\n")
-    pruned = replace(program, clauses={}, unread={})
-    (grounder := Grounder()).add(["".join(pieces)])
-    fired = set(read_atoms(grounder.shown()).get("fires", ()))
-    for number, clause in enumerate(clauses):
-        if (number,) in fired:
-            pruned.clauses.setdefault(clause.head.relation, []).append(clause)
-    return pruned
 
 
 def read_atoms(text: str) -> dict[str, list[Row]]:

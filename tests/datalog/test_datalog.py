@@ -118,14 +118,11 @@ def test_leaving_out_dead_clauses_changes_no_relation(monkeypatch):
         analysis.need(*analysis.program.relations)
         return {name: analysis.numbered(name) for name in analysis.program.relations}
 
-    for number, path in enumerate([ROOT / "tests" / "every_form.mlir", *sorted(CASES.glob("[rs]*.mlir"))]):
+    for path in [ROOT / "tests" / "every_form.mlir", *sorted(CASES.glob("[rs]*.mlir"))]:
         whole = everything(parse(path.read_text()))
         with monkeypatch.context() as patch:
             patch.setattr(clingo_engine, "_ROWS_WORTH_PRUNING", 0)
             assert everything(parse(path.read_text())) == whole
-            if number % 4 == 0:
-                patch.setattr(clingo_engine, "_ROWS_WORTH_STEPS", 0)
-                assert everything(parse(path.read_text())) == whole
 
 
 def test_an_engine_that_is_asked_again_answers_as_a_new_one_would(engine):
