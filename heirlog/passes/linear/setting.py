@@ -3,18 +3,19 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from heirlog.analysis import executions
+from heirlog.analysis import executions, workload
 from heirlog.ir import layouts, types
 from heirlog.ir.core import Block, Op, Value
 from heirlog.ir.evaluator import KnownNumbers
 from heirlog.ir.generics import from_outside
 from heirlog.ir.rewriter import Rewriter
 from heirlog.passes.context import Context
-from heirlog.targets import DEFAULT_RING_SIZE, kernels
+from heirlog.targets import DEFAULT_RING_SIZE
 from heirlog.targets.prices import Prices
 
 _MANAGEMENT = {f"mgmt.{name}" for name in ("init", "modreduce", "level_reduce", "level_reduce_min", "adjust_scale")}
 _FOLDING = ("on_deepest_path", "weighted_later")
+_FOLLOWED_BY = {"mul": ("relinearize", "modreduce"), "mul_plain": ("modreduce",)}
 _PURE = ("arith.", "tensor.", "tensor_ext.rotate", "mgmt.init")
 
 
@@ -81,23 +82,28 @@ class Setting:
         return types.row_length(value.type) if value.block in self._called else layouts.period(module, value)
 
     def level_price(self, value: Value) -> float:
-        """What it is worth, for each time that `value` is computed, to have it one level higher."""
+        """What it is worth, each time that a ciphertext of `value` is computed, to have it one level higher."""
         if not self.folds:
             return 0
         weight = self.context.emission.level_weight
         share = (1 / (self._top + 1) if weight is None else weight) * (value in self._deepest)
-        return share * self._time / max(float(self.context.executions.blocks.get(value.block, 0)), 1)
+        runs = self.context.executions.blocks.get(value.block, 0) * workload.ciphertexts_in(value.type, self._packed)
+        return share * self._time / max(float(runs), 1)
+
+    @cached_property
+    def _packed(self) -> bool:
+        return workload.is_packed(self.context.analysis)
 
     @cached_property
     def _time(self) -> float:
-        """Of the whole program, roughly."""
-        total, runs, cost = 0.0, self.context.executions.blocks, self.prices.cost
-        for op, role in self.context.analysis.rows("ciphertext_op"):
-            rows = kernels.steps(self.context.module, op) if role == "kernel" else {role: 1}
-            rows = {**rows, "relinearize": role == "mul"} | ({"modreduce": 1} if role.startswith("mul") else {})
-            level = max(self.level(op.operands[0]), 1)
-            total += float(runs.get(op.block, 0)) * sum(times * cost(row, level) for row, times in rows.items())
-        return total
+        """Of the whole program, if each product were managed at once."""
+        analysis = self.context.analysis
+        tasks = [
+            (op, each, op.block, (op.results or op.operands)[0].type, max(self.level(op.operands[0]), 1), 1)
+            for op, role in analysis.rows("ciphertext_op")
+            for each in (role, *_FOLLOWED_BY.get(role, ()))
+        ]
+        return float(self.prices.total(workload.summed(workload.steps(analysis, self.context.executions, tasks))))
 
 
 def erase_unused_publics(rewriter: Rewriter, ops: Iterable[Op], secret: set[Value]) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from heirlog.analysis.noise import NoiseBudget, NoiseModel
 from heirlog.analysis.noise_bounds import read_parameters
 from heirlog.analysis.relations import Analysis
+from heirlog.analysis.workload import ciphertexts_in
 from heirlog.ir.core import Op
 from heirlog.passes.context import Context
 
@@ -58,7 +59,7 @@ def _choices(analysis: Analysis) -> list[list[_Site]]:
             saving -= cost(roles[op], level, degree) - cost(roles[op], level)
             if roles[op] == "modreduce":
                 later = cost("relinearize", levels.get(op.results[0], 0), degree)
-                ends.append(_Site(relinearize, chain[:count], saving - later))
+                ends.append(_Site(relinearize, chain[:count], (saving - later) * ciphertexts_in(op.results[0].type)))
         if ends:
             choices.append(ends)
     return choices
