@@ -40,6 +40,8 @@ def test_each_case_is_accepted_and_each_flipped_addition_is_refuted(name):
     for op in mutants(module):
         # A counter that runs backwards gives an endless loop, which no run can show.
         caught = ("violated", "unknown") if op.block.parent.name == "scf.while" else ("violated",)
+        # Bits wrap round, so that their difference is their sum.
+        caught = ("holds",) if op.results[0].type == "i1" else caught
         assert check_against(module, original, OPTIONS).status in caught, module.position(op)
 
 
