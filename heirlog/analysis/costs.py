@@ -65,6 +65,14 @@ def eager_tally(analysis: Analysis, executions: Executions) -> Tally:
     return tally(analysis, executions, tasks)
 
 
+def by_ciphertext(analysis: Analysis, executions: Executions) -> dict[str, Count]:
+    """The counts of a packed program as emitted code has them: an op on a tensor once for each ciphertext."""
+    return by_key(
+        (role, executions.blocks.get(block, 0) * workload.ciphertexts_in(type))
+        for _, role, block, type, *_ in workload.written(analysis)
+    )
+
+
 def by_key(executed: Iterable[tuple[str, Count]]) -> dict[str, Count]:
     """So many ops of each role, added up under the keys of `COUNTED`."""
     counts: dict[str, Count] = dict.fromkeys(COUNTED.values(), 0)

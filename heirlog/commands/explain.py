@@ -89,6 +89,11 @@ def _profile(analysis: Analysis, options: Options) -> list[str]:
     lines = [f"{module.source.name}: estimated time on target {prices.target.name}, at ring size {prices.ring_size}"]
     if not analysis.mapping("level"):
         lines.append("with no levels, ops are priced at level 1 and as they stand: heirlog opt --scheme adds the rest")
-    if runs.assumed_loops or runs.assumed_branches:
-        lines.append(f"assumed: {options.assumed_trips} trips where not known, and each open branch half the time")
+    if values.DEGREE_LIMIT in analysis.mapping("high_degree").values():
+        limit = f"a degree that grows on each trip of a loop is priced as {values.DEGREE_LIMIT}"
+        lines.append(f"{limit}: heirlog opt adds the relinearizations")
+    if runs.assumed_loops:
+        lines.append(f"assumed: {options.assumed_trips} trips where their number is not known")
+    if runs.assumed_branches:
+        lines.append("assumed: a branch that depends on an argument is taken half the time")
     return lines + profiles.describe(module, workload.steps(analysis, runs, hoisting=lattigo), prices)

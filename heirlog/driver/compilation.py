@@ -68,7 +68,9 @@ class Compilation:
         except HeirlogError:
             return {}
         estimate = data["estimate"] and report.estimate("input", before.microseconds, data["estimate"]["after_us"])
-        return {"before": report.counts(before), "estimate": estimate}
+        emitted = self.made.lowered.trace or self.made.lowered.cpp
+        counts = costs.by_ciphertext(context.analysis, context.executions) if emitted else before.counts
+        return {"before": report.counted(counts), "estimate": estimate}
 
     def summary(self, data: dict[str, Any]) -> list[str]:
         made = self.made

@@ -16,7 +16,7 @@ from heirlog.validate.checks.wording import abridged, counted, name, note
 Step = tuple[Value, str]
 _CHAIN_LINES = 16
 _QUOTED_CHARACTERS = 110
-_DEGREE_LIMIT = 64
+DEGREE_LIMIT = 64
 _REASONS = {
     "operand": "{value} is computed from {source} by {op}",
     "flow": "{value} receives {source} through {op}",
@@ -68,7 +68,7 @@ class Explainer:
             return
         degree, level = relations.degrees.get(value, 1), relations.levels.get(value)
         yield from self._section("secret", self._secret(value))
-        heading = f"degree {degree}" if degree < _DEGREE_LIMIT else "degree: runs away, for want of a relinearization"
+        heading = f"degree {degree}" if degree < DEGREE_LIMIT else "degree: runs away, for want of a relinearization"
         yield from self._section(heading, self._degree(value))
         if level is None:
             yield "no level: nothing in the program sets one"

@@ -37,8 +37,8 @@ _SAFE_ON_EITHER_SIDE = (
     "tensor_ext.rotate",
 )
 _UNSUPPORTED = {
-    "scf.while": "HEIR cannot lower an scf.while that carries a ciphertext: write it as a counted loop",
-    "func.call": "HEIR cannot lower a call on secrets: inline it, by hand or with --heir-options=--inline",
+    "scf.while": "HEIR cannot lower an scf.while that carries a ciphertext: write it as a counted loop, scf.for",
+    "func.call": "HEIR cannot lower a call on secrets: inline it; outside loops, --heir-options=--inline does so",
 }
 
 
@@ -372,6 +372,8 @@ def advice(stages: Stages, failure: StageFailure) -> str:
             return f"{where} is a function of two secrets, and only those of one have a polynomial"
         if op.name in ("arith.cmpf", "arith.extf", "arith.trunci") and not secret.isdisjoint(op.operands):
             return f"HEIR may be unable to lower {where}, which is on a secret"
+        if op.name == "tensor_ext.rotate" and op.operands[0] in secret and op.operands[1].type != "index":
+            return f"HEIR cannot lower {where}: make its shift an index, with arith.index_cast"
         if op.name == "arith.divf" and not secret.isdisjoint(op.operands):
             remedy = "give --fits heirlog" if op.operands[1] in secret else "multiply by the reciprocal"
             return f"HEIR cannot lower {where}: {remedy}"

@@ -98,3 +98,16 @@ def test_a_prime_of_absurd_length_gets_a_message():
     text = f"module attributes {{ckks.schemeParam = #ckks.scheme_param<logN = 13, Q = [{'9' * 5000}]>}} {{}}"
     done = cli("opt", "-", "--engine", "clingo", input=text)
     assert done.exit_code == 1 and "a number in the schemeParam is out of range" in done.stderr
+
+
+def test_a_profile_says_when_it_prices_a_degree_that_has_no_bound():
+    text = """func.func @f(%a: i16 {secret.secret}) -> i16 {
+      %r = affine.for %i = 0 to 3 iter_args(%x = %a) -> i16 {
+        %p = arith.muli %x, %a : i16
+        affine.yield %p : i16
+      }
+      return %r : i16
+    }"""
+    placed = cli("opt", "-", "--engine", "clingo", input=text).stdout
+    before, after = (cli("explain", "-", "--profile", "--engine", "clingo", input=each) for each in (text, placed))
+    assert "priced as 64" in before.stdout and "priced as 64" not in after.stdout and "in all" in after.stdout

@@ -203,6 +203,25 @@ def test_known_faults_of_heir_come_with_advice(name, advice, tmp_path):
     assert advice in done.stderr and "--keep FOLDER" in done.stderr
 
 
+@needs_heir
+def test_a_shift_that_is_no_index_is_named_as_the_cause():
+    done = compile("""func.func @f(%a: tensor<8xi16> {secret.secret}) -> tensor<8xi16> {
+      %k = arith.constant 1 : i32
+      %s = tensor_ext.rotate %a, %k : tensor<8xi16>, i32
+      return %s : tensor<8xi16>
+    }""")
+    assert done.exit_code == 1 and "rotate at line 3: make its shift an index" in done.stderr
+
+
+@needs_heir
+def test_both_sides_of_the_summary_count_each_ciphertext_of_a_tensor():
+    done = compile("""func.func @f(%a: tensor<4x1024xi16> {secret.secret}) -> tensor<4x1024xi16> {
+      %p = arith.muli %a, %a : tensor<4x1024xi16>
+      return %p : tensor<4x1024xi16>
+    }""")
+    assert re.search(r"products +4 -> 4", done.stderr)
+
+
 def test_a_tool_on_path_is_preferred(tmp_path, monkeypatch):
     fake_heir(tmp_path, "nothing", ":")
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")

@@ -112,7 +112,7 @@ class _Assignment:
         modreduces = sum(op.name == "mgmt.modreduce" for op in context.analysis.facts.ops)
         counts = {"levels": used, "modreduces": modreduces, "unrolled": self.unrolled}
         context.sections["manage"] = {"scheme": self.scheme, **counts}
-        loops = f", loops unrolled to give each trip its own: {self.unrolled}" if self.unrolled else ""
+        loops = f", loops unrolled to give each trip its own levels: {self.unrolled}" if self.unrolled else ""
         context.summary.append(f"{name}: {self.scheme.upper()} levels used: {used}{loops}")
         if plan:
             self.report(name, problem, plan)
