@@ -117,8 +117,8 @@ def _conditions(arguments: Sequence[Any], settings: dict[str, Any], **defaults: 
     _expect(arguments=(arguments, Iterable))
     given = Conditions.take(settings)
     for name, value in given.items():
-        whole = name in ("seed", "max_steps", "rounds")
-        if not isinstance(value, int if whole else int | float) or value < (name in ("max_steps", "rounds")):
+        whole = name in ("seed", "max_steps", "rounds", "threads")
+        if not isinstance(value, int if whole else int | float) or value < (whole and name != "seed"):
             raise HeirlogError(f"{name} must be a{' whole' * whole} number that is not too small, not {value!r}")
     return Conditions(arguments=json_data(list(arguments)), **defaults | given)
 

@@ -123,6 +123,13 @@ optimiser_options = together(
     input_range_option,
     option("--poly-method", "How lower-poly evaluates a polynomial.", "depth", "ps", "horner"),
 )
+threads_option = click.option(
+    "--threads",
+    type=click.IntRange(1, 1024),
+    default=1,
+    show_default=True,
+    help="On Lattigo, the cores that one evaluation may use. With more than one, times are by the wall clock.",
+)
 heir_options = together(
     click.option(
         "--heir-options",

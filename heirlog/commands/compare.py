@@ -31,6 +31,7 @@ _LIBRARIES = {"lattigo": "Lattigo", "openfhe": "OpenFHE"}
     show_default=True,
     help="Start no new round once the evaluations have taken this long.",
 )
+@common.threads_option
 @common.heir_options
 @common.report_option
 @common.optimiser_options

@@ -22,6 +22,7 @@ _COMPILING = ("heir_options", "parameters", "fits", "backend_options", "keep", "
 @click.option("--backend", type=click.Choice(BACKENDS), help="Compile FILE, a source program, and run its Go or C++.")
 @click.option("--encrypted", is_flag=True, help="Run on SEAL, and compare with cleartext.")
 @click.option("--profile", is_flag=True, help="On Lattigo, also time each kind of op.")
+@common.threads_option
 @common.heir_options
 @common.optimiser_options
 @common.noise_options
@@ -38,7 +39,7 @@ def command(file: str, function: str | None, backend: str | None, encrypted: boo
         with compilation(file, **common.with_entry_function({**chosen, "backend": backend}, function)) as compiler:
             ran = runs.on_backend(compiler, given)
     else:
-        _refuse((*_COMPILING, "profile", "max_error"), "needs --backend lattigo or openfhe")
+        _refuse((*_COMPILING, "profile", "threads", "max_error"), "needs --backend lattigo or openfhe")
         module = common.read_module(file)
         options = Options(**{name: value for name, value in chosen.items() if name not in _COMPILING})
         with common.progress() as show:

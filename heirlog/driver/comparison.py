@@ -6,8 +6,8 @@ from statistics import median, quantiles
 from typing import Any
 
 from heirlog.backends.lattigo import execution as lattigo
-from heirlog.backends.lattigo.emitted import Emitted
-from heirlog.backends.lattigo.profiling import with_clocks
+from heirlog.backends.lattigo.baseline import HeirsGo
+from heirlog.backends.lattigo.emitted import Go
 from heirlog.backends.lattigo.toolchain import find_go
 from heirlog.backends.measurement import Invocation, Measurement
 from heirlog.backends.openfhe import execution as openfhe
@@ -17,14 +17,17 @@ from heirlog.driver import report
 from heirlog.driver.compiler import Compiler
 from heirlog.driver.conditions import Conditions
 from heirlog.driver.description import security
-from heirlog.driver.lowering import Lowered, follow
+from heirlog.driver.lowering import Lowered
 from heirlog.driver.reference import Accuracy, Reference, reference
 from heirlog.driver.source import drawn_in_range
 from heirlog.heir.tools import StageFailure
+from heirlog.ir.symbols import entry_function, secret_arguments
 from heirlog.ir.syntax.reader import parse
 from heirlog.running.ranges.limits import NO_MODULI
 from heirlog.support.errors import Diagnostic, HeirlogError, Position
 from heirlog.validate.checks.ranges import faults_met
+
+_ONCE = Conditions()
 
 
 @dataclass(frozen=True)
@@ -57,10 +60,10 @@ class Side:
         go = self.lowered.emitted if self.lowered else None
         if not (found := go.parameters if go else self.measurement and self.measurement.parameters):
             return None
-        return {**found.summary(), "security": security(found.rings(bool(go and go.bootstraps)))}
+        return {**found.summary(), "security": security(go.rings if go else found.rings())}
 
 
-def code_of(lowered: Lowered) -> Emitted | Cpp:
+def code_of(lowered: Lowered) -> Go | HeirsGo | Cpp:
     code = lowered.cpp or lowered.emitted
     assert code
     return code
@@ -68,19 +71,19 @@ def code_of(lowered: Lowered) -> Emitted | Cpp:
 
 def measure(
     groups: Sequence[Sequence[Invocation[Any]]],
-    rounds: int = 1,
-    seconds: float = 0,
+    conditions: Conditions = _ONCE,
     progress: Callable[[str], None] = lambda stage: None,
 ) -> list[list[Measurement]]:
-    """The programs of a group take turns on one thread, for `rounds` evaluations each or until `seconds` are used.
+    """The programs of a group take turns, for the `rounds` of `conditions` or until its `seconds` are used.
 
     All are for one backend, and share one build.
     """
     if not (runs := [each for group in groups for each in group]):
         return [[] for _ in groups]
     if isinstance(runs[0].emitted, Cpp):
-        return openfhe.measure(groups, rounds, seconds, progress)
-    return lattigo.measure(groups, rounds, seconds, progress)
+        return openfhe.measure(groups, conditions.rounds, conditions.seconds, progress)
+    timing = lattigo.Timing(conditions.rounds, conditions.seconds, conditions.threads, conditions.profile)
+    return lattigo.measure(groups, timing, progress)
 
 
 @dataclass(frozen=True)
@@ -116,7 +119,10 @@ def expected_of(compiler: Compiler, ours: Lowered, conditions: Conditions) -> Re
     module, name = parse(source.text, source.name), code.entry_name
     given = drawn_in_range(module, name, compiler.stages.options, conditions)
     fitted = compiler.compilation.prepared.fitted
-    return reference(module, fitted, name, code.parameters, level, given, conditions.seed, conditions.max_steps)
+    accepted = [each.range for each in code.interface.arguments] if isinstance(code, Go) else []
+    return reference(
+        module, fitted, name, code.parameters, level, given, conditions.seed, conditions.max_steps, accepted
+    )
 
 
 def prepare(compiler: Compiler, conditions: Conditions, patience: float | None) -> Trial:
@@ -124,7 +130,7 @@ def prepare(compiler: Compiler, conditions: Conditions, patience: float | None) 
     (find_go if compiler.stages.job.backend == "lattigo" else find_toolchain)()
     ours, source = compiler.compile(conditions), compiler.stages.source
     name = code_of(ours).entry_name
-    if not code_of(ours).protocol.encrypt:
+    if not any(secret_arguments(entry_function(parse(source.text, source.name), name))):
         help = "mark arguments {secret.secret}"
         raise HeirlogError(
             f"@{name} has no secret argument, so there is nothing to encrypt", Position(source.name), help
@@ -135,7 +141,9 @@ def prepare(compiler: Compiler, conditions: Conditions, patience: float | None) 
     # The arguments may decide loops and branches, whose counts were assumed.
     for index, each in enumerate(compiled):
         if isinstance(each, Lowered) and each.emitted and each.trace and each.trace.assumed:
-            compiled[index] = replace(each, trace=follow(compiler.stages, each.emitted, expected.arguments).trace)
+            compiled[index] = replace(
+                each, trace=each.emitted.trace(compiler.stages.options.assumed_trips, expected.arguments)
+            )
     fitted, met = compiler.compilation.prepared.fitted, (name, expected.arguments, NO_MODULI)
     warnings = faults_met(fitted, compiler.stages.options, *met, conditions.max_steps) if fitted else []
     return Trial(compiled, expected, warnings)
@@ -143,14 +151,10 @@ def prepare(compiler: Compiler, conditions: Conditions, patience: float | None) 
 
 def run_trial(compiler: Compiler, trial: Trial, conditions: Conditions) -> list[Side]:
     progress = compiler.stages.heir.progress
-    invocations = trial.invocations
-    if conditions.profile:
-        if compiler.stages.job.backend != "lattigo":
-            raise HeirlogError("only Lattigo's ops can be timed one by one", help="leave out --profile")
-        invocations = [
-            each._replace(emitted=replace(each.emitted, code=with_clocks(each.emitted.code))) for each in invocations
-        ]
-    return trial.judge(measure([invocations], conditions.rounds, conditions.seconds, progress)[0], conditions)
+    if compiler.stages.job.backend != "lattigo" and (conditions.profile or conditions.threads > 1):
+        flag = "--profile" if conditions.profile else "--threads"
+        raise HeirlogError(f"{flag} is for Lattigo alone", help=f"leave out {flag}")
+    return trial.judge(measure([trial.invocations], conditions, progress)[0], conditions)
 
 
 def compare(compiler: Compiler, conditions: Conditions, patience: float = 60) -> tuple[dict[str, Any], Trial]:

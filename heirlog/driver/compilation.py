@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from heirlog.analysis import costs
+from heirlog.analysis import costs, workload
+from heirlog.backends.lattigo.emitted import Go
 from heirlog.driver import description, report, validation
 from heirlog.driver.cpp_report import of_cpp
 from heirlog.driver.fitting import Prepared
@@ -13,6 +14,7 @@ from heirlog.heir.passes import HeirPasses
 from heirlog.heir.stages import Stages
 from heirlog.heir.tools import StageFailure
 from heirlog.support.errors import HeirlogError
+from heirlog.targets.prices import Prices
 from heirlog.targets.selection import target_for
 
 
@@ -46,13 +48,19 @@ class Compilation:
         return data | self._against_heirs_levels(data)
 
     def _of_go(self, ours: Lowered, theirs: Lowered | None) -> dict[str, Any]:
-        assert ours.emitted and ours.trace
+        assert isinstance(ours.emitted, Go) and ours.trace
         go, slots = ours.emitted, self.made.plan.demands.slots
         data = {"after": report.counted(ours.trace.counts), "parameters": description.of_go(go, ours.trace, slots)}
-        data["rotation_keys"] = report.rotation_keys(go.rotation_keys, go.parameters.key_bytes)
+        data["rotation_keys"] = {**report.rotation_keys(go.rotation_keys, 0), "bytes": go.key_bytes["rotation"]}
         if theirs and theirs.emitted and theirs.trace:
             target = target_for(self.stages.job.scheme, self.stages.options)
-            times = (each.microseconds(target) for each in (theirs.trace, ours.trace))
+            managed = self.made.managed
+            work = workload.summed(workload.steps(managed.analysis, managed.executions, hoisting=True))
+            raised = {(row, level + go.managed.spare, degree): runs for (row, level, degree), runs in work.items()}
+            times = (
+                Prices.under(target, theirs.emitted.parameters).total(theirs.trace.work),
+                Prices.under(target, go.parameters).total(raised),
+            )
             data |= {"before": report.counted(theirs.trace.counts), "estimate": report.estimate("heir", *times)}
             data["heir"] = {"failure": None, "parameters": description.of_go(theirs.emitted, theirs.trace, slots)}
         return data

@@ -41,7 +41,8 @@ class Compiler:
 
     def __init__(self, stages: Stages) -> None:
         if stages.job.backend == "lattigo" and stages.options.target == "heir":
-            stages = replace(stages, options=replace(stages.options, target="heir-lattigo"))
+            target = "lattigo" if stages.job.emits_go else "heir-lattigo"
+            stages = replace(stages, options=replace(stages.options, target=target))
         if (budget := stages.options.level_budget) is not None:  # HEIR alone gets the same.
             given = stages.job.heir_options
             texts = (*((given,) if isinstance(given, str) else given), f"greedy-level-budget={budget}")
@@ -79,8 +80,8 @@ class Compiler:
         demands = Demands.read(job.scheme, passes.settings, job.given_options)
         while True:
             try:
-                made = Maker(stages, passes, demands).make(prepared)
-                validation, doubts = gate.of_output(made, prepared)
+                made = Maker(stages, passes, demands, gate.admitted).make(prepared)
+                made, validation, doubts = gate.of_output(made, prepared)
                 break
             except Imprecise as refusal:
                 ours = made.plan.chooser or (job.backend == "openfhe" and job.emit != "managed")

@@ -18,6 +18,7 @@ class Conditions:
     fit_tolerance: float = 0.05
     rounds: int = 1
     seconds: float = 0
+    threads: int = 1
     profile: bool = False
 
     @classmethod

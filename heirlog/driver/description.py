@@ -4,12 +4,13 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from heirlog.backends.lattigo.emitted import Emitted
+from heirlog.backends.lattigo.baseline import HeirsGo
+from heirlog.backends.lattigo.emitted import Go
 from heirlog.backends.lattigo.trace import Trace
 from heirlog.explain.ring import smaller_ring
 from heirlog.support.units import byte_size
-from heirlog.targets.parameters import SchemeParameters, switching_key_bytes
-from heirlog.targets.security import Ring, bootstrapping_keys, bootstrapping_primes
+from heirlog.targets.parameters import SchemeParameters
+from heirlog.targets.security import Ring
 
 
 def security(rings: list[Ring]) -> dict[str, Any]:
@@ -29,19 +30,13 @@ def of_parameters(chosen: SchemeParameters, slots: int, rotates: bool, bootstrap
     }
 
 
-def of_go(emitted: Emitted, trace: Trace | None, slots: int) -> dict[str, Any]:
-    chosen, shifts = emitted.parameters, emitted.rotation_keys
-    refreshing = switching_key_bytes(chosen.log_n, *bootstrapping_primes(len(chosen.q))) * emitted.bootstraps
-    sizes = {
-        "relinearization": chosen.key_bytes * emitted.relinearizes,
-        "rotation": chosen.key_bytes * len(shifts),
-        "bootstrapping": refreshing * bootstrapping_keys(chosen.log_n),
-    }
-    left = None if trace is None or trace.bits_left is None else round(trace.bits_left, 1)
+def of_go(go: Go | HeirsGo, trace: Trace, slots: int) -> dict[str, Any]:
+    chosen, left = go.parameters, None if trace.bits_left is None else round(trace.bits_left, 1)
     return {
-        **of_parameters(chosen, slots, bool(shifts), emitted.bootstraps),
-        "largest_result": chosen.largest_result(trace.result_level if trace else 0),
-        "key_bytes": sizes,
+        **of_parameters(chosen, slots, bool(go.rotation_keys), go.bootstraps),
+        "security": security(go.rings),
+        "largest_result": chosen.largest_result(trace.result_level),
+        "key_bytes": go.key_bytes,
         "least_noise_budget_bits" if chosen.plaintext_modulus else "estimated_precision_bits": left,
     }
 

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from heirlog.driver.emission import to_go
 from heirlog.driver.fitting import Prepared
 from heirlog.driver.lowering import Lowered, lower
 from heirlog.driver.packing import Packer
 from heirlog.driver.planning import Plan, Planner
+from heirlog.driver.source import Admitted
 from heirlog.heir import workarounds
 from heirlog.heir.passes import HeirPasses
 from heirlog.heir.stages import Stages
@@ -44,9 +46,10 @@ class Maker:
     stages: Stages
     passes: HeirPasses
     demands: Demands
+    admitted: Admitted
 
     def make(self, prepared: Prepared) -> Made:
-        given = self.stages, self.passes.packing, prepared, self.demands.scale_bits
+        given = self.stages, self.admitted, self.passes.packing, prepared, self.demands.scale_bits
         packers = [Packer(*given)]
         packers += [Packer(*given, expands=True)] if packers[0].may_expand else []
         try:
@@ -56,14 +59,14 @@ class Maker:
 
     def _with_own_levels(self, packers: Sequence[Packer]) -> Made:
         stages = self.stages
-        if self.passes.settings.get("before-mul-include-first-mul") == "true":
+        if self.passes.settings.get("before-mul-include-first-mul") == "true" and not stages.job.emits_go:
             raise _NotPlanned("arguments are to be encrypted at a product's scale")
         plans, refusals = list[tuple[Packer, Module, Plan]](), []
         candidates = [(each, packed) for each in packers for packed in each.for_planner()]
         for packer, context in candidates:
             try:
                 with stages.own("optimise"):
-                    if unmodelled := obstacles.unmodelled(context):
+                    if not stages.job.emits_go and (unmodelled := obstacles.unmodelled(context)):
                         raise _NotPlanned(unmodelled)
                     workarounds.avoid_public_loop_inits(context)
                     plans += ((packer, context.module, plan) for plan in Planner(stages, self.demands).plans(context))
@@ -78,7 +81,7 @@ class Maker:
         try:
             return self._lowered(packer, packed, best, own_levels=True)
         except StageFailure as failure:
-            if failure.stalled:
+            if failure.stalled or stages.job.emits_go:
                 raise
             raise _NotPlanned(f"with heirlog's, {failure.diagnostic.message.splitlines()[0]}", failure) from None
 
@@ -98,13 +101,17 @@ class Maker:
     def _lowered(self, packer: Packer, packed: Module, plan: Plan, own_levels: bool) -> Made:
         with self.stages.own("optimise"):
             context, summary = self.stages.context(plan.result.module), plan.context.summary
-            workarounds.avoid_shared_loop_inits(context)
-            workarounds.avoid_public_results(context)
+            if not self.stages.job.emits_go:
+                workarounds.avoid_shared_loop_inits(context)
+                workarounds.avoid_public_results(context)
         lowered = self._emitted(plan, context, own_levels)
         return Made(packer, packed, plan, own_levels, context, replace(lowered, summary=summary + lowered.summary))
 
     def _emitted(self, plan: Plan, managed: Context, own_levels: bool) -> Lowered:
         stages, module, chooser = self.stages, managed.module, plan.chooser
+        if stages.job.emits_go:
+            stages.save("optimised.mlir", module)
+            return to_go(stages, self.passes.rest, plan, managed.analysis, self.admitted.functions[0])
         if stages.job.emit == "managed":
             if chooser and chooser.best:
                 write_choice(module, chooser.best, chooser.demands)

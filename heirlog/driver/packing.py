@@ -6,14 +6,18 @@ from pathlib import Path
 
 from heirlog.driver.fitting import Prepared
 from heirlog.driver.planning import chooses_parameters
+from heirlog.driver.source import Admitted
 from heirlog.heir import workarounds
 from heirlog.heir.stages import Stages
 from heirlog.heir.tools import Pipeline
 from heirlog.ir import attributes
 from heirlog.ir.core import LOOP_OPS, Module, Op, Value
 from heirlog.ir.kernels import Chebyshev
+from heirlog.ir.symbols import entry_function
 from heirlog.passes.context import Context
+from heirlog.passes.masks import mask
 from heirlog.support import files
+from heirlog.validate.gate.leaks import masks
 
 _FOR_ANALYSIS = " for HEIR's noise analysis"
 _BALANCER = "operation-balancer"
@@ -42,8 +46,15 @@ class Packer:
     """
 
     def __init__(
-        self, stages: Stages, passes: Pipeline, prepared: Prepared, scale_bits: int, expands: bool = False
+        self,
+        stages: Stages,
+        admitted: Admitted,
+        passes: Pipeline,
+        prepared: Prepared,
+        scale_bits: int,
+        expands: bool = False,
     ) -> None:
+        self._admitted = admitted
         self._stages, self._passes, self._scale_bits, self._expands = stages, passes, scale_bits, expands
         self.may_expand = False
         with stages.own("prepare"):
@@ -108,9 +119,20 @@ class Packer:
                 )
                 workarounds.avoid_packing_in_loops(context)
                 found.setdefault(_computation(context.module), context)
+            self._mask(list(found.values()))
         if stages.job.scheme == "ckks":
             return list(found.values())
         return [each for context in found.values() for each in self._loop_forms(context, own_levels=both_ways)]
+
+    def _mask(self, packings: list[Context]) -> None:
+        """All of them compute the same slots."""
+        for function in self._admitted.functions:
+            name = attributes.symbol_name(function)
+            if needed := masks(packings[0].module, self._admitted.module, function, self._stages.options):
+                for context in packings:
+                    mask(context, entry_function(context.module, name), needed)
+                    results = ", ".join(map(str, needed))
+                    context.summary.append(f"compile: results masked, lest other slots show partial results: {results}")
 
     def _loop_forms(self, context: Context, own_levels: bool) -> list[Context]:
         """Unrolled, and also as it is where HEIR's noise analysis does not run. Either may be the faster."""
@@ -119,7 +141,9 @@ class Packer:
         analysed = not own_levels or job.emit == "managed" or not chooses_parameters(job, context.module)
         if analysed or context.op_names.isdisjoint(LOOP_OPS) or context.analysis.members("level_consuming_loop"):
             return [self._unrolled(context, analysed)]
-        unrolled = self._unrolled(copy := self._stages.context(context.module.clone()), analysed)
+        copy = self._stages.context(context.module.clone())
+        copy.summary = context.summary
+        unrolled = self._unrolled(copy, analysed)
         return [context] if unrolled is copy else [unrolled, context]
 
     def _unrolled(self, context: Context, analysed: bool) -> Context:
@@ -127,7 +151,9 @@ class Packer:
             if not (count := workarounds.avoid_endless_noise_analysis(context, self._stages.job.backend, analysed)):
                 return context
             folds = Pipeline(workarounds.FOLDS_AFTER_UNROLLING)
+            summary = context.summary
             context = self._stages.context(self._stages.run("unroll", [folds.flag], context.module, "unrolled.mlir"))
+            context.summary = list(summary)
         context.summary.append(f"compile: loops unrolled{_FOR_ANALYSIS * analysed}: {count}")
         return context
 

@@ -73,10 +73,15 @@ def reference(
     given: Sequence[Any] = (),
     seed: int = 0,
     max_steps: int = MAX_STEPS,
+    accepted: Sequence[tuple[float, float]] = (),
 ) -> Reference:
-    """Run the function in cleartext. Random integers shrink, down to 0 and ±1, until no value overflows."""
+    """Run the function in cleartext. Random arguments keep to the range that the code has `accepted` for each, and
+    random integers shrink, down to 0 and ±1, until no value overflows."""
     function, modulus = entry_function(source, name), parameters.plaintext_modulus
     arguments, overflow = complete_arguments(source, function, given, seed), ""
+    for index, (ends, value) in enumerate(zip(accepted, function.regions[0].args, strict=False)):
+        if index >= len(given) or given[index] is None:
+            arguments[index] = held(np.clip(arguments[index], *ends), types.plain_of(value.type))
     drawn = [
         (index, value.type)
         for index, value in enumerate(function.regions[0].args)

@@ -11,7 +11,7 @@ from heirlog.ir import types
 from heirlog.ir.core import Module
 from heirlog.running.ranges import value_ranges
 from heirlog.running.ranges.inputs import entries
-from heirlog.running.ranges.limits import NO_MODULI
+from heirlog.running.ranges.limits import NO_MODULI, Limit, limits, moduli_of
 from heirlog.support.errors import Diagnostic, Position, Refusal
 from heirlog.support.options import Options
 from heirlog.targets.parameters import SchemeParameters
@@ -55,10 +55,20 @@ def range_faults(
     managed: Analysis, options: Options, parameters: SchemeParameters | None, spare: int
 ) -> list[Diagnostic]:
     """Refuses values that outgrow the parameters, and gives the doubts. Domains and casts were checked before."""
-    if parameters and spare:
-        parameters = replace(parameters, q=(math.prod(parameters.q[: spare + 1]), *parameters.q[spare + 1 :]))
+    parameters = parameters and _with_one_bottom(parameters, spare)
     found = check_ranges(managed, replace(options, prime_bits=(), plaintext_modulus=None), parameters).diagnostics
     return refuse_errors(fault for fault in found if fault.code not in ("outside_domain", "cast_range"))
+
+
+def capacity_limits(managed: Analysis, parameters: SchemeParameters, spare: int) -> list[Limit]:
+    """What the values of a managed program must stay within."""
+    return limits(managed, moduli_of(managed.module, Options(), _with_one_bottom(parameters, spare)))
+
+
+def _with_one_bottom(parameters: SchemeParameters, spare: int) -> SchemeParameters:
+    """As the program sees them, for which the spare primes are part of level 0."""
+    q = parameters.q
+    return replace(parameters, q=(math.prod(q[: spare + 1]), *q[spare + 1 :])) if spare else parameters
 
 
 def security_faults(chosen: SchemeParameters | None, managed: Module, ours: bool) -> list[Diagnostic]:

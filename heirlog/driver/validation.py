@@ -3,28 +3,33 @@
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 from heirlog.analysis.noise_bounds import bounds_for, lattigo_model
+from heirlog.analysis.relations import Analysis
+from heirlog.backends.lattigo.emitted import Go
 from heirlog.driver.conditions import Conditions
 from heirlog.driver.fitting import Prepared
 from heirlog.driver.making import Made
-from heirlog.driver.room import range_faults, refuse_errors
+from heirlog.driver.room import capacity_limits, range_faults, refuse_errors
 from heirlog.driver.source import Admitted
+from heirlog.driver.widening import rounded_down, widest
 from heirlog.heir.job import Job
 from heirlog.heir.stages import Stages
-from heirlog.ir.core import Module
+from heirlog.ir.core import Module, Op
 from heirlog.parameters.ckks import heirs_choice
 from heirlog.running.interpreter.noisy import Noise
 from heirlog.running.ranges.inputs import DEFAULT_RANGE
-from heirlog.support.errors import Diagnostic
+from heirlog.running.ranges.limits import cast_limits, domain_limits
+from heirlog.support.errors import Diagnostic, Refusal
+from heirlog.support.options import Options
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.validate.checks.wording import counted
 from heirlog.validate.gate import Gate, Output, Passed, Stage
 
-_SHOWN_FITS = 12
+_SHOWN_FITS, _TRIES_OF_A_RANGE = 12, 3
 _DEFAULT_LOG_MESSAGE_RATIO, _BOOTSTRAP_ERROR_PER_RATIO = 8, 2.0**-32
 _OPENFHE_BOOTSTRAP_ERROR = 2.0**-16
 
@@ -33,11 +38,13 @@ class Validation:
     """The gates of all functions that the user can call."""
 
     def __init__(self, stages: Stages, admitted: Admitted, conditions: Conditions) -> None:
-        self._stages, options, self._seconds = stages, stages.options, 0.0
+        self._stages, self.admitted, self._seconds = stages, admitted, 0.0
         self._tolerance = conditions.tolerance
-        self._fit_tolerance = max(conditions.fit_tolerance, options.max_error or 0)
-        tolerances = self._tolerance, self._fit_tolerance
-        self._gates = [Gate(admitted.module, function, options, *tolerances) for function in admitted.functions]
+        self._fit_tolerance = max(conditions.fit_tolerance, stages.options.max_error or 0)
+        self._gates = [self._gate(function, stages.options) for function in admitted.functions]
+
+    def _gate(self, function: Op, options: Options) -> Gate:
+        return Gate(self.admitted.module, function, options, self._tolerance, self._fit_tolerance)
 
     @contextmanager
     def _timed(self) -> Iterator[None]:
@@ -50,11 +57,11 @@ class Validation:
         with self._timed():
             return max(gate.check_fits(unfitted, fitted) for gate in self._gates)
 
-    def of_output(self, made: Made, prepared: Prepared) -> tuple[dict[str, Any], list[Diagnostic]]:
-        """The report's section, and the limits on values that may not be kept."""
+    def of_output(self, made: Made, prepared: Prepared) -> tuple[Made, dict[str, Any], list[Diagnostic]]:
+        """What is to be written, the report's section, and the limits on values that may not be kept."""
         stages, lowered, managed = self._stages, made.lowered, made.managed.analysis
-        chosen, best = lowered.parameters, made.plan.chooser and made.plan.chooser.best
-        spare, modulus = best.spare if lowered.emitted and best else 0, chosen.plaintext_modulus if chosen else 0
+        chosen, go = lowered.parameters, lowered.emitted if isinstance(lowered.emitted, Go) else None
+        spare, modulus = go.managed.spare if go else 0, chosen.plaintext_modulus if chosen else 0
         if stages.job.scheme != "ckks" and stages.job.emit in ("managed", "scheme"):  # Code has its noise traced.
             spent = (each for each in made.plan.result.warnings if each.code in ("noise_exhausted", "too_few_primes"))
             refuse_errors((replace(each, severity="error") for each in spent), "the parameters cannot carry the noise")
@@ -67,12 +74,38 @@ class Validation:
         noise = None
         if stages.job.scheme == "ckks":
             chosen = chosen or heirs_choice(made.plan.demands, max(managed.mapping("level").values(), default=0))
-            noise = _noise(stages.job, chosen, spare, made.plan.demands.slots)
-        drifts = lowered.trace.drifts if lowered.trace else None
-        output = Output(managed, self._trail(made, prepared), modulus, noise, drifts)
+            noise = _noise(stages.job, chosen, spare, go.managed.slots if go else made.plan.demands.slots)
+            noise = noise._replace(drifts=lowered.trace.drifts) if lowered.trace else noise
+        output = Output(managed, self._trail(made, prepared), modulus, noise, in_doubles=bool(go and noise))
         with self._timed():
             passed = [gate.check(output, prepared.fitted) for gate in self._gates]
-        return self._section(passed, prepared, bounded=not doubts), doubts
+        options, (entry, *_) = stages.options, passed
+        if go:
+            if not (options.input_range or doubts or prepared.fitted):
+                options, entry = self._widened(go, output, entry)
+            interface = go.interface.promising(
+                self.admitted.module, self.admitted.functions[0], options, entry.precisions
+            )
+            rounding = max((2.0**-bits / 2 for bits in entry.precisions if noise), default=0)
+            go, passed = replace(go, interface=interface), [entry._replace(error=entry.error + rounding)]
+            made = made._replace(lowered=replace(lowered, text=go.code, emitted=go))
+        return made, self._section(passed, prepared, options, bounded=not doubts), doubts
+
+    def _widened(self, go: Go, output: Output, passed: Passed) -> tuple[Options, Passed]:
+        """Bounds show what has room. Under CKKS, where errors grow with the values, the gate must pass that too."""
+        options, function = self._stages.options, self.admitted.functions[0]
+        source, whole = Analysis(self.admitted.module, options), output.noise is None
+        room = capacity_limits(output.managed, go.parameters, go.managed.spare)
+        size = widest(
+            [(source, [*cast_limits(source), *domain_limits(source)]), (output.managed, room)], options, whole
+        )
+        for _ in range(_TRIES_OF_A_RANGE if size > 1 else 0):
+            wider = replace(options, input_range=(-size, size))
+            with self._timed(), suppress(Refusal):
+                error = 0 if whole else self._gate(function, wider).check(output, None, briefly=True).error
+                return wider, passed._replace(error=max(passed.error, error))
+            size = rounded_down(math.sqrt(size))
+        return options, passed
 
     def _trail(self, made: Made, prepared: Prepared) -> list[Stage]:
         job, lowered = self._stages.job, made.lowered
@@ -83,13 +116,13 @@ class Validation:
         ]
         if scheme_level := lowered.scheme_level:
             trail.append(Stage(f"lower to {job.scheme}", lambda: scheme_level))
-        if code := lowered.emitted or lowered.cpp:
-            trail.append(Stage(f"lower to {job.backend}", lambda: code.module))
+        if cpp := lowered.cpp:
+            trail.append(Stage(f"lower to {job.backend}", lambda: cpp.module))
         return trail
 
-    def _section(self, passed: Sequence[Passed], prepared: Prepared, bounded: bool) -> dict[str, Any]:
-        """A proof counts only if the values are `bounded` within every limit."""
-        options, position = self._stages.options, self._stages.source.position
+    def _section(self, passed: Sequence[Passed], prepared: Prepared, options: Options, bounded: bool) -> dict[str, Any]:
+        """For the range of `options`. A proof counts only if the values are `bounded` within every limit."""
+        position = self._stages.source.position
         fits = [
             {"line": position(op.offset).line, "function": name, "domain": domain, "degrees": degrees, "error": error}
             for op, name, domain, degrees, error in prepared.fits
@@ -100,7 +133,7 @@ class Validation:
             "input_range": options.input_range or DEFAULT_RANGE,
             "index_range": options.index_range,
             "overflow_ruled_out": bounded,
-            "range_is_assumed": options.input_range is None,
+            "range_is_assumed": self._stages.options.input_range is None,
             "tolerance": self._tolerance if self._stages.job.scheme == "ckks" else 0,
             "estimated_error": max(each.error for each in passed),
             "fit_tolerance": self._fit_tolerance if prepared.fitted else None,
@@ -122,7 +155,8 @@ def _noise(job: Job, chosen: SchemeParameters, spare: int, slots: int) -> Noise:
 def summarise(data: Mapping[str, Any], stated: Sequence[int]) -> list[str]:
     """`stated` are the lines whose fits the summary already gives."""
     low, high = data["input_range"]
-    inputs = f"arguments in [{low:g}, {high:g}]{' (assumed: see --input-range)' * data['range_is_assumed']}"
+    origin = "assumed" if (low, high) == DEFAULT_RANGE else "what the parameters for [-1, 1] allow"
+    inputs = f"arguments in [{low:.12g}, {high:.12g}]{f' ({origin}: see --input-range)' * data['range_is_assumed']}"
     runs = f"tested on {counted(data['inputs'], 'input')}"
     how = f"proved equal to the source before lowering, and {runs} after" if data["status"] == "proved" else runs
     inputs += " and indices in [{}, {}] (see --index-range)".format(*data["index_range"]) if data["index_range"] else ""

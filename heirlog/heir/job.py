@@ -1,5 +1,6 @@
 """What `compile` is asked to make, and the flags with which HEIR alone would make it."""
 
+import re
 import shlex
 from dataclasses import dataclass
 
@@ -42,6 +43,15 @@ class Job:
     @property
     def emits_go(self) -> bool:
         return (self.backend, self.emit) == ("lattigo", "code")
+
+    @property
+    def package_name(self) -> str:
+        """That of a single Go file."""
+        words = "=".join(_words(self.translate_options))
+        if not (found := re.fullmatch(r"(?:--?package-name=([^\W\d]\w*))?", words)):
+            help = "give it a name of letters, digits and underscores"
+            raise HeirlogError("for Go, --translate-options takes only --package-name=NAME", help=help)
+        return found[1] or "main"
 
     def flags(self) -> list[str]:
         """The flags that take the source to scheme level: other passes in their order, and one pipeline with all

@@ -123,12 +123,6 @@ def avoid_integer_kernels(flags: list[str], scheme: str) -> list[str]:
     return [flags[0], *override, *flags[1:]]
 
 
-def avoid_unsafe_buffer_reuse(passes: Pipeline) -> Pipeline:
-    """HEIR writes results over any dead ciphertext, whose third polynomial or scale then spoils them."""
-    # heir-opt does not know the second by name. It lowers clones and deallocations, of which the pipeline makes none.
-    return passes.without("lattigo-alloc-to-inplace", "convert-bufferization-to-memref")
-
-
 def avoid_endless_noise_analysis(context: Context, backend: str, analysed: bool) -> int:
     """HEIR's BGV and BFV noise analysis does not end on a loop that accumulates. Gives the loops unrolled.
 
@@ -184,42 +178,6 @@ def avoid_too_small_primes(chosen: SchemeParameters, scheme: str) -> Iterator[Sc
         if bits != tried and (larger := chosen.with_primes(bits, len(chosen.p))):
             yield larger
         tried = bits
-
-
-def add_spare_primes(module: Module, chosen: SchemeParameters, spare: int) -> None:
-    """HEIR puts every result at level 0. Lattigo's calls are moved up the whole chain, of which it saw the top."""
-    rewriter = Rewriter(module)
-    for op in [op for op in module.walk() if op.name.startswith("lattigo.")]:
-        levels = (key for key in ("level", "levelQ") if key in op.props)
-        changed = {key: f"{(attributes.integer(op.props[key]) or 0) + spare} : i64" for key in levels}
-        if "paramsLiteral" in op.props:
-            changed["paramsLiteral"] = chosen.written_into(module.resolve(op.props["paramsLiteral"]))
-        rewriter.modify(op).props = {**op.props, **changed}
-    rewriter.commit()
-
-
-def avoid_missing_negation(scheme_level: Module) -> Module:
-    """HEIR has a negation for Lattigo, but cannot lower to it. `x - x - x` gets through, for `restore_negation`."""
-    rewriter = Rewriter(scheme_level)
-    for op in scheme_level.walk():
-        if op.name in ("ckks.negate", "bgv.negate"):
-            name, (operand,) = op.name.replace("negate", "sub"), op.operands
-            zero = Op(name, [operand, operand], [operand.type])
-            difference = Op(name, [zero.results[0], operand], [operand.type])
-            rewriter.replace(op, [zero, difference], difference.results)
-    rewriter.commit()
-    return scheme_level
-
-
-def restore_negation(module: Module) -> None:
-    rewriter = Rewriter(module)
-    for op in module.walk():
-        if op.name.endswith(".sub_new"):
-            evaluator, zero, operand = op.operands
-            if zero.op.name == op.name and zero.op.operands[1:] == [operand, operand]:
-                rewriter.supersede(op, Op("lattigo.rlwe.negate_new", [evaluator, operand], [operand.type]))
-                rewriter.erase_if_unused([zero.op])
-    rewriter.commit()
 
 
 def avoid_packing_in_loops(context: Context) -> None:

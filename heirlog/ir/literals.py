@@ -9,7 +9,7 @@ import numpy as np
 from heirlog.ir import attributes, types
 from heirlog.ir.arrays import Array, dtype, held, sized, width
 from heirlog.ir.constants import number
-from heirlog.ir.core import Module
+from heirlog.ir.core import Module, Op
 from heirlog.ir.faults import Fault
 
 _DENSE = re.compile(r"(dense|dense_resource)\s*<(.*?)>\s*(?::.*)?", re.DOTALL)
@@ -38,6 +38,16 @@ def literal(module: Module, text: str, type: str) -> Any:
         raise Fault(f"this constant has {elements.size} elements, but {type} has {math.prod(shape)}")
     elements = held(elements, type)
     return np.full(shape, elements[0], elements.dtype) if elements.size == 1 else elements.reshape(shape)
+
+
+def tensor_constant(data: Array, type: str, offset: int) -> Op:
+    """An `arith.constant` with these elements."""
+    if (bits := types.integer_bits(type)) in (None, 8, 16, 32, 64):
+        little = data.astype(f"<i{bits // 8}" if bits else np.dtype(dtype(type)).newbyteorder("<"))
+        text = f'"0x{little.tobytes().hex().upper()}"'
+    else:
+        text = str(data.astype(bool if bits == 1 else dtype(type)).tolist()).lower()
+    return Op("arith.constant", (), [type], {"value": f"dense<{text}> : {type}"}, offset=offset)
 
 
 def _unpack(data: bytes, type: str) -> Array:

@@ -98,7 +98,8 @@ def _steady_primes(circuit: Circuit, scale: int, log_n: int, taken: Sequence[int
     primes = [1 << scale] * circuit.top
     for level in range(circuit.top, 0, -1):
         deviations = _deviations(circuit, primes, scale)[0]
-        divided = [deviations[n.operands[0]] for n in circuit.nodes if (n.role, n.level) == ("modreduce", level)]
+        rescaled = (deviations[n.operands[0]] for n in circuit.nodes if (n.role, n.level) == ("modreduce", level))
+        divided = [part for part in rescaled if part is not None]
         middle = (min(divided, default=0) + max(divided, default=0)) / 2
         wanted, used = round(2**scale * math.exp(max(min(middle, 0.1), -0.1))), {*taken, *primes}
         above = next(primes_above(wanted, 2 << log_n, used))
@@ -107,19 +108,23 @@ def _steady_primes(circuit: Circuit, scale: int, log_n: int, taken: Sequence[int
     return primes
 
 
-def _deviations(circuit: Circuit, primes: Sequence[int], scale: int) -> tuple[list[float], float]:
-    """By what part each node's scale is off its power of two, and the most by which two terms of a sum disagree."""
-    found, drift = list[float](), 0.0
+def _deviations(circuit: Circuit, primes: Sequence[int], scale: int) -> tuple[list[float | None], float]:
+    """By what part each node's scale is off its power of two, and the most by which two terms of a sum disagree.
+
+    It is None after a plaintext product, whose plaintext is encoded so that it has the scale that it meets.
+    """
+    found, drift = list[float | None](), 0.0
     for role, operands, level, *_ in circuit.nodes:
-        given = [found[operand] for operand in operands] or [0.0]
-        if role in ("add_plain", "bootstrap"):  # A plaintext's scale is exact, and a sum takes the larger one.
-            given.append(0)
-        if role in ("add", "sub", "add_plain", "bootstrap"):
+        given = [part for operand in operands if (part := found[operand]) is not None]
+        given += [0.0] * (role == "bootstrap" or not operands)
+        if role in ("add", "sub", "bootstrap") and given:
             drift = max(drift, max(given) - min(given))
-        if role == "modreduce" and level:
-            found.append(given[0] - math.log(primes[level - 1] / 2**scale))
-        else:
-            found.append(sum(given) if role == "mul" else 0 if role in ("chebyshev", "bootstrap") else max(given))
+        if role in ("mul", "chebyshev", "bootstrap"):
+            found.append(sum(given) * (role == "mul"))
+        elif role in ("mul_plain", "adjust_scale", "transform") or not given:
+            found.append(None)
+        else:  # A sum takes the larger scale.
+            found.append(max(given) - (math.log(primes[level - 1] / 2**scale) if role == "modreduce" and level else 0))
     return found, drift
 
 

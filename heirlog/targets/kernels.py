@@ -22,8 +22,8 @@ def steps(module: Module, op: Op) -> dict[str, int]:
     return {}
 
 
-def _transform_rotations(diagonals: Collection[int], slots: int, log_ratio: int) -> tuple[set[int], set[int]]:
-    """The shifts of its baby steps, and of its giant steps."""
+def transform_split(diagonals: Collection[int], slots: int, log_ratio: int) -> dict[int, tuple[int, int]]:
+    """The baby step and the giant step of each diagonal."""
     shifts = {diagonal % slots for diagonal in diagonals}
 
     def rotations(stride: int) -> tuple[set[int], set[int]]:
@@ -36,8 +36,12 @@ def _transform_rotations(diagonals: Collection[int], slots: int, log_ratio: int)
         if babies and babies >= giants << log_ratio:
             stride = candidate if babies == giants << log_ratio else candidate // 2
             break
-    baby, giant = rotations(stride)
-    return baby - {0}, giant - {0}
+    return {shift: (shift % slots % stride, shift % slots - shift % slots % stride) for shift in diagonals}
+
+
+def _transform_rotations(diagonals: Collection[int], slots: int, log_ratio: int) -> tuple[set[int], set[int]]:
+    split = transform_split(diagonals, slots, log_ratio).values()
+    return {baby for baby, _ in split} - {0}, {giant for _, giant in split} - {0}
 
 
 def transform_shifts(diagonals: Collection[int], slots: int, log_ratio: int) -> set[int]:

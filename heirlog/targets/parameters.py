@@ -13,6 +13,7 @@ from heirlog.targets.security import LARGEST_LOG_N, Ring, bootstrapping_rings
 
 ATTRIBUTES = ("ckks.schemeParam", "bgv.schemeParam")
 _MOST_LOG_MESSAGE_RATIO = 10
+_SEED_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,13 @@ class SchemeParameters:
         return cls(sum(numbers("logN")), numbers("Q"), numbers("P"), *singles)
 
     @classmethod
+    def stated(cls, module: Module) -> "SchemeParameters":
+        return cls.read(stated_text(module))
+
+    @classmethod
     def of(cls, module: Module) -> "SchemeParameters | None":
         """Those that the module states, if they are whole."""
-        given = cls.read(stated_text(module))
+        given = cls.stated(module)
         return given if given.q and all(given.q + given.p) and given.log_n < 64 else None
 
     def written_into(self, attribute: str) -> str:
@@ -77,6 +82,14 @@ class SchemeParameters:
     def key_bytes(self) -> int:
         """The size of one relinearization or rotation key."""
         return switching_key_bytes(self.log_n, len(self.q), len(self.p))
+
+    def sent_bytes(self, level: int, special: int = 0) -> int:
+        """The size of a polynomial in a file, which gives each number the bits of its prime."""
+        return sum(prime.bit_length() for prime in self.q[: level + 1] + self.p[:special]) * self.ring_size // 8
+
+    def sent_key_bytes(self, level: int) -> int:
+        """The size in a file of a switching key for this level: half of each digit, and a seed for the other halves."""
+        return -(-(level + 1) // max(len(self.p), 1)) * self.sent_bytes(level, len(self.p)) + _SEED_BYTES
 
     def largest_result(self, level: int = 0) -> float:
         """The size up to which a result at this level decrypts to itself."""

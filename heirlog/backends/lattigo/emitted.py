@@ -1,73 +1,198 @@
-"""Emitted Go with the IR that it came from."""
+"""Our Go for one program, as the single file that takes the place of HEIR's."""
 
+import base64
+import hashlib
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PurePath
+from typing import Any
 
-from heirlog.heir.protocol import Protocol, ProtocolBuilder, no_entry
+from heirlog.backends.lattigo.emitter import Body, emit
+from heirlog.backends.lattigo.interface import PACKAGES, Interface, from_numbers, go_type, to_numbers
+from heirlog.backends.lattigo.managed import Managed
+from heirlog.backends.lattigo.script import exported
+from heirlog.backends.lattigo.toolchain import MODULE
+from heirlog.backends.lattigo.trace import Trace, trace
+from heirlog.backends.lattigo.writer import Data, call, imports, listed, quoted
 from heirlog.ir import attributes
-from heirlog.ir.core import Module, Op
+from heirlog.ir.core import Op
 from heirlog.targets.parameters import SchemeParameters
+from heirlog.targets.security import Ring
 
-_CONFIGURE = "__configure"
-_ROTATION_GENERATOR = 5
-
-
-def go_name(function: Op) -> str:
-    return exported(attributes.symbol_name(function))
+RUNTIME = MODULE / "fhe"
+_CIPHERTEXTS, _PLAINTEXTS = "[]*rlwe.Ciphertext", "[]*rlwe.Plaintext"
+_NOT_CODE = r'"(?:\\.|[^"\\\n])*"|//.*'
 
 
-def exported(name: str) -> str:
-    name = name.lstrip("_")
-    return name[:1].upper() + name[1:]
+def body_of(managed: Managed, source: Op) -> Body:
+    """The function's name goes into the code, so it must be one of Go's."""
+    name = attributes.symbol_name(managed.entry)
+    if not exported(name)[:1].isalpha() or not all(c.isalpha() or c.isdecimal() or c == "_" for c in name):
+        cause = f"{name!r} cannot name a Go function"
+        raise managed.module.error(managed.entry, cause, "use letters, digits and underscores")
+    return emit(managed, f"_{exported(name)}__", [value.name for value in source.regions[0].args])
 
 
-def configuration(module: Module) -> Op | None:
-    """The function that makes parameters and keys. HEIR writes one only if it finds an entry function."""
-    named = (op for op in module.functions() if attributes.symbol_name(op).endswith(_CONFIGURE))
-    return next((op for op in named if not op.regions[0].args), None)
+@dataclass(frozen=True)
+class Go:
+    """With no `public_key`, the encryptor of the single file has the secret one."""
 
-
-@dataclass
-class Emitted:
-    """`module` is in HEIR's lattigo dialect, and `code` is its translation."""
-
-    module: Module
-    code: str
-
-    @cached_property
-    def _configure(self) -> Op:
-        if configure := configuration(self.module):
-            return configure
-        raise no_entry(self.module)
+    managed: Managed
+    interface: Interface
+    body: Body
+    package: str = "main"
+    public_key: bool = True
 
     @property
     def entry_name(self) -> str:
-        return attributes.symbol_name(self._configure).removesuffix(_CONFIGURE)
+        return self.interface.name
 
-    @cached_property
+    @property
     def parameters(self) -> SchemeParameters:
-        literal = next(
-            op.props["paramsLiteral"] for op in self._configure.regions[0].ops if "paramsLiteral" in op.props
-        )
-        return SchemeParameters.read(self.module.resolve(literal))
+        return self.interface.parameters
 
     @property
     def bootstraps(self) -> bool:
-        return any("btParamsLiteral" in op.props for op in self._configure.regions[0].ops)
+        return self.managed.bootstraps
 
     @property
-    def relinearizes(self) -> bool:
-        return any(op.name == "lattigo.rlwe.gen_relinearization_key" for op in self._configure.regions[0].ops)
+    def rings(self) -> list[Ring]:
+        return self.parameters.rings(self.bootstraps)
 
-    @cached_property
+    @property
     def rotation_keys(self) -> list[int]:
-        """The shifts that get a key. A key serves every shift that is equal to it modulo half the ring size."""
-        size, ops = self.parameters.ring_size, self._configure.regions[0].ops
-        elements = {attributes.integer(op.props["galoisElement"]) for op in ops if "galoisElement" in op.props}
-        shifts = range(-size // 4 + 1, size // 4 + 1) if elements else ()
-        return [shift for shift in shifts if pow(_ROTATION_GENERATOR, shift % (size // 2), 2 * size) in elements]
+        slots = self.interface.slots
+        return sorted(shift - slots * (2 * shift > slots) for shift in self.interface.rotations)
+
+    @property
+    def key_bytes(self) -> dict[str, int]:
+        """As they are sent."""
+        interface, size = self.interface, self.parameters.sent_key_bytes
+        return {
+            "relinearization": size(interface.relinearization) if interface.relinearization >= 0 else 0,
+            "rotation": sum(map(size, interface.rotations.values())),
+            "bootstrapping": 0,
+        }
+
+    def trace(self, assumed_trips: int, arguments: Sequence[Any] = ()) -> Trace:
+        return trace(self.managed, assumed_trips, arguments)
+
+    @property
+    def runtime_files(self) -> list[str]:
+        """Those that the program needs."""
+        unused = {"bgv.go" if self.interface.scheme == "ckks" else "ckks.go", "" if self.bootstraps else "bootstrap.go"}
+        return sorted(
+            path.name for path in RUNTIME.glob("*.go") if path.name not in unused and "_test" not in path.stem
+        )
 
     @cached_property
-    def protocol(self) -> Protocol:
-        context_types = [value.type for value in self._configure.regions[0].ops[-1].operands]
-        return ProtocolBuilder(self.module, self.entry_name).build(self._configure, context_types)
+    def own_code(self) -> str:
+        """All but the head of the file and the runtime, which it calls `fhe`."""
+        prefix, layouts = self.body.prefix, Data(f"{self.body.prefix}layouts")
+        parts = [*self._functions(), self.interface.declarations(prefix, layouts)]
+        parts += [
+            f"var {prefix}server = &fhe.Server{{Public: {prefix}program, Record: {prefix}record}}\n",
+            self.body.text,
+        ]
+        for data in (layouts, self.body.weights):
+            parts.append(f'var {data.name} = fhe.Data(fhe.Base64("{base64.b64encode(data.compressed).decode()}"))\n')
+        return "\n".join(filter(None, parts))
+
+    @cached_property
+    def code(self) -> str:
+        """The runtime's names get a suffix, so that they meet neither the user's nor those of another such file."""
+        texts = [(RUNTIME / name).read_text() for name in self.runtime_files]
+        packages = [path for text in texts for path in re.findall(r'(?m)^\t"([^"]+)"$', text)]
+        runtime = "\n".join(re.sub(r"(?s)\A.*?package fhe\n\n(import \(.*?\)\n\n)?", "", text) for text in texts)
+        grouped = "".join(re.findall(r"(?ms)^const \($(.*?)^\)$", runtime))
+        declared = re.findall(r"(?m)^(?:func|type|var|const) (\w+)", runtime) + re.findall(r"(?m)^\t([\w, ]+)", grouped)
+        names = "|".join(re.findall(r"\w+", " ".join(part.partition(" operation")[0] for part in declared)))
+        suffix = "_" + hashlib.sha256(self.entry_name.encode()).hexdigest()[:6]
+
+        def renamed(pattern: str, text: str) -> str:
+            return re.sub(f"{_NOT_CODE}|{pattern}", lambda found: found[1] + suffix if found[1] else found[0], text)
+
+        own = renamed(r"(?<![\w.])fhe\.(\w+)", self.own_code)
+        runtime = renamed(rf"(?<!\w)(?<![^.]\.)({names})\b", runtime)
+        head = f"// Code generated by heirlog from {quoted(PurePath(self.managed.module.source.name).name)}. DO NOT EDIT.\n\n"
+        code = f"{own}\n// The rest is heirlog's runtime.\n\n{runtime}"
+        return f"{head}package {self.package}\n\n{imports(code, [*PACKAGES, *packages])}{code}"
+
+    @property
+    def _prepared(self) -> list[int]:
+        """HEIR's preprocessing takes the cleartext arguments that are read, the last one first."""
+        return self.body.cleartext[::-1]
+
+    def _functions(self) -> list[str]:
+        interface, prefix, name = self.interface, self.body.prefix, exported(self.entry_name)
+        library, arguments, results = interface.library, interface.arguments, interface.results
+        tools = f"evaluator *{library}.Evaluator, param {library}.Parameters, encoder *{library}.Encoder"
+        refresher = ["bootstrapper"] * self.bootstraps
+        names = [f"arg{index}" for index in range(len(arguments))]
+        typed = [
+            f"{n} {go_type(a.type) if a.places is None else _CIPHERTEXTS}"
+            for n, a in zip(names, arguments, strict=True)
+        ]
+        takes = listed([*(f"{each} *bootstrapping.Evaluator" for each in refresher), tools, *typed])
+        gives = f"({listed([_CIPHERTEXTS] * len(results))}) " if results[1:] else f"{_CIPHERTEXTS} " * len(results)
+        numbers = (to_numbers(names[i], a.type) if i in self._prepared else "nil" for i, a in enumerate(arguments))
+        cleartext = f"[]fhe.Numbers{{{listed(numbers)}}}"
+        encrypted = listed("nil" if a.places is None else n for n, a in zip(names, arguments, strict=True))
+        keys = call(f"{prefix}program.KeysOf", "evaluator.Evaluator", *(refresher or ["nil"]))
+        evaluated = call(f"{prefix}server.Evaluate", keys, f"[]{_CIPHERTEXTS}{{{encrypted}}}", cleartext, "plaintexts")
+        prepared = call(f"{name}__preprocessing", "param", "encoder", *(names[i] for i in self._prepared))
+        rest = call(f"{name}__preprocessed", *refresher, "evaluator", "param", "encoder", *names, prepared)
+        functions = [
+            self._configure(name),
+            f"// {name} evaluates the function. It leaves its arguments as they are.\n"
+            f"func {name}({takes}) {gives}{{\n\t{'return ' * bool(results)}{rest}\n}}\n",
+            f"// {name}__preprocessing encodes the plaintexts, in a form that only {name}__preprocessed reads.\n"
+            f"func {name}__preprocessing({listed([tools.partition(', ')[2], *(typed[i] for i in self._prepared)])})"
+            f" {_PLAINTEXTS} {{\n\treturn {prefix}server.Prepare({cleartext})\n}}\n",
+            f"// {name}__preprocessed may be called by many goroutines at once.\n"
+            f"func {name}__preprocessed({takes}, plaintexts {_PLAINTEXTS}) {gives}{{\n"
+            + (
+                f"\tresults := {evaluated}\n\treturn {listed(f'results[{i}]' for i in range(len(results)))}"
+                if results
+                else f"\t{evaluated}"
+            )
+            + "\n}\n",
+        ]
+        for index, argument in enumerate(arguments):
+            if argument.places is not None:
+                functions.append(
+                    f"// {name}__encrypt__arg{index} panics on numbers outside [{argument.range[0]:g}, {argument.range[1]:g}].\n"
+                    f"func {name}__encrypt__arg{index}({tools}, encryptor *rlwe.Encryptor, value {go_type(argument.type)})"
+                    f" {_CIPHERTEXTS} {{\n"
+                    f"\treturn {prefix}program.Encrypt(encryptor, {index}, {to_numbers('value', argument.type)})\n}}\n"
+                )
+        for index, result in enumerate(results):
+            decrypted = from_numbers(f"{prefix}program.Decrypt(decryptor, {index}, result)", result.type)
+            functions.append(
+                f"// {name}__decrypt__result{index} gives the elements in row-major order.\n"
+                f"func {name}__decrypt__result{index}({tools}, decryptor *rlwe.Decryptor, result {_CIPHERTEXTS})"
+                f" {go_type(result.type)} {{\n\treturn {decrypted}\n}}\n"
+            )
+        return functions
+
+    def _configure(self, name: str) -> str:
+        library, program, bootstraps = self.interface.library, f"{self.body.prefix}program", self.bootstraps
+        gives = f"*{library}.Evaluator, {library}.Parameters, *{library}.Encoder, *rlwe.Encryptor, *rlwe.Decryptor"
+        invariant = [str(self.interface.scheme == "bfv").lower()] * (library == "bgv")
+        made = [*["bootstrapper.(*bootstrapping.Evaluator)"] * bootstraps, "evaluator", "param", "evaluator.Encoder"]
+        made += [
+            f"rlwe.NewEncryptor(param, {'public' if self.public_key else 'secret'})",
+            "rlwe.NewDecryptor(param, secret)",
+        ]
+        return (
+            f"// {name}__configure makes new keys.\n"
+            f"func {name}__configure() ({'*bootstrapping.Evaluator, ' * bootstraps}{gives}) {{\n"
+            f"\tparam, err := {library}.NewParametersFromLiteral({self.interface.parameters_literal(1)})\n"
+            "\tif err != nil {\n\t\tpanic(err)\n\t}\n"
+            f"\tsecret, public, compressed := {program}.GenerateKeys()\n"
+            f"\tkeys, {'bootstrapper' if bootstraps else '_'} := {program}.Expand(public, compressed)\n"
+            f"\tevaluator := {call(f'{library}.NewEvaluator', 'param', 'keys', *invariant)}\n"
+            f"\treturn {listed(made)}\n}}\n"
+        )

@@ -3,32 +3,59 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
-from heirlog.backends.lattigo.emitted import Emitted, go_name
+import numpy as np
+
+from heirlog.backends.lattigo.emitted import Go
+from heirlog.backends.lattigo.interface import PACKAGES
+from heirlog.backends.lattigo.script import Script, script_of
 from heirlog.backends.lattigo.toolchain import BuildFailure, GoModule, excerpt, go_module
+from heirlog.backends.lattigo.writer import imports
 from heirlog.backends.measurement import Invocation, Measurement, read_number
-from heirlog.heir.protocol import Call
-from heirlog.ir import types
+
+
+class DropIn(Protocol):
+    """A Go file with HEIR's signatures."""
+
+    @property
+    def code(self) -> str: ...
+
+    @property
+    def entry_name(self) -> str: ...
+
+
+class Timing(NamedTuple):
+    """The programs of a group take turns, for `rounds` evaluations each or until `seconds` are used.
+
+    On one thread, times are processor time. With `profile`, each kind of task in our runtime is timed too.
+    """
+
+    rounds: int = 1
+    seconds: float = 0
+    threads: int = 1
+    profile: bool = False
+
+
+_ONCE = Timing()
 
 
 def measure(
-    groups: Sequence[Sequence[Invocation[Emitted]]],
-    rounds: int = 1,
-    seconds: float = 0,
+    groups: Sequence[Sequence[Invocation[Any]]],
+    timing: Timing = _ONCE,
     progress: Callable[[str], None] = lambda stage: None,
 ) -> list[list[Measurement]]:
-    """The programs of a group take turns on one thread, for `rounds` evaluations each or until `seconds` are used."""
     runs = [invocation for group in groups for invocation in group]
     distinct = list({id(each.emitted): each.emitted for each in runs}.values())
-    programs, numbers = dict(enumerate(distinct)), {id(emitted): number for number, emitted in enumerate(distinct)}
+    codes, numbers = list(map(_code, distinct)), {id(emitted): number for number, emitted in enumerate(distinct)}
+    programs = {number: script_of(codes[number], emitted.entry_name) for number, emitted in enumerate(distinct)}
     unbuilt: dict[int, Measurement] = {}
     with go_module(progress) as module:
         package = module.folder / "emitted"
         package.mkdir()
         (package / "emitted.go").write_text("package emitted\n")
-        for number, emitted in programs.items():
-            (package / f"p{number}.go").write_text(_numbered(emitted.code, number), encoding="utf-8")
+        for number, code in enumerate(codes):
+            (package / f"p{number}.go").write_text(_numbered(code, number), encoding="utf-8")
         while True:
             _list_functions(module, programs)
             try:
@@ -40,28 +67,40 @@ def measure(
                     del programs[number]
                     (package / f"p{number}.go").unlink()
         numbered = [[(numbers[id(each.emitted)], each) for each in group] for group in groups]
-        asked = [[_request(number, each) for number, each in group if number in programs] for group in numbered]
+        asked = [
+            [_request(number, programs[number], each.arguments) for number, each in group if number in programs]
+            for group in numbered
+        ]
         progress("make keys and run")
         measured = []
-        for answer in module.run(binary, {"groups": asked, "rounds": rounds, "seconds": seconds}):
+        for answer in module.run(binary, {"groups": asked, **timing._asdict()}):
             measured.append(_measurement(answer))
             progress(f"ran {len(measured)} of {sum(map(len, asked))}")
     answers = iter(measured)
     return [[unbuilt.get(number) or next(answers) for number, _ in group] for group in numbered]
 
 
+def _code(emitted: DropIn) -> str:
+    """Ours imports the runtime in place of its own copy, so that Go's cache has that."""
+    if not isinstance(emitted, Go):
+        return emitted.code
+    return f"package main\n\n{imports(emitted.own_code, [*PACKAGES, 'heirlog/fhe'])}{emitted.own_code}"
+
+
 def _numbered(code: str, number: int) -> str:
     """The code with `number` in its names. All programs are one package, since Go spends a second on each package."""
     names = "|".join(re.findall(r"(?m)^(?:func|var) (\w+)", code))
-    code = re.sub(rf"(?<![\w.])(?:{names})(?![\w:])", rf"\g<0>_{number}", code)
+    code = re.sub(
+        rf'"[^"\n]*"|(?<![\w.])({names})(?![\w:])', lambda found: found[0] + f"_{number}" * bool(found[1]), code
+    )
     return re.sub(r"\Apackage \S+", "package emitted", code)
 
 
-def _list_functions(module: GoModule, programs: dict[int, Emitted]) -> None:
+def _list_functions(module: GoModule, programs: dict[int, Script]) -> None:
     lines = ["package main", 'import "heirlog/emitted"' if programs else ""]
     lines += ["func init() {", "functions = map[int]map[string]any{"]
-    for number, emitted in programs.items():
-        names = dict.fromkeys(go_name(call.function) for call in emitted.protocol.calls)
+    for number, script in programs.items():
+        names = dict.fromkeys(step.function for steps in script.phases.values() for step in steps)
         lines.append(f"{number}: {{{', '.join(f'{json.dumps(name)}: emitted.{name}_{number}' for name in names)}}},")
     (module.folder / "run" / "functions.go").write_text("\n".join([*lines, "}", "}", ""]), encoding="utf-8")
 
@@ -76,18 +115,13 @@ def _blame(failure: BuildFailure) -> dict[int, str]:
     return {number: excerpt(messages) for number, messages in blamed.items()}
 
 
-def _request(number: int, invocation: Invocation[Emitted]) -> dict[str, Any]:
-    protocol = invocation.emitted.protocol
-
-    def listed(calls: list[Call]) -> list[dict[str, Any]]:
-        return [{**call._asdict(), "function": go_name(call.function)} for call in calls]
-
+def _request(number: int, script: Script, given: Sequence[Any]) -> dict[str, Any]:
     arguments = {}
-    for index, type in protocol.argument_types.items():
-        data = invocation.flat(index, type)
-        arguments[index] = data if types.is_shaped(type) else data[0]
-    phases = {name: listed(getattr(protocol, name)) for name in ("setup", "encrypt", "evaluate", "decrypt")}
-    return {"number": number, "arguments": arguments, "results": protocol.results, **phases}
+    for index, type in script.arguments.items():
+        data = np.asarray(given[index], bool if type.endswith("bool") else None).ravel().tolist()
+        arguments[index] = data if type.startswith("[]") else data[0]
+    phases = {name: [step._asdict() for step in steps] for name, steps in script.phases.items()}
+    return {"number": number, "arguments": arguments, "results": script.results, **phases}
 
 
 def _measurement(answer: dict[str, Any]) -> Measurement:

@@ -1,271 +1,220 @@
-"""Following emitted code op by op, on the states of its ciphertexts: what it executes, and whether Lattigo can."""
+"""Following a managed program op by op, as the Go runtime will: what it executes, and whether that can work."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from heirlog.analysis.costs import by_key
 from heirlog.analysis.executions import Count
 from heirlog.backends.following import STEP_LIMIT, Follower, one_of
-from heirlog.backends.lattigo.ciphertexts import Element, Evaluator, Misuse
-from heirlog.backends.lattigo.emitted import Emitted
-from heirlog.ir import attributes, types
-from heirlog.ir.core import Op
-from heirlog.ir.kernels import Chebyshev, LinearMap
-from heirlog.ir.literals import literal
+from heirlog.backends.lattigo.managed import Managed
+from heirlog.backends.lattigo.states import Element, Evaluator, Misuse
+from heirlog.ir import attributes, kernels, types
+from heirlog.ir.core import Op, Value
 from heirlog.running.interpreter.tensors import window
-from heirlog.targets import Target, kernels
-from heirlog.targets.parameters import SchemeParameters
-from heirlog.targets.prices import Prices
+from heirlog.targets.kernels import shifts
 
-_METHODS = {"rotate_columns": "rotate", "hoisted_rotate": "rotate", "apply_linear_transform": "transform"}
-_ROLES = {"rescale": "modreduce", "transform": "kernel", "chebyshev": "kernel"}
-_ARITY = dict.fromkeys(("negate", "relinearize", "rotate", "rescale", "drop_level"), 1)
-_ARITY |= dict.fromkeys(("add", "sub", "mul"), 2)
+_METHODS = {"sub": "add", "adjust_scale": "mul_plain", "level_reduce": "drop", "level_reduce_min": "drop"}
 
 
 class Unfollowable(Exception):
     """The code does something that a trace cannot follow."""
 
 
-class _Transform(NamedTuple):
-    level: int
-    steps: dict[str, int]
-    shifts: set[int]
-
-
 @dataclass
 class Trace:
-    """`work` counts the evaluation's ops by role, level and degree, and `fault` is the first misuse of Lattigo.
+    """`work` counts the evaluation's ops by role, level and degree, and `fault` is the first misuse of the runtime.
 
     `bits_left` is the least that the model leaves in a result: of noise budget, or under CKKS of precision.
-    `result_level` is the lowest of a result. `assumed` says that some loop or branch was not decided, `assumed_trips`
-    that a loop was not, and `drifts` holds the part that each operand of a sum or bootstrap loses to its scale.
+    `assumed` says that some loop or branch was not decided, `assumed_trips` that a loop was not, and `drifts` holds
+    the part that each operand of a sum or bootstrap loses to its scale.
     """
 
-    parameters: SchemeParameters
     work: dict[tuple[str, int, int], Count] = field(default_factory=lambda: defaultdict(int))
     fault: tuple[Op, Misuse] | None = None
     bits_left: float | None = None
-    result_level: int = 0
+    result_levels: list[int] = field(default_factory=list)
     assumed: bool = False
     assumed_trips: bool = False
     drifts: dict[Op, tuple[float, float]] = field(default_factory=dict)
 
     @property
     def counts(self) -> dict[str, Count]:
-        return by_key((role.removeprefix("hoisted_"), runs) for (role, _, _), runs in self.work.items())
+        return by_key((role, runs) for (role, _, _), runs in self.work.items())
 
-    def microseconds(self, target: Target) -> int:
-        return round(Prices.under(target, self.parameters).total(self.work))
+    @property
+    def result_level(self) -> int:
+        return min(self.result_levels, default=0)
 
 
-def trace(emitted: Emitted, scheme: str, assumed_trips: int, arguments: Sequence[Any] = ()) -> Trace:
-    """Scalar `arguments` steer it. An unknown loop runs `assumed_trips` times, and an unknown branch counts half."""
-    found = _trace(emitted, scheme, assumed_trips, arguments)
+def steered(follow: Callable[[dict[int, Any]], Trace], count: int, trips: int, arguments: Sequence[Any]) -> Trace:
+    """Scalar `arguments` steer a trace. An unknown loop runs so many `trips`, and an unknown branch counts half."""
+    found = follow({index: np.asarray(data).item() for index, data in enumerate(arguments) if np.isscalar(data)})
     if found.assumed_trips and not arguments:
         # Several loops may share one bound, as an unrolled loop does with that of the trips left over.
         with suppress(IndexError, Unfollowable):
-            found.work = _trace(emitted, scheme, assumed_trips, [assumed_trips] * emitted.protocol.arguments).work
+            found.work = follow(dict.fromkeys(range(count), trips)).work
     return found
 
 
-def _trace(emitted: Emitted, scheme: str, assumed_trips: int, arguments: Sequence[Any]) -> Trace:
-    tracer = _Tracer(emitted, scheme, assumed_trips)
-    scalars = {index: np.asarray(data).item() for index, data in enumerate(arguments) if np.isscalar(data)}
-    results = [cell for data in tracer.run(emitted.protocol, scalars) for cell in np.ravel(data)]
-    sound = [] if tracer.found.fault else [cell for cell in results if isinstance(cell, Element)]
-    tracer.found.bits_left = min(map(tracer.evaluator.budget, sound), default=None)
-    tracer.found.result_level = min((cell.level for cell in sound), default=0)
-    return tracer.found
+def trace(managed: Managed, assumed_trips: int, arguments: Sequence[Any] = ()) -> Trace:
+    count = len(managed.entry.regions[0].args)
+    return steered(lambda scalars: _Tracer(managed, assumed_trips).entered(scalars), count, assumed_trips, arguments)
 
 
 class _Tracer(Follower):
-    """Values are numbers, elements, transforms and arrays of those. Cleartext tensors are None, unless constant."""
+    """A secret is an array of elements, whose last axis has size 1. A cleartext tensor is None."""
 
-    loops = ("scf.for",)
+    loops = ("scf.for", "affine.for")
 
-    def __init__(self, emitted: Emitted, scheme: str, assumed_trips: int) -> None:
-        super().__init__(emitted.module, assumed_trips, lambda value: "!lattigo." in value.type)
-        self.evaluator = Evaluator(scheme, emitted.parameters)
-        self.found = Trace(emitted.parameters)
-        self.keys = {shift % (emitted.parameters.ring_size // 2) for shift in (0, *emitted.rotation_keys)}
-        self.overwritten: set[Element] = set()
-        self.undo: list[tuple[Any, Any]] | None = None
-        self.globals = {attributes.symbol_name(op): op for op in self.module.walk() if op.name == "memref.global"}
-        self.tables: dict[str, Any] = {}
+    def __init__(self, managed: Managed, assumed_trips: int) -> None:
+        super().__init__(managed.module, assumed_trips, managed.secret.__contains__)
+        self.managed, self.found = managed, Trace()
+        self.evaluator = Evaluator(managed.scheme, managed.parameters)
+
+    def entered(self, scalars: dict[int, Any]) -> Trace:
+        managed, evaluator, body = self.managed, self.evaluator, self.managed.entry.regions[0]
+        given = [
+            self._filled(value, self.checked(managed.entry, "encrypt", managed.level(value)))
+            if value in managed.secret
+            else scalars.get(index)
+            for index, value in enumerate(body.args)
+        ]
+        returned, budgets = body.ops[-1], []
+        for value, data in zip(returned.operands, self.block(body, given), strict=True):
+            cells = [self.checked(returned, "sealed", cell) for cell in self._concealed(value, data).flat]
+            self.found.result_levels.append(level := min(cell.level for cell in cells))
+            for cell in cells:
+                budgets.append(evaluator.budget(self.checked(returned, "drop", cell, level)))
+                if cell.degree != 1:
+                    self.fail(returned, Misuse(f"it gives a ciphertext of degree {cell.degree}"))
+        self.found.bits_left = None if self.found.fault else min(budgets, default=None)
+        return self.found
+
+    def _filled(self, value: Value, element: Element) -> Any:
+        return np.full([*(size or 0 for size in types.shape(value.type)[:-1]), 1], element, object)
+
+    def _concealed(self, value: Value, data: Any, like: Value | None = None) -> Any:
+        state = self.managed.level(like or value), self.managed.is_product(like or value)
+        return data if isinstance(data, np.ndarray) else self._filled(value, self.evaluator.conceal(*state))
+
+    def bind(self, values: Sequence[Value], data: Sequence[Any]) -> None:
+        pairs = zip(values, data or [None] * len(values), strict=True)
+        super().bind(values, [self._concealed(*pair) if self.is_followed(pair[0]) else pair[1] for pair in pairs])
 
     def too_long(self, op: Op) -> Exception:
         return Unfollowable(f"it runs more than {STEP_LIMIT:,} ops")
 
-    def apply(self, op: Op, operands: list[Any]) -> Any:
-        return (self.lattigo if op.name.startswith("lattigo.") else self.memory)(op, operands)
-
-    def cleartext(self, op: Op) -> Any:
-        if op.name == "memref.get_global":
-            return self.globals[attributes.unquote(op.props["name"])]
-        if op.name == "memref.load":
-            table, *index = self.read(op.operands)
-            if table is None or None in index or not all(0 <= i < (n or 0) for i, n in self._bounds(op, index)):
-                return None
-            if (name := attributes.symbol_name(table)) not in self.tables:
-                self.tables[name] = literal(self.module, table.props["initial_value"], op.operands[0].type)
-            return self.tables[name].item(*index)
-        return super().cleartext(op)
-
-    def _bounds(self, load: Op, index: Sequence[int]) -> list[tuple[int, int | None]]:
-        return list(zip(index, types.shape(load.operands[0].type), strict=True))
-
     def undecided(self, op: Op, operands: list[Any]) -> Sequence[Any]:
-        if op.name == "scf.if":
-            return self.both_sides(op)
+        if op.name == "secret.generic":
+            return self.block(op.regions[0], operands)
+        if op.name in ("scf.if", "affine.if"):
+            return self._branch(op)
+        if op.name == "scf.while":
+            return self._while(op, operands)
         if op.name not in self.loops:
-            raise Unfollowable(f"it has a {op.name}")
+            raise Unfollowable(f"it has a {op.name} on ciphertexts")
         self.found.assumed = self.found.assumed_trips = True
         return self.trips(op, [None] * self.assumed_trips, operands)
 
-    def both_sides(self, branch: Op) -> Sequence[Any]:
-        """Run each side from the same memory, and leave in it and in the results what either may give."""
-        weight, outer, self.found.assumed = self.weight, self.undo, True
-        self.weight, self.undo = Fraction(weight, 2), []
-        others = [data.copy() if isinstance(data, np.ndarray) else data for data in self.block(branch.regions[1])]
-        written = [(cells, cells.copy()) for cells, _ in self.undo]
-        for cells, content in reversed(self.undo):
-            cells[...] = content
-        self.undo = outer
-        results = self.block(branch.regions[0])
+    def _while(self, loop: Op, carried: list[Any]) -> Sequence[Any]:
+        guesses = self.assumed_trips
+        while True:
+            condition, *forwarded = self.block(loop.regions[0], carried)
+            if condition is None:
+                self.found.assumed = self.found.assumed_trips = True
+                condition, guesses = guesses, guesses - 1
+            if not condition:
+                return forwarded
+            carried = self.block(loop.regions[1], forwarded)
+
+    def _branch(self, branch: Op) -> Sequence[Any]:
+        if (test := self.known.test(branch)) is not None:
+            return self.block(branch.regions[not test])
+        weight, self.found.assumed = self.weight, True
+        self.weight = Fraction(weight, 2)
+        sides = [zip(branch.results, self.block(region), strict=True) for region in branch.regions]
         self.weight = weight
+        first, second = (
+            [self._concealed(*pair) if self.is_followed(pair[0]) else pair[1] for pair in side] for side in sides
+        )
+        return list(map(partial(one_of, Element, partial(self.checked, branch, "either")), first, second))
 
-        def join(first: Element, second: Element) -> Element:
-            try:
-                return self.evaluator.either(first, second)
-            except Misuse as fault:
-                self.fail(branch, fault)
-                return first
-
-        either = partial(one_of, Element, join)
-        for cells, content in written:
-            self.write(cells, either(cells, content))
-        return list(map(either, results, others))
-
-    def memory(self, op: Op, operands: list[Any]) -> Any:
-        """An index that is not known stands for the first element."""
-        match op.name:
-            case "memref.alloc" if None not in (shape := types.shape(op.results[0].type)):
-                return np.full([size or 0 for size in shape], None, object)
-            case "memref.load":
-                return operands[0][tuple(index or 0 for index in operands[1:])]
-            case "memref.store":
-                cell = np.empty((), object)
-                cell[()] = operands[0]
-                self.write(operands[1][(*(index or 0 for index in operands[2:]), ...)], cell)
-            case "memref.copy":
-                self.write(operands[1], operands[0])
-            case "memref.subview":
-                part = operands[0][window(op, operands[0].shape, [number or 0 for number in operands[1:]])]
-                return part.reshape(types.shape(op.results[0].type))
-            case "memref.cast":
-                return operands[0]
-            case "memref.collapse_shape" | "memref.expand_shape":
-                return operands[0].reshape(types.shape(op.results[0].type))
-            case "arith.select":
-                return operands[2 if operands[0] == 0 else 1]
-            case "memref.dealloc":
-                pass
+    def apply(self, op: Op, operands: list[Any]) -> Any:
+        managed, role = self.managed, self.managed.roles.get(op)
+        if managed.is_idle(op) or op.name in ("secret.conceal", "secret.reveal"):
+            return operands[0]
+        if role in (None, "shape", "observe"):
+            return None
+        if role == "move":
+            return self._moved(op, operands)
+        method, details = _METHODS.get(role, role), list[Any]()
+        secrets = [data for value, data in zip(op.operands, operands, strict=True) if value in managed.secret]
+        match kernels.read(self.module, op):
+            case kernels.LinearMap():
+                method, turns = "transform", shifts(self.module, op)
+            case kernels.Chebyshev(coefficients=coefficients):
+                method, turns, details = "chebyshev", set(), [coefficients]
             case _:
-                raise Unfollowable(f"it has a {op.name} on ciphertexts")
-        return None
+                turns = {operands[1]} - {None} if role == "rotate" else set()
+                details = [managed.level(op.results[0])] if method in ("drop", "bootstrap") else []
+        if not hasattr(self.evaluator, method):
+            raise Unfollowable(f"it has a {op.name} on ciphertexts")
+        return np.frompyfunc(partial(self._step, op, role, method, turns, details), len(secrets), 1)(*secrets)
 
-    def write(self, cells: Any, content: Any) -> None:
-        if self.undo is not None:
-            self.undo.append((cells, cells.copy()))
-        cells[...] = content
+    def _step(self, op: Op, role: str, method: str, turns: set[int], details: list[Any], *inputs: Element) -> Element:
+        level, degree = min(each.level for each in inputs), max(each.degree for each in inputs)
+        if role == "rotate" and turns and not any(shift % self.managed.slots for shift in turns):
+            return inputs[0]
+        self._require_keys(op, turns, level, method == "chebyshev" or (method == "relinearize" and degree > 1))
+        self.found.work[role, max(level, 0), degree] += self.weight
+        made, evaluator = self.checked(op, method, *inputs, *details), self.evaluator
+        if method in ("add", "bootstrap"):
+            pair = [*inputs, made][:2]
+            if (drift := evaluator.drift(*pair)) > max(self.found.drifts.get(op, (0, 0))):
+                first = method == "bootstrap" or evaluator.resolved(pair[0]).scale < evaluator.resolved(pair[1]).scale
+                self.found.drifts[op] = (drift, 0) if first else (0, drift)
+        return made
 
-    def lattigo(self, op: Op, operands: list[Any]) -> Any:
-        name = op.name.rpartition(".")[2]
+    def _moved(self, op: Op, operands: list[Any]) -> Any:
+        """An index that is not known stands for the first row."""
+        (result,), count = op.results, len(op.operands) if op.name == "tensor.concat" else 1 + ("insert" in op.name)
+        parts = [
+            self._concealed(value, data, result) for value, data in zip(op.operands, operands[:count], strict=False)
+        ]
+        if op.name == "tensor.concat":
+            return np.concatenate(parts, attributes.integer(op.props["dim"]))
+        if op.name.endswith("_slice"):
+            shape = (*parts[-1].shape[:-1], self.managed.slots)
+            rows = window(op, shape, [number or 0 for number in operands[count:]])[:-1]
+            if op.name == "tensor.insert_slice":
+                whole = parts[1].copy()
+                whole[rows] = parts[0].reshape(whole[rows].shape)
+                return whole
+            parts = [parts[0][rows]]
+        return parts[0].reshape(*types.shape(result.type)[:-1], 1)
 
-        def integer(key: str, default: int = 0) -> int:
-            return default if key not in op.props else attributes.integer(op.props[key]) or 0
-
-        match name:
-            case "new_plaintext":
-                return self.evaluator.encode(integer("level", self.evaluator.top), 1)
-            case "encode":
-                return self.evaluator.encode(operands[2].level, integer("scale", 1))
-            case "encrypt":
-                return self.checked(op, "encrypt", operands[1])
-            case "prepare_linear_transform":
-                diagonals, slots = LinearMap(self.module, op).diagonals, 1 << integer("logSlots")
-                shape = diagonals, slots, integer("logBabyStepGiantStepRatio")
-                shifts = kernels.transform_shifts(*shape)
-                return _Transform(integer("levelQ"), kernels.transform_steps(*shape), shifts)
-            case "new_polynomial_evaluator":
-                return None
-        method = _METHODS.get(name.removesuffix("_new"), name.removesuffix("_new"))
-        if method not in (*_ARITY, "transform", "chebyshev", "bootstrap", "decompose"):
-            raise Unfollowable(f"it has a {op.name}")
-        inputs = operands[1 : 1 + _ARITY.get(method, 1)]
-        if not all(isinstance(element, Element) for element in inputs):
-            raise Unfollowable(f"a {op.name} reads a ciphertext that nothing has written")
-        if not self.overwritten.isdisjoint(inputs):
-            self.fail(op, Misuse("its operand has been overwritten"))
-        if method in _ARITY and not name.endswith("_new") and name != "hoisted_rotate":
-            receiver = operands[1 + _ARITY[method]]
-            if receiver is not inputs[0]:
-                self.fail(op, Misuse("it writes over a ciphertext that is not its first operand"))
-            self.overwritten.add(receiver)
-        level, degree = min(element.level for element in inputs), max(element.degree for element in inputs)
-        steps = {_ROLES.get(method, method): 1}
-        if method == "drop_level":
-            inputs.append(integer("levelToDrop", 1))
-        elif method == "rotate":
-            shift = (
-                integer("static_shift")
-                if "static_shift" in op.props
-                else operands[2 if name == "hoisted_rotate" else -1]
-            )
-            self.require_keys(op, [] if shift is None else [shift])
-            steps = {name: 1} if name == "hoisted_rotate" else steps
-        elif method == "transform":
-            self.require_keys(op, operands[2].shifts)
-            inputs.append(operands[2].level)
-            steps |= operands[2].steps
-        elif method == "chebyshev":
-            inputs += [Chebyshev(self.module, op).coefficients, integer("targetScale")]
-            steps["chebyshev"] = kernels.series_products(len(inputs[1]) - 1)
-        elif method == "bootstrap":
-            level, lost = self.evaluator.top, 1 - float(inputs[0].scale) / 2**self.found.parameters.log_scale
-            self.found.drifts[op] = max(self.found.drifts.get(op, (0, 0)), (lost, 0), key=lambda pair: abs(pair[0]))
-        elif len(inputs) == 2 and not inputs[1].degree:
-            steps = {"mul_plain" if method == "mul" else "add_plain": 1}
-        if method in ("add", "sub") and inputs[0].scale != inputs[1].scale:
-            steps["adjust_scale"] = 1
-            if (drift := self.evaluator.drift(*inputs)) > max(self.found.drifts.get(op, (0, 0))):
-                self.found.drifts[op] = (drift, 0) if inputs[0].scale < inputs[1].scale else (0, drift)
-        for role, times in steps.items() if self.weight else ():
-            self.found.work[role, max(level, 0), degree] += times * self.weight
-        return self.checked(op, method, *inputs)
-
-    def require_keys(self, op: Op, shifts: Iterable[int]) -> None:
-        for shift in shifts:
-            if shift % (self.found.parameters.ring_size // 2) not in self.keys:
-                self.fail(op, Misuse(f"no key is made for its shift of {shift}"))
+    def _require_keys(self, op: Op, turns: Iterable[int], level: int, relinearizes: bool) -> None:
+        for shift in turns:
+            if shift % self.managed.slots and self.managed.rotations.get(shift % self.managed.slots, -1) < level:
+                self.fail(op, Misuse(f"no key is made for its shift of {shift} at level {level}"))
+        if relinearizes and self.managed.relinearization < level:
+            self.fail(op, Misuse(f"no relinearization key is made for level {level}"))
 
     def checked(self, op: Op, method: str, *inputs: Any) -> Element:
-        """After a fault the trace goes on as best it can, since HEIR's own code is counted too."""
-        result = Element(max(inputs[0].level, 0), 1, inputs[0].scale)
+        """After a fault the trace goes on from a fresh ciphertext."""
         try:
-            result = getattr(self.evaluator, method)(*inputs)
+            result: Element = getattr(self.evaluator, method)(*inputs)
             self.evaluator.check(result)
         except Misuse as fault:
             self.fail(op, fault)
-            result = Element(min(max(result.level, 0), self.evaluator.top), result.degree, inputs[0].scale)
+            return self.evaluator.encrypt(self.evaluator.top)
         return result
 
     def fail(self, op: Op, fault: Misuse) -> None:

@@ -8,6 +8,7 @@ from heirlog.ir import constants, types
 from heirlog.ir.arrays import Array
 from heirlog.ir.core import Attributes, Op, Value
 from heirlog.ir.kernels import LinearMap
+from heirlog.ir.literals import tensor_constant
 from heirlog.passes.linear.graph import PlannedOp, Transform, below
 from heirlog.passes.linear.weights import Weight, Weights
 
@@ -113,12 +114,7 @@ class Writer:
     def _constant(self, data: Array, type: str) -> Value:
         if not data.ndim:
             return self._emit(constants.constant(data.item(), type, self._offset))
-        if (bits := types.integer_bits(type)) in (None, 8, 16, 32, 64):
-            little = data.astype(f"<i{bits // 8}" if bits else data.dtype.newbyteorder("<"))
-            text = f'"0x{little.tobytes().hex().upper()}"'
-        else:
-            text = str((data.astype(bool) if bits == 1 else data).tolist()).lower()
-        return self._op("arith.constant", type=type, props={"value": f"dense<{text}> : {type}"})
+        return self._emit(tensor_constant(data, type, self._offset))
 
     def _transform(self, operand: Value, transform: Transform) -> Value:
         shifts, rows = zip(*transform.diagonals, strict=True)

@@ -1,11 +1,10 @@
-"""The interpreter on lowered programs: the scheme level, and calls of Lattigo or OpenFHE.
+"""The interpreter on lowered programs: the scheme level, and calls of OpenFHE.
 
 A ciphertext is its slots, in cleartext and without noise. It is an object, so an op that writes over one changes what
 every other name for it holds, as in the emitted code.
 """
 
 import operator
-from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -20,9 +19,7 @@ from heirlog.running.interpreter.machine import Machine
 from heirlog.running.interpreter.tensors import rotated
 from heirlog.running.interpreter.values import settled
 
-Drifts = Mapping[Op, tuple[float, float]]
-"""For a CKKS sum or bootstrap, the part that each operand loses because its scale is not the one assumed."""
-_DIALECTS = ("lattigo.", "openfhe.", "lwe.", "ckks.", "bgv.", "kernel.", "preprocessing.")
+_DIALECTS = ("openfhe.", "lwe.", "ckks.", "bgv.", "kernel.", "preprocessing.")
 _DATA = ("ciphertext", "plaintext", "linear_transform", "storage")
 _ARITHMETIC: dict[str, Function] = {
     **dict.fromkeys(("add", "add_plain", "radd", "radd_plain"), operator.add),
@@ -30,10 +27,10 @@ _ARITHMETIC: dict[str, Function] = {
     **dict.fromkeys(("mul", "mul_plain", "rmul", "rmul_plain", "mul_no_relin", "mul_const"), operator.mul),
 }
 _KEEPING = (
-    *("relinearize", "relin", "rescale", "modulus_switch", "mod_reduce", "level_reduce", "drop_level", "bootstrap"),
-    *("encrypt", "decrypt", "rlwe_encrypt", "rlwe_decrypt", "decompose", "key_switch_down"),
+    *("relinearize", "relin", "rescale", "modulus_switch", "mod_reduce", "level_reduce", "bootstrap"),
+    *("encrypt", "decrypt", "rlwe_encrypt", "rlwe_decrypt", "key_switch_down"),
 )
-_ROTATIONS = ("rotate", "rotate_cols", "rotate_columns", "hoisted_rotate", "rot", "fast_rotation", "fast_rotation_ext")
+_ROTATIONS = ("rotate", "rotate_cols", "rot", "fast_rotation", "fast_rotation_ext")
 _ENCODINGS = ("encode", "rlwe_encode", "make_packed_plaintext", "make_ckks_packed_plaintext")
 _DECODINGS = ("decode", "rlwe_decode", "decode_ckks")
 _OBJECTS = "i128"
@@ -67,9 +64,9 @@ def encoded(data: Any) -> Array:
 class LoweredMachine(Machine):
     """Integers are decoded as their centred residues modulo `modulus`, unless that is 0."""
 
-    def __init__(self, module: Module, drifts: Drifts) -> None:
+    def __init__(self, module: Module) -> None:
         super().__init__(module)
-        self.modulus, self._drifts = 0, drifts
+        self.modulus = 0
 
     def decoded(self, numbers: Array) -> Array:
         half = self.modulus // 2
@@ -88,16 +85,12 @@ class LoweredMachine(Machine):
             return _storage(op, name)
         if op.results and all(map(is_context, op.results)):
             return lambda *operands: ()
-        if name == "new_plaintext":
-            return lambda parameters: Slots(None)
         places = [index for index, value in enumerate(op.operands) if not is_context(value)]
-        method = name.removesuffix("_new").removesuffix("_inplace")
+        method = name.removesuffix("_inplace")
         if method in _DECODINGS:
             return lambda *operands: self._decode(op, *(operands[index] for index in places))
         count, function = self._method(op, method, len(places))
-        # Lattigo's receiver follows the inputs. OpenFHE's is the first of them.
-        receivers = [index for index in places[count:] if is_opaque(op.operands[index].type)]
-        receivers = places[:1] if name.endswith("_inplace") else [] if method == "hoisted_rotate" else receivers
+        receivers = places[:1] if name.endswith("_inplace") else []
         inputs = [index for index in places if index in places[:count] or not is_opaque(op.operands[index].type)]
 
         def call(*operands: Any) -> Slots:
@@ -111,9 +104,9 @@ class LoweredMachine(Machine):
     def _method(self, op: Op, method: str, operands: int) -> tuple[int, Function]:
         """How many of the op's first operands it reads, and what it makes of those and of any later cleartexts."""
         if method in _ARITHMETIC:
-            return 2, partial(_arithmetic, _ARITHMETIC[method], self._drifts.get(op))
+            return 2, partial(_arithmetic, _ARITHMETIC[method])
         if method in _KEEPING:
-            return 1, lambda x: x * (1 - self._drifts[op][0]) if op in self._drifts else x
+            return 1, lambda x: x
         if method in _ENCODINGS:
             return 1, encoded
         if method in _ROTATIONS:
@@ -124,7 +117,7 @@ class LoweredMachine(Machine):
                 return 1, operator.neg
             case "square":
                 return 1, np.square
-            case "chebyshev" | "eval_chebyshev" | "eval_chebyshev_series":
+            case "eval_chebyshev" | "eval_chebyshev_series":
                 return 1, self._series(op)
             case "prepare_linear_transform":
                 return 1, lambda diagonals: (kernels.LinearMap(self.module, op), settled(diagonals).astype(np.float64))
@@ -139,23 +132,17 @@ class LoweredMachine(Machine):
         if op.name.startswith("openfhe."):
             ends = (op.props[f"domain_{end}"].partition(":")[0].strip() for end in ("lower", "upper"))
             coefficients[0], domain = coefficients[0] / 2, [constants.number(end, "f64") for end in ends]
-        elif op.name.startswith("lattigo."):  # heir-translate prints seven digits of each
-            coefficients = [float(f"{number:.6e}") for number in coefficients]
         return np.polynomial.Chebyshev(coefficients, domain)
 
-    def _decode(self, op: Op, plaintext: Slots, *memory: Array) -> Any:
-        type = op.results[0].type
-        result = held(np.resize(self.decoded(plaintext.numbers), sized(type)), type)
-        if memory:
-            memory[0][...] = result
-        return memory[0] if memory else result
+    def _decode(self, op: Op, plaintext: Slots) -> Any:
+        return held(np.resize(self.decoded(plaintext.numbers), sized(op.results[0].type)), op.results[0].type)
 
 
-def _arithmetic(function: Function, drift: Sequence[float] | None, left: Any, right: Any) -> Any:
+def _arithmetic(function: Function, left: Any, right: Any) -> Any:
     """The shorter operand repeats, as its encoding does."""
     if np.ndim(right) and len(left) != len(right):
         left, right = (np.resize(numbers, max(len(left), len(right))) for numbers in (left, right))
-    return function(left * (1 - drift[0]), right * (1 - drift[1])) if drift else function(left, right)
+    return function(left, right)
 
 
 def _rotate(numbers: Array, shift: int) -> Array:

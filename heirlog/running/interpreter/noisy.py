@@ -5,6 +5,7 @@ grow, and shrinks where the program damps it, which a bound on the worst case wo
 """
 
 import math
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ class Noise(NamedTuple):
     """`spare` primes lie below the program's level 0. Decoding takes the mean of so many `copies` of each slot.
 
     A bootstrap adds `bootstrap_error`, and restores a coefficient x as sin(2πx / r) r / 2π for its `message_ratio` r.
+    `drifts` has the part that each operand of a sum or bootstrap loses because its scale is not the one assumed.
     """
 
     bounds: Bounds
@@ -34,6 +36,7 @@ class Noise(NamedTuple):
     copies: int
     bootstrap_error: float
     message_ratio: float
+    drifts: Mapping[Op, tuple[float, float]] = {}
 
 
 class DoublesMachine(Machine):
@@ -86,6 +89,12 @@ class NoisyMachine(DoublesMachine):
         return self._shaken(numbers, rounding + _TRANSFORM_ERROR * np.abs(numbers).max(initial=0))
 
     def prepare(self, op: Op) -> Function:
+        function = self._with_noise(op)
+        if not (lost := self._noise.drifts.get(op)):
+            return function
+        return lambda *operands: function(*(settled(x) * (1 - part) for x, part in zip(operands, lost, strict=False)))
+
+    def _with_noise(self, op: Op) -> Function:
         exact = super().prepare(op)
         if not _gives_floats(op):
             return exact

@@ -13,13 +13,15 @@ import numpy as np
 
 from heirlog.analysis.relations import Analysis
 from heirlog.ir import types
+from heirlog.ir.arrays import Array
 from heirlog.ir.attributes import symbol_name
 from heirlog.ir.core import Module, Op
-from heirlog.running.interpreter.lowered import Drifts, LoweredMachine
+from heirlog.running.interpreter.lowered import LoweredMachine
 from heirlog.running.interpreter.noisy import DoublesMachine, Noise, NoisyMachine
 from heirlog.support.errors import Diagnostic, HeirlogError, Refusal
 from heirlog.support.options import Options
-from heirlog.validate.gate.judging import NO_MISS, Miss, Standard, witness
+from heirlog.validate.gate.judging import NO_MISS, Miss, Standard, size_of, witness
+from heirlog.validate.gate.leaks import first_stray
 from heirlog.validate.gate.programs import Client, Program
 from heirlog.validate.gate.proof import quick_proof
 from heirlog.validate.gate.samples import Sample, Samples, affordable
@@ -27,6 +29,8 @@ from heirlog.validate.gate.trials import FEWEST, Arguments
 
 _NOISE_MARGIN, _SPARE_BITS = 2, 3
 _DRAWS, _DRAWS_AT_A_ZERO = 2, 12
+_LEAST_NOISE = 1 / 16
+"""One deviation of a fresh ciphertext's noise, as a part of its bound."""
 _REMEDIES = {
     "prepare": "HEIR's first passes change what this program computes: it cannot do a comparison of secrets, for one",
     "pack": "HEIR packs this program wrongly: keep to sums over the last axis and rotations of a power of two, or raise"
@@ -52,21 +56,26 @@ class Output:
     """What is to be written. The last of its `trail` is the last IR before the text.
 
     `noise` is that of its CKKS parameters, and `modulus` the plaintext modulus under the other schemes.
+    `in_doubles` says that the managed program is the last, and stands for ciphertexts that do not round as floats do.
     """
 
     managed: Analysis
     trail: Sequence[Stage]
     modulus: int = 0
     noise: Noise | None = None
-    drifts: Drifts | None = None
+    in_doubles: bool = False
 
 
 class Passed(NamedTuple):
-    """`proof` names the method that proved the managed program, if any did. `error` is the largest on the `inputs`."""
+    """`proof` names the method that proved the managed program, if any did. `error` is the largest on the `inputs`.
+
+    Under CKKS, `precisions` are the bits after the point of each result that are not noise.
+    """
 
     proof: str
     inputs: int
     error: float
+    precisions: list[float]
 
 
 class Gate:
@@ -96,38 +105,55 @@ class Gate:
             largest = max(largest, miss.largest)
         return largest
 
-    def check(self, output: Output, fitted: Module | None) -> Passed:
-        """`fitted` has passed `check_fits`, and stands for the source."""
+    def check(self, output: Output, fitted: Module | None, briefly: bool = False) -> Passed:
+        """`fitted` has passed `check_fits`, and stands for the source. A second range is run `briefly`."""
         samples, reference = self._samples, Program.of(fitted, self.name) if fitted else None
         slots = max((types.row_length(value.type) for value in output.managed.members("secret")), default=0)
-        program = Program.of(output.trail[-1].program(), self.name, output.drifts, slots)
+        program = Program.of(output.trail[-1].program(), self.name, slots)
+        program = self._in_doubles(output, None) if output.in_doubles else program
         client, wide = Client(output.managed.module, self.name), samples.wide()
         outside = wide and _miss(program, wide, self._usual)
         if isinstance(program.machine, LoweredMachine):
             program.machine.modulus = output.modulus
         noisy = [self._in_doubles(output, noise) for noise in (output.noise, None)] if output.noise else []
-        usual = ((sample, self._usual) for sample in affordable(samples.usual, [program, *noisy]))
+        usual = (
+            (sample, self._usual)
+            for sample in affordable(samples.usual[: FEWEST if briefly else None], [program, *noisy])
+        )
         # Where terms cancel, the source's own rounding shows.
         cancelling = ((sample, self._usual._replace(slack=samples.rounding)) for sample in samples.cancelling())
-        count, error, first = 0, 0.0, 0
+        count, error, first, noises = 0, 0.0, 0, np.zeros(len(samples.floors))
         for count, (sample, standard) in enumerate(itertools.chain(usual, cancelling), 1):
             sample = sample._replace(results=reference(sample.arguments)) if reference else sample
-            miss = _miss(program, sample, standard, client if count > 1 or wide else None)
+            miss = _miss(program, sample, standard, client if count > 1 or wide or briefly else None)
             first, miss = first or program.work, self._right(output, sample, standard, miss)
-            error = max(error, miss.largest + (self._noise(noisy, sample, client) if noisy else 0))
+            self._refuse_leaks(program, sample, standard)
+            noise = self._noise(noisy, sample, client) if noisy else noises
+            error, noises = max(error, miss.largest + float(noise.max(initial=0))), np.maximum(noises, noise)
         if wide and outside:  # last, since an input within the range is the better one to show
             self._right(output, wide, self._usual, outside)
-        proof = "" if fitted else quick_proof(output.managed, self._source, self.name, first)
-        return Passed(proof, count + bool(wide), error)
+        proof = "" if fitted or briefly else quick_proof(output.managed, self._source, self.name, first)
+        least = float(output.noise.bounds.fresh()) * _LEAST_NOISE if output.noise else 1
+        steps = np.minimum(np.maximum(noises, least), np.multiply(samples.floors, self._tolerance / 2 or math.inf))
+        # To Lattigo, a precision of 0 bits means none.
+        return Passed(proof, count + bool(wide), error, [float(math.ceil(-math.log2(step)) or 1) for step in steps])
+
+    def _refuse_leaks(self, program: Program, sample: Sample, standard: Standard) -> None:
+        sizes = map(max, map(size_of, sample.results), standard.floors)
+        if stray := first_stray(
+            program, sample.results, [standard.tolerance * size + standard.slack for size in sizes]
+        ):
+            message = f"a slot of result {stray[0]} would show {stray[1]:.6g}, which is none of its elements"
+            raise Refusal(self._finding(NO_MISS._replace(result=stray[0]), sample.arguments, message, "leak", ""))
 
     def _in_doubles(self, output: Output, noise: Noise | None) -> Program:
         return Program(
             NoisyMachine(output.managed, noise) if noise else DoublesMachine(output.managed.module), self.name
         )
 
-    def _noise(self, programs: Sequence[Program], sample: Sample, client: Client) -> float:
-        """The estimate, from the managed program with noise and without."""
-        (noisy, exact), largest = programs, 0.0
+    def _noise(self, programs: Sequence[Program], sample: Sample, client: Client) -> Array:
+        """The estimate for each result, from the managed program with noise and without."""
+        (noisy, exact), largest = programs, np.zeros(len(sample.results))
         expected, standard = exact(sample.arguments, client), self._usual._replace(by_element=True)
         for _ in range(_DRAWS_AT_A_ZERO if sample.zero else _DRAWS):  # In one draw, errors may cancel by chance.
             found, wanted = (list(map(np.array, each)) for each in (noisy(sample.arguments, client), expected))
@@ -136,7 +162,7 @@ class Gate:
                 found[result].flat[at], wanted[result].flat[at] = (found[result] - wanted[result]).flat[at], 0
             if _NOISE_MARGIN * (miss := standard.worst(found, wanted)).excess > 1:
                 raise self._imprecise(miss._replace(error=_NOISE_MARGIN * miss.error), sample.arguments)
-            largest = max(largest, miss.largest)
+            largest = np.maximum(largest, [each.largest for each in standard.misses(found, wanted)])
         return _NOISE_MARGIN * largest
 
     def _right(self, output: Output, sample: Sample, standard: Standard, miss: Miss | HeirlogError) -> Miss:
@@ -146,9 +172,6 @@ class Gate:
         *earlier, last = output.trail
         for stage in earlier:
             self._require(stage.name, Program.of(stage.program(), self.name), sample, standard)
-        if output.drifts and isinstance(miss, Miss):
-            self._require(last.name, Program.of(last.program(), self.name), sample, standard)
-            raise self._imprecise(miss, sample.arguments)
         raise self._wrong(last.name, sample.arguments, miss)
 
     def _require(self, stage: str, program: Program, sample: Sample, standard: Standard) -> None:

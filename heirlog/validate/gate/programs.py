@@ -11,7 +11,7 @@ from heirlog.ir.arrays import Array, held
 from heirlog.ir.attributes import symbol_name
 from heirlog.ir.core import Block, Module, Op
 from heirlog.ir.symbols import entry_function, interface
-from heirlog.running.interpreter.lowered import Drifts, LoweredMachine, Slots, is_context, is_opaque
+from heirlog.running.interpreter.lowered import LoweredMachine, Slots, is_context, is_opaque
 from heirlog.running.interpreter.machine import Machine
 from heirlog.running.interpreter.noisy import DoublesMachine
 from heirlog.running.interpreter.packing import helpers_of
@@ -32,21 +32,32 @@ class Client:
         self._machine, self._helpers = DoublesMachine(module), helpers_of(module, entry_function(module, name))
         self._places: dict[tuple[str, int], Array] = {}
 
-    def moved(self, side: str, index: int, data: Any) -> Array:
-        """An argument as its slots, or a result's slots as its elements."""
+    def places(self, side: str, index: int) -> Array:
+        """For each slot of an argument the number of its element, or for each element of a result that of its slot.
+
+        They count from 1, and 0 stands for a zero.
+        """
         if (side, index) not in self._places:
             helper = self._helpers[side, index]
-            numbers = np.arange(1, np.size(data) + 1).reshape(static_shape(helper.regions[0].args[0].type) or ())
+            shape = static_shape(helper.regions[0].args[0].type) or ()
+            numbers = np.arange(1, math.prod(shape) + 1).reshape(shape)
             self._places[side, index] = np.asarray(self._machine.run(helper, [numbers[()]])[0], np.int64)
-        return np.asarray(np.append(np.zeros(1, np.asarray(data).dtype), data)[self._places[side, index]])
+        return self._places[side, index]
+
+    def moved(self, side: str, index: int, data: Any) -> Array:
+        """An argument as its slots, or a result's slots as its elements."""
+        return np.asarray(np.append(np.zeros(1, np.asarray(data).dtype), data)[self.places(side, index)])
 
 
 class Program:
-    """`work` measures its runs so far, in ops on scalars. It is the same on every machine."""
+    """`work` measures its runs so far, in ops on scalars. It is the same on every machine.
+
+    `slots` are those of each result of its last run.
+    """
 
     def __init__(self, machine: Machine, name: str, slots: int = 0) -> None:
         self.machine, self.module, self._slots = machine, machine.module, slots
-        self.function = entry_function(self.module, name)
+        self.function, self.slots = entry_function(self.module, name), list[Array]()
         self._helpers = helpers_of(self.module, self.function)
         self._weights: dict[Block, int] = {}
         self._last: dict[Op, tuple[list[Any], list[Any]]] = {}
@@ -61,9 +72,9 @@ class Program:
         ]
 
     @classmethod
-    def of(cls, module: Module, name: str, drifts: Drifts | None = None, slots: int = 0) -> "Program":
+    def of(cls, module: Module, name: str, slots: int = 0) -> "Program":
         lowered = any(is_opaque(value.type) for value in entry_function(module, name).regions[0].args)
-        return cls(LoweredMachine(module, drifts or {}) if lowered else Machine(module), name, slots)
+        return cls(LoweredMachine(module) if lowered else Machine(module), name, slots)
 
     @property
     def work(self) -> int:
@@ -99,7 +110,15 @@ class Program:
         """With a `client`, that stands in for the function's own helpers, which are far slower."""
         inputs = [self._packed(index, data, client) for index, data in enumerate(arguments)]
         inputs += [zero for helper in self._zeros for zero in self._run(helper, ())]
-        return [self._unpacked(index, data, client) for index, data in enumerate(self._run(self.function, inputs))]
+        results = self._run(self.function, inputs)
+        self.slots = [self._decrypted(index, data) for index, data in enumerate(results)]
+        return [self._unpacked(index, data, client) for index, data in enumerate(results)]
+
+    def _decrypted(self, index: int, data: Any) -> Array:
+        if not isinstance(self.machine, LoweredMachine) or (helper := self._helpers.get(("result", index))) is None:
+            return np.asarray(data)
+        numbers = self.machine.decoded(np.array([each.numbers for each in np.ravel(data)]))
+        return np.asarray(held(numbers, f"tensor<?x{types.element(helper.regions[0].ops[-1].operands[0].type)}>"))
 
     def _packed(self, index: int, data: Any, client: Client | None) -> Any:
         if (helper := self._helpers.get(("arg", index))) is None:
@@ -122,6 +141,4 @@ class Program:
             return self._run(helper, [data])[0]
         if isinstance(self.machine, DoublesMachine):
             return client.moved("result", index, data)
-        if isinstance(self.machine, LoweredMachine):
-            data = self.machine.decoded(np.array([each.numbers for each in np.ravel(data)]))
-        return held(client.moved("result", index, data), helper.regions[0].ops[-1].operands[0].type)
+        return held(client.moved("result", index, self.slots[index]), helper.regions[0].ops[-1].operands[0].type)

@@ -1,8 +1,9 @@
-// Package clock measures processor time, which a busy machine disturbs less than elapsed time.
+// Package clock measures processor time, which a busy machine disturbs less, or on several threads elapsed time.
 package clock
 
 import (
 	"runtime"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -12,34 +13,38 @@ func init() { runtime.GOMAXPROCS(1) }
 
 func now() time.Duration {
 	var used unix.Timespec
-	if err := unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &used); err != nil {
+	var kind int32 = unix.CLOCK_PROCESS_CPUTIME_ID
+	if runtime.GOMAXPROCS(0) > 1 {
+		kind = unix.CLOCK_MONOTONIC
+	}
+	if err := unix.ClockGettime(kind, &used); err != nil {
 		panic(err)
 	}
 	return time.Duration(used.Nano())
 }
 
-// Seconds returns the processor time of work.
+// Seconds returns the time of work.
 func Seconds(work func()) float64 {
 	start := now()
 	work()
 	return (now() - start).Seconds()
 }
 
-// Tally is how often calls of one kind were made, and their processor time.
+// Tally is how often calls of one kind were made, and their time.
 type Tally struct {
 	Count   int     `json:"count"`
 	Seconds float64 `json:"seconds"`
 }
 
-// Tallies is where Stop adds up, by kind.
+// Tallies is where Observe adds up, by kind.
 var Tallies = map[string]Tally{}
 
-var started time.Duration
+var lock sync.Mutex
 
-// Start marks the start of a call.
-func Start() { started = now() }
-
-// Stop adds the time since Start to the tally of kind.
-func Stop(kind string) {
-	Tallies[kind] = Tally{Tallies[kind].Count + 1, Tallies[kind].Seconds + (now() - started).Seconds()}
+// Observe does work, and adds its time to the tally of kind.
+func Observe(kind string, work func()) {
+	seconds := Seconds(work)
+	lock.Lock()
+	defer lock.Unlock()
+	Tallies[kind] = Tally{Tallies[kind].Count + 1, Tallies[kind].Seconds + seconds}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/tuneinsight/lattigo/v6/schemes/bgv"
 
 	"heirlog/clock"
+	"heirlog/fhe"
 )
 
 const headroomBytes = 1 << 30
@@ -50,9 +51,10 @@ type outcome struct {
 
 // request lists groups of programs. Those of one group take turns, for Rounds rounds or until Seconds are used.
 type request struct {
-	Groups  [][]*program
-	Rounds  int
-	Seconds float64
+	Groups          [][]*program
+	Rounds, Threads int
+	Seconds         float64
+	Profile         bool
 }
 
 func must(err error) {
@@ -200,6 +202,10 @@ func main() {
 	debug.SetTraceback("none")
 	var asked request
 	must(json.NewDecoder(os.Stdin).Decode(&asked))
+	runtime.GOMAXPROCS(asked.Threads)
+	if asked.Profile {
+		fhe.Observe = clock.Observe
+	}
 	output := json.NewEncoder(os.Stdout)
 	for _, group := range asked.Groups {
 		runGroup(group, asked.Rounds, asked.Seconds)
