@@ -122,7 +122,8 @@ class _Counter(Follower):
     def apply(self, op: Op, operands: list[Any]) -> Any:
         if op.name.startswith("lattigo."):
             return self._call(op, op.name.rpartition(".")[2].removesuffix("_new"), operands)
-        match op.name, *operands:
+        parts: list[Any] = [op.name, *operands]
+        match parts:
             case "memref.alloc", *_:
                 return {}
             case "memref.store", item, memory, *index:

@@ -88,7 +88,7 @@ class _Function(Scope):
         return call("p.Conceal", self.read(value), *state, *tensors.sizes(value.type, secret=True))
 
     def entry(self, function: Op, names: Sequence[str]) -> str:
-        block, cleartext = function.regions[0], {}
+        block, cleartext = function.regions[0], dict[str, int]()
         for index, (value, hint) in enumerate(zip(block.args, names, strict=True)):
             given = f"arguments[{index}].([]{tensors.element_type(value.type)})"
             if value in self._managed.secret:

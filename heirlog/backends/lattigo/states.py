@@ -157,7 +157,7 @@ class Evaluator:
 
     def mul_plain(self, operand: Element) -> Element:
         scale = self._raised(operand)
-        if not self.exact and 2 * scale / operand.scale < min(self._fresh[0], self.parameters.q[operand.level]):
+        if not self.exact and 2 * scale / operand.scale < min(int(self._fresh[0]), self.parameters.q[operand.level]):
             raise Misuse("its operand is a product that has not been rescaled")
         return Element(operand.level, operand.degree, scale, self.bounds.plain_product(operand.noise), _Unknown())
 
