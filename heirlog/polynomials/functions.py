@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -21,7 +21,8 @@ class RealFunction:
     """Two functions are equal if their names and parameters are.
 
     It is defined where its formula is finite at both ends of an interval with no pole in it. Its poles and kinks
-    repeat every `period`, if that is not 0. A kink is a corner, a jump or a vertical tangent.
+    repeat every `period`, if that is not 0. A kink is a corner, a jump or a vertical tangent. `usual` is where its
+    operand is taken to lie if bounds on that reach to where it is undefined.
     """
 
     name: str
@@ -31,6 +32,7 @@ class RealFunction:
     kinks: tuple[float, ...] = ()
     period: float = 0.0
     needs: str = ""
+    usual: Domain = (-math.inf, math.inf)
 
     def __call__(self, x: Floats) -> Floats:
         with np.errstate(all="ignore"):
@@ -51,9 +53,13 @@ class RealFunction:
         left, right = (self(np.clip(np.nextafter(corners, side), *domain)) for side in (-np.inf, np.inf))
         return not np.allclose(left, right, rtol=1e-6, atol=1e-9)
 
-    def require_defined(self, domain: Domain) -> None:
+    def undefined(self, domain: Domain) -> list[float]:
+        """Some points of `domain` where it is undefined, if there are any."""
         ends = [end for end in domain if self.needs and not np.isfinite(self(np.array(end)))]
-        if faults := ends or self._within(self.poles, domain):
+        return ends or self._within(self.poles, domain)
+
+    def require_defined(self, domain: Domain) -> None:
+        if faults := self.undefined(domain):
             message = f"{self.name} is undefined at {faults[0]:g}, in the interval [{domain[0]:g}, {domain[1]:g}]"
             raise Unfit(message, f"it needs {self.needs or 'a domain with no pole'}")
 
@@ -68,17 +74,19 @@ _ENTIRE: dict[str, Formula] = {
     "atan": np.arctan,
     "asinh": np.arcsinh,
 }
-_PARTIAL: dict[str, tuple[Formula, str]] = {
-    "log": (np.log, "x > 0"),
-    "log2": (np.log2, "x > 0"),
-    "log10": (np.log10, "x > 0"),
-    "log1p": (np.log1p, "x > -1"),
-    "sqrt": (np.sqrt, "x >= 0"),
-    "rsqrt": (lambda x: 1 / np.sqrt(x), "x > 0"),
-    "asin": (np.arcsin, "-1 <= x <= 1"),
-    "acos": (np.arccos, "-1 <= x <= 1"),
-    "acosh": (np.arccosh, "x >= 1"),
-    "atanh": (np.arctanh, "-1 < x < 1"),
+_POSITIVE = "x > 0", (0.1, math.inf)
+"""HEIR's default domain starts there too."""
+_PARTIAL: dict[str, tuple[Formula, str, Domain]] = {
+    "log": (np.log, *_POSITIVE),
+    "log2": (np.log2, *_POSITIVE),
+    "log10": (np.log10, *_POSITIVE),
+    "log1p": (np.log1p, "x > -1", (-0.9, math.inf)),
+    "sqrt": (np.sqrt, "x >= 0", (0, math.inf)),
+    "rsqrt": (lambda x: 1 / np.sqrt(x), *_POSITIVE),
+    "asin": (np.arcsin, "-1 <= x <= 1", (-1, 1)),
+    "acos": (np.arccos, "-1 <= x <= 1", (-1, 1)),
+    "acosh": (np.arccosh, "x >= 1", (1, math.inf)),
+    "atanh": (np.arctanh, "-1 < x < 1", (-0.9, 0.9)),
 }
 _STAIRS: dict[str, Formula] = {
     "floor": np.floor,
@@ -92,7 +100,7 @@ SILU = RealFunction("silu", lambda x: x * _sigmoid(x))
 FALLING_SIGMOID = RealFunction("1 - sigmoid", lambda x: _sigmoid(-x))
 UNARY = {
     **{f"math.{name}": RealFunction(name, formula) for name, formula in _ENTIRE.items()},
-    **{f"math.{name}": RealFunction(name, formula, needs=needs) for name, (formula, needs) in _PARTIAL.items()},
+    **{f"math.{name}": RealFunction(name, row[0], needs=row[1], usual=row[2]) for name, row in _PARTIAL.items()},
     **{f"math.{name}": RealFunction(name, formula, kinks=(0.0,), period=0.5) for name, formula in _STAIRS.items()},
     "math.tan": RealFunction("tan", np.tan, poles=(math.pi / 2,), period=math.pi),
     "math.absf": RealFunction("abs", np.abs, kinks=(0.0,)),
@@ -127,7 +135,9 @@ def with_constant(op_name: str, constant: float, first: bool) -> RealFunction:
         )
     has_pole = name == "div" or (name == "pow" and constant < 0)
     needs = ("x > 0" if has_pole else "x >= 0") if name == "pow" and constant % 1 else ""
-    return RealFunction(label, formula, (constant,), poles=(0.0,) * has_pole, kinks=(0.0,), needs=needs)
+    poles, usual = (0.0,) * has_pole, _POSITIVE[1] if has_pole else (0, math.inf)
+    function = RealFunction(label, formula, (constant,), poles=poles, kinks=(0.0,), needs=needs)
+    return replace(function, usual=usual) if needs else function
 
 
 def two_lines(threshold: float, below: Line, above: Line) -> RealFunction:

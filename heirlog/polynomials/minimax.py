@@ -7,7 +7,7 @@ from numpy.polynomial.chebyshev import chebval, chebvander
 from numpy.typing import NDArray
 
 from heirlog.polynomials.arithmetic import Floats, Unfit
-from heirlog.polynomials.functions import RealFunction
+from heirlog.polynomials.functions import UNARY, RealFunction
 from heirlog.polynomials.series import Domain, Series
 
 MAX_FIT_DEGREE = 511
@@ -45,6 +45,9 @@ class _Problem:
     def values(self, y: Floats) -> Floats:
         return self.function(np.clip(self.middle + self.radius * y, *self.domain)) / self.size
 
+    def basis(self, y: Floats) -> Floats:
+        return np.asarray(chebvander(y, self.degree))
+
     def errors(self, coefficients: Floats, y: Floats) -> Floats:
         return np.asarray(self.values(y) - chebval(y, coefficients))
 
@@ -63,7 +66,7 @@ class _Problem:
 
     def least_squares(self) -> Floats:
         """The truncated Chebyshev series."""
-        coefficients = self.values(self.nodes) @ chebvander(self.nodes, self.degree) * 2 / len(self.nodes)
+        coefficients = self.values(self.nodes) @ self.basis(self.nodes) * 2 / len(self.nodes)
         coefficients[0] /= 2
         return np.asarray(coefficients)
 
@@ -77,6 +80,19 @@ class _Problem:
         if np.abs(odd - odd[-1] * self.grid).max() <= _NOISE:
             result[1::2], result[1] = 0, odd[-1]
         return np.where(np.abs(result) <= _NOISE / 8, 0, result)[:-1]
+
+
+class _OddProblem(_Problem):
+    """The coefficients are those of T1, T3, T5 and so on, in the function's own operand."""
+
+    def basis(self, y: Floats) -> Floats:
+        return np.asarray(chebvander(self.middle + self.radius * y, self.degree)[..., 1::2])
+
+    def errors(self, coefficients: Floats, y: Floats) -> Floats:
+        return np.asarray(self.values(y) - self.basis(y) @ coefficients)
+
+    def least_squares(self) -> Floats:
+        return np.asarray(np.linalg.lstsq(self.basis(self.nodes), self.values(self.nodes), rcond=None)[0])
 
 
 def fit(function: RealFunction, domain: Domain, degree: int) -> Fit:
@@ -95,6 +111,15 @@ def fit(function: RealFunction, domain: Domain, degree: int) -> Fit:
     error = float(np.abs(problem.errors(coefficients, problem.peaks(coefficients))).max())
     series = Series.of("chebyshev", dict(enumerate((coefficients * problem.size).tolist())), domain)
     return Fit(series, error * problem.size, error <= bound * 1.001)
+
+
+def fit_sign(gap: float, degree: int) -> Fit:
+    """The minimax polynomial for the sign of x, where x is from `gap` to 1 in size. It is odd."""
+    problem = _OddProblem(UNARY["math_ext.sign"], (gap, 1), degree)
+    coefficients, bound = _remez(problem, problem.least_squares())
+    error = float(np.abs(problem.errors(coefficients, problem.peaks(coefficients))).max())
+    terms = {2 * k + 1: coefficient for k, coefficient in enumerate(coefficients.tolist())}
+    return Fit(Series.of("chebyshev", terms, (-1, 1)), error, error <= bound * 1.001)
 
 
 def fit_within(function: RealFunction, domain: Domain, allowed: float, limit: int) -> Fit:
@@ -120,7 +145,7 @@ def fit_within(function: RealFunction, domain: Domain, allowed: float, limit: in
 
 def _remez(problem: _Problem, best: Floats) -> tuple[Floats, float]:
     """The best coefficients met, and a lower bound on the error of any (de la Vallee Poussin's)."""
-    count, grid, bound = problem.degree + 2, problem.grid, 0.0
+    count, grid, bound = len(best) + 1, problem.grid, 0.0
     errors = problem.errors(best, grid)
     least, signs = np.abs(errors).max(), (-1.0) ** np.arange(count)
     # The error of the truncated series changes sign often enough, and near the right places.
@@ -128,9 +153,9 @@ def _remez(problem: _Problem, best: Floats) -> tuple[Floats, float]:
     for _ in range(_EXCHANGES):
         if len(reference) < count or least <= _NOISE:
             break
-        system = np.column_stack([chebvander(reference, problem.degree), signs])
+        system = np.column_stack([problem.basis(reference), signs])
         try:
-            solution = np.linalg.solve(system, problem.values(reference))
+            solution = np.asarray(np.linalg.solve(system, problem.values(reference)), np.float64)
         except np.linalg.LinAlgError:
             break
         coefficients, level = solution[:-1], abs(float(solution[-1]))

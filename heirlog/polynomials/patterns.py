@@ -4,16 +4,17 @@ import math
 from typing import NamedTuple
 
 from heirlog.ir import attributes, types
-from heirlog.ir.constants import uniform_value
 from heirlog.ir.core import Module, Op, Value
-from heirlog.ir.generics import from_outside
 from heirlog.ir.syntax.forms import FLOAT_PREDICATES
 from heirlog.polynomials import functions
 from heirlog.polynomials.functions import BINARY, UNARY, Line, RealFunction
 from heirlog.polynomials.series import DOMAIN_KEYS, Domain, read_domain
+from heirlog.polynomials.uniform import uniform_number
 
 ANYWHERE = (-math.inf, math.inf)
-_WRAPPERS = ("tensor.splat", "mgmt.init")
+ROOTS = frozenset({*UNARY, *BINARY, "arith.select"})
+"""The ops in which a function can end."""
+FIT_KEYS = (*DOMAIN_KEYS, "degree")
 _FAR = 1e308
 
 
@@ -48,22 +49,21 @@ class Patterns:
         return found if found and found.operand.type == op.results[0].type else None
 
     def domain(self, match: Match) -> Domain:
-        """What the matched ops state, the last op first, or else the linalg.generic around them."""
-        parent = match.ops[0].block.parent
-        for op in (*match.ops, parent) if parent.name == "linalg.generic" else match.ops:
-            if (domain := stated_domain(self.module, op)) != ANYWHERE:
-                return (0 - domain[1], 0 - domain[0]) if op is match.mirrored else domain
-        return ANYWHERE
+        """Each end as the matched ops state it, or else the linalg op around them.
+
+        A sigmoid's exp comes before its division, whose domain may be meant for the divisor.
+        """
+        lower, upper = ANYWHERE
+        for op in sorted(stating_ops(match), key=lambda op: op.name != "math.exp"):
+            low, high = stated_domain(self.module, op)
+            low, high = (0 - high, 0 - low) if op is match.mirrored else (low, high)
+            lower, upper = low if math.isinf(lower) else lower, high if math.isinf(upper) else upper
+        return lower, upper
 
     def constant(self, value: Value) -> float | None:
         """The finite number in every element of `value`, if it is a constant."""
-        while True:
-            op = from_outside(value).op
-            if op.name in _WRAPPERS and op.operands:
-                value = op.operands[0]
-            else:
-                number = uniform_value(self.module, op)
-                return number + 0.0 if number is not None and abs(number) < 1e300 else None
+        number = uniform_number(self.module, value)
+        return number + 0.0 if number is not None and abs(number) < 1e300 else None
 
     def _binary(self, op: Op) -> Match | None:
         left, right = map(self.constant, op.operands)
@@ -138,6 +138,17 @@ class Patterns:
         if (other := self.constant(op.operands[sign > 0])) is None:
             return None
         return {"arith.mulf": (other, 0), "arith.addf": (1, other), "arith.subf": (sign, -sign * other)}.get(op.name)
+
+
+def is_nest(op: Op) -> bool:
+    """Whether `op` is one of linalg's with a body."""
+    return bool(op.regions and op.regions[0].ops) and op.regions[0].ops[-1].name == "linalg.yield"
+
+
+def stating_ops(match: Match) -> tuple[Op, ...]:
+    """The ops whose attributes may be about the function."""
+    parent = match.ops[0].block.parent
+    return (*match.ops, parent) if is_nest(parent) else match.ops
 
 
 def stated_domain(module: Module, op: Op) -> Domain:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from heirlog.polynomials.arithmetic import Floats
+from heirlog.polynomials.composite import Composite
 from heirlog.polynomials.planner import Lowering
 from heirlog.polynomials.series import Series
 from heirlog.support.errors import Position
@@ -33,7 +34,7 @@ def record(position: Position, series: Series, type: str, method: str, lowering:
     }
 
 
-def curve_size(series: Series) -> int:
+def curve_size(series: Series | Composite) -> int:
     return 257 + 8 * min(series.degree, 256)
 
 
@@ -60,7 +61,10 @@ def title(each: Record) -> str:
 
 
 def _describe(each: Record) -> str:
-    counts = ", ".join(f"{key} {each[key]}" for key in ("degree", "depth", "products", "relinearizations"))
+    degrees = " then ".join(map(str, each.get("stages", [each["degree"]])))
+    counts = f"degree {degrees}, " + ", ".join(
+        f"{key} {each[key]}" for key in ("depth", "products", "relinearizations")
+    )
     error = "not measured: no domain" if each["max_error"] is None else f"{each['max_error']:.4g}"
     remarks = ("" if each["secret"] else ", on a public value") + ("" if each["lowered"] else ", not lowered yet")
     return f"{_PREFIX} at {title(each)}: {counts} once placed, largest error {error}{remarks}"

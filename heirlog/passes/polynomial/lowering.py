@@ -146,7 +146,10 @@ class _Log:
         context, arithmetic = self.context, planner.circuit.arithmetic
         position = context.module.position(op)
         record = records.record(position, series, arithmetic.name, planner.method, lowering, secret)
-        if fit := self.fits.get((position.line, position.column)):
+        fit = self.fits.get((position.line, position.column))
+        if fit and "stages" in fit:  # One record stands for all polynomials of a composite.
+            record = fit
+        elif fit:
             record = {**fit, **record, "max_error": fit["fit_error"] + (lowering.error or 0)}
             self.fits[position.line, position.column] = {key: fit[key] for key in fit if key != "curve"}
             if fit["fit_error"] <= (context.options.max_error or 0) < record["max_error"] / (1 + 1e-6):
@@ -157,7 +160,8 @@ class _Log:
             domain, count = series.domain or (-1, 1), records.curve_size(series)
             x, errors = planner.errors(series, lowering.result, arithmetic, domain, count)
             record["curve"] = records.curve(x, series.evaluate(x), errors)
-        self.records.append({**record, "lowered": True})
+        if (record := {**record, "lowered": True}) not in self.records or "stages" not in record:
+            self.records.append(record)
         if series.basis == "chebyshev" and series.domain is None:
             message = "this Chebyshev series states no domain, so its argument is the operand itself, as on [-1, 1]"
             context.warn(op, message, "add domain_lower and domain_upper")

@@ -1,0 +1,183 @@
+"""Bringing functions out of the calls and the linalg bodies that front ends wrap them in.
+
+A function on whole tensors is one op for the packer and the interpreter, and one whose parts were spread over several
+linalg ops can be recognised. What a wrapper states of domain and degree is handed to the functions inside it.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from heirlog.ir import attributes, linalg, types
+from heirlog.ir.constants import constant
+from heirlog.ir.core import NOWHERE, Module, Op, Value
+from heirlog.ir.rewriter import Replacement
+from heirlog.ir.symbols import callees, is_private
+from heirlog.ir.syntax.forms import ARITHMETIC
+from heirlog.passes.context import Context
+from heirlog.passes.loops.forms import copy_block
+from heirlog.polynomials.patterns import FIT_KEYS, ROOTS, Patterns, is_nest
+from heirlog.polynomials.uniform import writes_once
+
+
+def secret_functions(context: Context) -> list[Op]:
+    """The ops that may each be the last of a function of a secret."""
+    ops = [op for op in context.module.walk() if op.name in ROOTS]
+    encrypted = context.analysis.members("encrypted") if ops else set()
+    # A division by a public value is a product.
+    return [op for op in ops if not encrypted.isdisjoint(op.operands[op.name == "arith.divf" :])]
+
+
+def expose(context: Context) -> None:
+    while _inline_stating_calls(context):
+        pass
+    if functions := secret_functions(context):
+        _lift_nests(context, functions)
+        _drop_unused(context)
+
+
+def _inline_stating_calls(context: Context) -> bool:
+    """Each call that states a domain or a degree needs fits of its own. Says if there was any."""
+    module = context.module
+    calls = [op for op in module.walk() if op.name == "func.call" and _stated(op)]
+    called = callees(module) if calls else {}
+    inside = {call: {op.name for op in called[call].walk()} for call in calls}
+    calls = [call for call in calls if "func.call" not in inside[call] and not ROOTS.isdisjoint(inside[call])]
+    if not calls:
+        return False
+    with context.rewrite() as rewriter:
+        for call in calls:
+            ops, values = copy_block(called[call].regions[0], call.operands)
+            everything = [inner for op in ops for inner in op.walk()]
+            for op in everything:
+                op.attrs = attributes.without(op.attrs, *_stated(call))
+            _hand_down(Patterns(module), _stated(call), everything)
+            # Fits are told apart by their places.
+            next(op for op in reversed(everything) if op.name in ROOTS).offset = call.offset
+            rewriter.replace(call, ops, values)
+        still_called = {function for call, function in called.items() if call not in calls}
+        for function in filter(is_private, {called[call] for call in calls} - still_called):
+            rewriter.erase(function)
+    return True
+
+
+def _stated(op: Op) -> dict[str, str]:
+    return {key: text for key, text in op.attrs.items() if key in FIT_KEYS}
+
+
+def _hand_down(patterns: Patterns, stated: Mapping[str, str], ops: Sequence[Op]) -> None:
+    """Give the last op of each function among these new ops what none of its ops states."""
+    covered: set[Op] = set()
+    for op in reversed(ops):
+        if op.name in ROOTS and op not in covered:
+            parts = match.ops if (match := patterns.match(op)) else (op,)
+            covered.update(parts)
+            op.attrs = {**attributes.without(stated, *(key for part in parts for key in part.attrs)), **op.attrs}
+
+
+def _lift_nests(context: Context, functions: Iterable[Op]) -> None:
+    """Those that hold a function, and those that compute its operands, as the sum in a sigmoid may be."""
+    module, nests = context.module, dict[Op, None]()
+    for op in functions:
+        holder = op.block.parent if is_nest(op.block.parent) else op
+        makers = (value.op for value in holder.operands if _is_one_step(value.op))
+        nests |= dict.fromkeys(filter(is_nest, (holder, *makers)))
+    if lifted := {nest: _Lifter(module, nest).lift() for nest in nests if _is_elementwise(module, nest)}:
+        with context.rewrite() as rewriter:
+            for nest, (ops, values) in lifted.items():
+                rewriter.replace(nest, ops, values)
+                rewriter.erase_if_unused([*ops, *(each.op for each in nest.operands if each.op.name == "tensor.empty")])
+
+
+def _is_one_step(op: Op) -> bool:
+    return is_nest(op) and len(op.regions[0].ops) == 2
+
+
+def _is_elementwise(module: Module, nest: Op) -> bool:
+    """Whether its body is arithmetic on elements of its inputs, which fills static tensors of one shape."""
+    body, count = nest.regions[0], linalg.input_count(nest)
+    if nest.name in linalg.NAMED or not nest.results or any(None in types.shape(each.type) for each in nest.operands):
+        return False
+    outputs = {tuple(affine.plain_dimensions()) for affine in linalg.indexing_maps(module, nest)[count:]}
+    return (
+        len(outputs) == 1
+        and writes_once(module, nest, count)
+        and not any(value.type.startswith("memref") for value in nest.operands)
+        and all(op.name in ARITHMETIC for op in body.ops[:-1])
+        and not any(
+            value in body.args[count:] or types.is_shaped(value.type) for op in body.ops for value in op.operands
+        )
+    )
+
+
+class _Lifter:
+    """Makes the ops on whole tensors that compute what one elementwise nest does."""
+
+    def __init__(self, module: Module, nest: Op) -> None:
+        self._module, self._nest, self._patterns = module, nest, Patterns(module)
+        self._ops: list[Op] = []
+        self._tensors: dict[Value, Value] = {}
+
+    def lift(self) -> Replacement:
+        *steps, end = self._nest.regions[0].ops
+        for op in steps:
+            if op.operands:
+                operands, results = list(map(self._tensor, op.operands)), [self._type(each) for each in op.results]
+                new = Op(op.name, operands, results, op.props, op.attrs, op.offset)
+            else:
+                new = op.clone({})
+            self._add(new).loc = op.loc
+            for old, value in zip(op.results, new.results, strict=True):
+                self._tensors[old] = value if op.operands else self._splat(value)
+                value.name = old.name
+        values = list(map(self._tensor, end.operands))
+        _hand_down(self._patterns, _stated(self._nest), self._ops)
+        return Replacement(self._ops, values)
+
+    def _add(self, op: Op) -> Op:
+        self._ops.append(op)
+        return op
+
+    def _type(self, scalar: Value) -> str:
+        return types.with_element(self._nest.results[0].type, scalar.type)
+
+    def _tensor(self, scalar: Value) -> Value:
+        if scalar not in self._tensors:
+            arguments = self._nest.regions[0].args
+            if types.is_float(scalar.type) and (number := self._patterns.constant(scalar)) is not None:
+                self._tensors[scalar] = self._add(constant(number, self._type(scalar), NOWHERE)).results[0]
+            else:
+                self._tensors[scalar] = (
+                    self._input(arguments.index(scalar)) if scalar in arguments else self._splat(scalar)
+                )
+        return self._tensors[scalar]
+
+    def _splat(self, scalar: Value) -> Value:
+        return self._add(Op("tensor.splat", [scalar], [self._type(scalar)])).results[0]
+
+    def _input(self, index: int) -> Value:
+        """This input, with its elements where the results have theirs."""
+        nest, given = self._nest, self._nest.operands[index]
+        if not types.is_shaped(given.type):
+            return self._splat(given)
+        maps = linalg.indexing_maps(self._module, nest)
+        if maps[index].plain_dimensions() == maps[-1].plain_dimensions():
+            return given
+        element = nest.regions[0].args[index]
+        texts = attributes.split(self._module.resolve(nest.props["indexing_maps"]))
+        props = {
+            "indexing_maps": f"[{texts[index]}, {texts[-1]}]",
+            "iterator_types": f"[{', '.join(['#linalg.iterator_type<parallel>'] * maps[-1].dimensions)}]",
+            "operandSegmentSizes": attributes.format_integers([1, 1], "i32"),
+        }
+        empty = self._add(Op("tensor.empty", [], [self._type(element)]))
+        copy = self._add(Op("linalg.generic", [given, *empty.results], [self._type(element)], props))
+        body = copy.add_region([element.type] * 2)
+        body.append(Op("linalg.yield", body.args[:1]))
+        return copy.results[0]
+
+
+def _drop_unused(context: Context) -> None:
+    """A function whose result nothing uses needs no domain."""
+    functions, live = secret_functions(context), context.analysis.members("live_op")
+    if not live.issuperset(functions):
+        with context.rewrite() as rewriter:
+            rewriter.erase_if_unused(op for op in context.module.walk() if op.name in ARITHMETIC and op not in live)
