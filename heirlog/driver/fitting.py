@@ -4,6 +4,7 @@
 need.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from heirlog.driver.room import refuse_errors
 from heirlog.heir import workarounds
 from heirlog.heir.stages import Stages
 from heirlog.heir.tools import Pipeline, StageFailure
-from heirlog.ir.core import Module
+from heirlog.ir.core import NOWHERE, Module, Source
 from heirlog.passes.context import Context
 from heirlog.passes.loops.unroll import unroll_while_loops
 from heirlog.passes.polynomial.approximate import approximate
@@ -53,7 +54,7 @@ def fit(stages: Stages, source: Module, judge: Judge, composite_relu: bool = Fal
 
     `source` is left as it is. If it has no function of a secret, `fitted` is None.
     """
-    unfitted, degrees = stages.context(source.clone()), Degrees()
+    unfitted, degrees = stages.context(_placed_in(stages.source, source)), Degrees()
     with stages.own("approximate"):
         expose(unfitted)
     while True:
@@ -72,6 +73,16 @@ def fit(stages: Stages, source: Module, judge: Judge, composite_relu: bool = Fal
                 raise _with_fit(refusal, own.module, worst) from None
         rising = [each for each in inexact if each["fit_error"] >= worst["fit_error"] / 4 and _can_rise(each, degrees)]
         degrees |= {_place(each): (1 << (_degree(each, degrees) + 1).bit_length()) - 1 for each in rising}
+
+
+def _placed_in(text: Source, module: Module) -> Module:
+    """A copy whose offsets are those of `text`, as in what `Stages.read` gives. The reader's skip the comments."""
+    copy, starts = module.clone(), [0, *(match.end() for match in re.finditer("\n", text.text))]
+    for op in copy.walk():
+        _, line, column = module.position(op)
+        op.offset = starts[line - 1] + column - 1 if line else NOWHERE
+    copy.source = text
+    return copy
 
 
 def _approximated(stages: Stages, unfitted: Module, degrees: Degrees, composite_relu: bool) -> Context:

@@ -58,10 +58,10 @@ class RealFunction:
         ends = [end for end in domain if self.needs and not np.isfinite(self(np.array(end)))]
         return ends or self._within(self.poles, domain)
 
-    def require_defined(self, domain: Domain) -> None:
+    def require_defined(self, domain: Domain, advice: str = "") -> None:
         if faults := self.undefined(domain):
             message = f"{self.name} is undefined at {faults[0]:g}, in the interval [{domain[0]:g}, {domain[1]:g}]"
-            raise Unfit(message, f"it needs {self.needs or 'a domain with no pole'}")
+            raise Unfit(message, f"it needs {self.needs or 'a domain with no pole'}{advice}")
 
 
 def _sigmoid(x: Floats) -> Floats:

@@ -127,7 +127,7 @@ class Domains:
             for op, match in matches.items():
                 if match in self._undefined and analysis.module.position(op) == errors[0].position:
                     with blaming(self.context, match.ops[0], "approximate"):
-                        match.function.require_defined(self._undefined[match])
+                        match.function.require_defined(self._undefined[match], f": {_STATE_IT}")
             causes = "\n".join(map(str, errors))
             raise HeirlogError(f"a fit would be used outside its domain, so nothing was written\n{causes}")
         self.context.warnings += found
