@@ -18,7 +18,7 @@ from heirlog.ir.core import NOWHERE, Module, Source
 from heirlog.passes.context import Context
 from heirlog.passes.loops.unroll import unroll_while_loops
 from heirlog.passes.polynomial.approximate import approximate
-from heirlog.passes.polynomial.exposing import expose
+from heirlog.passes.polynomial.exposing import expose, inline_calls
 from heirlog.polynomials import composite
 from heirlog.polynomials.patterns import ROOTS
 from heirlog.polynomials.records import SECTION, Record
@@ -158,10 +158,11 @@ def prepare(stages: Stages, passes: Pipeline, source: Module, given: Path, judge
 
 def _ours_for_heirs_packing(stages: Stages, passes: Pipeline, source: Module, judge: Judge) -> Prepared:
     prepared = fit(stages, source, judge, passes.settings(_HEIRS_PASS).get("use-composite-relu") == "true")
-    program = (prepared.fitted or source).clone()
-    workarounds.avoid_unsigned_loops(program)
-    unroll_while_loops(program)
-    return replace(prepared, program=_run(stages, passes.without(_HEIRS_PASS), program))
+    program = stages.context((prepared.fitted or source).clone())
+    inline_calls(program, {"polynomial.eval"})  # HEIR cannot inline these.
+    workarounds.avoid_unsigned_loops(program.module)
+    unroll_while_loops(program.module)
+    return replace(prepared, program=_run(stages, passes, program.module))
 
 
 def _run(stages: Stages, passes: Pipeline, given: Path | Module, output: str = "prepared.mlir") -> Path:

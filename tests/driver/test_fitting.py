@@ -68,6 +68,15 @@ def test_a_source_with_no_function_has_no_fits(tmp_path):
 
 
 @needs_heir
+def test_compile_packs_a_fit_in_a_called_function():
+    callee = source(RELU).replace("@f", "private @relu").replace(" {secret.secret}", "")
+    caller = f"func.func @f(%x: {T} {{secret.secret}}) -> {T} {{ %y = call @relu(%x) : ({T}) -> {T} return %y : {T} }}"
+    module, options = heirlog.parse(f"{callee}\n{caller}"), Options(scheme="ckks", engine="clingo")
+    done = heirlog.compile(module, options, emit="managed", fits="heirlog", heir_options="--torch-linalg-to-ckks")
+    assert [each["function"] for each in done.report["validation"]["fits"]] == ["relu"]
+
+
+@needs_heir
 @pytest.mark.parametrize(("option", "degrees"), [("", [4]), ("=use-composite-relu=true", [15, 15, 15])])
 def test_compile_packs_our_fits(option, degrees):
     options, flags = Options(scheme="ckks", engine="clingo"), f"--torch-linalg-to-ckks{option}"

@@ -4,7 +4,7 @@ A function on whole tensors is one op for the packer and the interpreter, and on
 linalg ops can be recognised. What a wrapper states of domain and degree is handed to the functions inside it.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 
 from heirlog.ir import attributes, linalg, types
 from heirlog.ir.constants import constant
@@ -27,36 +27,38 @@ def secret_functions(context: Context) -> list[Op]:
 
 
 def expose(context: Context) -> None:
-    while _inline_stating_calls(context):
-        pass
+    # Each call that states a domain or a degree needs fits of its own.
+    inline_calls(context, ROOTS, lambda call: bool(_stated(call)))
     if functions := secret_functions(context):
         _lift_nests(context, functions)
         _drop_unused(context)
 
 
-def _inline_stating_calls(context: Context) -> bool:
-    """Each call that states a domain or a degree needs fits of its own. Says if there was any."""
+def inline_calls(context: Context, names: Set[str], wanted: Callable[[Op], bool] = lambda call: True) -> None:
+    """Inline the `wanted` calls of functions that hold ops of these names, innermost first."""
     module = context.module
-    calls = [op for op in module.walk() if op.name == "func.call" and _stated(op)]
-    called = callees(module) if calls else {}
-    inside = {call: {op.name for op in called[call].walk()} for call in calls}
-    calls = [call for call in calls if "func.call" not in inside[call] and not ROOTS.isdisjoint(inside[call])]
-    if not calls:
-        return False
-    with context.rewrite() as rewriter:
-        for call in calls:
-            ops, values = copy_block(called[call].regions[0], call.operands)
-            everything = [inner for op in ops for inner in op.walk()]
-            for op in everything:
-                op.attrs = attributes.without(op.attrs, *_stated(call))
-            _hand_down(Patterns(module), _stated(call), everything)
-            # Fits are told apart by their places.
-            next(op for op in reversed(everything) if op.name in ROOTS).offset = call.offset
-            rewriter.replace(call, ops, values)
-        still_called = {function for call, function in called.items() if call not in calls}
-        for function in filter(is_private, {called[call] for call in calls} - still_called):
-            rewriter.erase(function)
-    return True
+    while calls := [op for op in module.walk() if op.name == "func.call" and wanted(op)]:
+        called = callees(module)
+        inside = {call: {op.name for op in called[call].walk()} for call in calls}
+        if not (calls := [op for op in calls if "func.call" not in inside[op] and not names.isdisjoint(inside[op])]):
+            return
+        with context.rewrite() as rewriter:
+            for call in calls:
+                rewriter.replace(call, *_inlined(module, call, called[call]))
+            still_called = {function for call, function in called.items() if call not in calls}
+            for function in filter(is_private, {called[call] for call in calls} - still_called):
+                rewriter.erase(function)
+
+
+def _inlined(module: Module, call: Op, function: Op) -> Replacement:
+    copy, stated = copy_block(function.regions[0], call.operands), _stated(call)
+    ops = [inner for op in copy.ops for inner in op.walk()]
+    if stated and (roots := [op for op in ops if op.name in ROOTS]):
+        for op in ops:
+            op.attrs = attributes.without(op.attrs, *stated)
+        _hand_down(Patterns(module), stated, ops)
+        roots[-1].offset = call.offset  # Fits are told apart by their places.
+    return copy
 
 
 def _stated(op: Op) -> dict[str, str]:
