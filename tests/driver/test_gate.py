@@ -128,7 +128,7 @@ def test_the_summary_and_the_report_say_proved_or_tested(tmp_path):
 @pytest.mark.parametrize(
     ("source", "options", "message"),
     [
-        (text_of("guard_floor"), (), r"<stdin>:7:8: error: floor on \[-1, 1\] is off by .* \[imprecise_fit\]"),
+        (text_of("guard_floor"), (), r"<stdin>:7:3: error: floor on \[-1, 1\] is off by .* \[imprecise_fit\]"),
         (text_of("guard_tiny_constant"), ("--input-range", 0, 1e5), r"CKKS may be off by .*\n.* --arg 100000"),
         (scaled(1e-20), (), "CKKS may be off by"),
         (PRODUCT, ("--input-range", 0, 1e-12), "CKKS may be off by"),
