@@ -61,6 +61,9 @@ func (a *arithmetic) encoded(scheme Cryptosystem, e *encoding) *rlwe.Plaintext {
 				run = min(run, place&-place)
 			}
 		}
+		if run < min(shortestRun, len(limb)) {
+			run = 1
+		}
 		for place := 0; place < len(limb); place += run {
 			made.Value.Coeffs[prime] = append(made.Value.Coeffs[prime], a.scalar(prime, limb[place])[0])
 		}

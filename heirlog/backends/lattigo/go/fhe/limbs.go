@@ -18,13 +18,14 @@ type arithmetic struct {
 	firstOfP int
 	size     int
 	ones     []uint64
+	zeros    []uint64
 
 	spareLock sync.Mutex
 	spare     [][]uint64
 }
 
 // pair is a limb with its factor, which is in Montgomery form. Each number of a shorter factor serves a run of the
-// limb's, so that one of length 1 is a scalar.
+// limb's, so that one of length 1 is a scalar. With no factor, the limb is added as it is, and must be reduced.
 type pair struct {
 	limb, factor []uint64
 }
@@ -35,7 +36,7 @@ func newArithmetic(parameters *rlwe.Parameters) *arithmetic {
 		primes = append(primes, parameters.RingP().SubRings...)
 	}
 	ones := slices.Repeat([]uint64{1}, parameters.N())
-	return &arithmetic{primes: primes, firstOfP: parameters.QCount(), size: len(ones), ones: ones}
+	return &arithmetic{primes: primes, firstOfP: parameters.QCount(), size: len(ones), ones: ones, zeros: make([]uint64, len(ones))}
 }
 
 // buffer is a limb with any content.
@@ -88,13 +89,11 @@ func mulMod(first, second, modulus uint64) uint64 {
 	return bits.Rem64(high, low, modulus)
 }
 
-// residue is that of the product of these primes, less the one to skip.
-func (a *arithmetic) residue(prime int, factors []int, skip int) uint64 {
+// residue is that of the product of these primes.
+func (a *arithmetic) residue(prime int, factors []int) uint64 {
 	made := uint64(1)
 	for _, factor := range factors {
-		if factor != skip {
-			made = mulMod(made, a.primes[factor].Modulus, a.primes[prime].Modulus)
-		}
+		made = mulMod(made, a.primes[factor].Modulus, a.primes[prime].Modulus)
 	}
 	return made
 }
@@ -109,93 +108,97 @@ func (a *arithmetic) scalar(prime int, number uint64) []uint64 {
 	return []uint64{bits.Rem64(number, 0, a.primes[prime].Modulus)}
 }
 
-// special is P modulo this prime.
-func (a *arithmetic) special(prime int) uint64 {
-	return a.residue(prime, a.basis(-1, true), -1)
+// multiple is a pair of a reduced limb and a number.
+func (a *arithmetic) multiple(limb []uint64, prime int, number uint64) pair {
+	return pair{limb, Choose(number == 1, nil, a.scalar(prime, number))}
 }
 
-// dot gives the sum of the pairs' products modulo a prime. It adds them in 128 bits, and reduces once.
-// A limb's numbers may be up to 2^62, or eight times the prime.
+// special is P modulo this prime.
+func (a *arithmetic) special(prime int) uint64 {
+	return a.residue(prime, a.basis(-1, true))
+}
+
+// dot gives the sum of the pairs' products modulo a prime. A limb's numbers may be up to 2^63.
 func (a *arithmetic) dot(prime int, pairs ...pair) []uint64 {
-	made, modulus := a.buffer(), a.primes[prime]
-	length := bits.Len64(modulus.Modulus)
-	most := 1 << max(min(128-max(length+3, 62)-length, 6), 2)
-	for len(pairs) > most {
-		dotInto(made, modulus, pairs[:most])
-		pairs = append([]pair{{made, a.scalar(prime, 1)}}, pairs[most:]...)
+	made, total, modulus := a.buffer(), a.zeros, a.primes[prime]
+	var plain, long, short []pair
+	for _, p := range pairs {
+		switch len(p.factor) {
+		case 0:
+			plain = append(plain, p)
+		case a.size:
+			long = append(long, p)
+		default:
+			short = append(short, p)
+		}
 	}
-	dotInto(made, modulus, pairs)
+	if len(long)%2 == 1 {
+		modulus.MulCoeffsMontgomery(long[0].limb, long[0].factor, made)
+		total, long = made, long[1:]
+	} else if len(short)%2 == 1 && len(short[0].factor) == 1 && plain == nil {
+		modulus.MulScalarMontgomery(short[0].limb, short[0].factor[0], made)
+		total, short = made, short[1:]
+	} else if plain != nil {
+		total, plain = plain[0].limb, plain[1:]
+	}
+	for two := range slices.Chunk(long, 2) {
+		addTwoLong(made, total, two[0], two[1], modulus)
+		total = made
+	}
+	if len(short)%2 == 1 {
+		short = append(short, pair{short[0].limb, a.zeros[:1]})
+	}
+	for two := range slices.Chunk(short, 2) {
+		addTwoShort(made, total, two[0], two[1], modulus)
+		total = made
+	}
+	for _, p := range plain {
+		modulus.Add(total, p.limb, made)
+		total = made
+	}
+	if &total[0] != &made[0] {
+		copy(made, total)
+	}
 	return made
 }
 
-const block = 256
+// shortestRun is that of a short factor. The loops below are written out for so many numbers, which Go does not do.
+const shortestRun = 4
 
-func dotInto(made []uint64, prime *ring.SubRing, pairs []pair) {
-	var sums [block][2]uint64
-	if len(pairs) == 0 {
-		clear(made)
-		return
-	}
-	for start := 0; start < len(made); start += block {
-		part := sums[:min(block, len(made))]
-		clear(part)
-		for _, p := range pairs {
-			if run := len(made) / len(p.factor); run == 1 {
-				addProducts(part, p.limb[start:], p.factor[start:])
-			} else if run >= len(part) {
-				addMultiples(part, p.limb[start:], p.factor[start/run])
-			} else {
-				addRuns(part, p.limb[start:], p.factor[start/run:], uint(bits.TrailingZeros(uint(run))))
-			}
-		}
-		reduceInto(made[start:], part, prime)
-	}
+type stretch = [shortestRun]uint64
+
+// twoProducts adds them in 128 bits, and reduces once by Montgomery's method. It is above -modulus and below modulus.
+func twoProducts(a, b, c, d, modulus, inverse uint64) uint64 {
+	high, low := bits.Mul64(a, b)
+	otherHigh, otherLow := bits.Mul64(c, d)
+	low, carry := bits.Add64(low, otherLow, 0)
+	high, _ = bits.Add64(high, otherHigh, carry)
+	excess, _ := bits.Mul64(low*inverse, modulus)
+	return high - excess
 }
 
-func addProduct(sum *[2]uint64, first, second uint64) {
-	high, low := bits.Mul64(first, second)
-	low, carry := bits.Add64(low, sum[0], 0)
-	high, _ = bits.Add64(high, sum[1], carry)
-	sum[0], sum[1] = low, high
+// reduced takes a number that is above -modulus and below twice that.
+func reduced(number, modulus uint64) uint64 {
+	return min(number, number+modulus, number-modulus)
 }
 
-//go:noinline
-func addProducts(sums [][2]uint64, limb, factor []uint64) {
-	limb, factor = limb[:len(sums)], factor[:len(sums)]
-	for i := range sums {
-		addProduct(&sums[i], limb[i], factor[i])
+func addTwoLong(made, total []uint64, x, y pair, prime *ring.SubRing) {
+	q, inverse := prime.Modulus, prime.MRedConstant
+	total, a, b, c, d := total[:len(made)], x.limb[:len(made)], x.factor[:len(made)], y.limb[:len(made)], y.factor[:len(made)]
+	for i := range made {
+		made[i] = reduced(total[i]+twoProducts(a[i], b[i], c[i], d[i], q, inverse), q)
 	}
 }
 
-//go:noinline
-func addMultiples(sums [][2]uint64, limb []uint64, factor uint64) {
-	limb = limb[:len(sums)]
-	for i := range sums {
-		addProduct(&sums[i], limb[i], factor)
-	}
-}
-
-//go:noinline
-func addRuns(sums [][2]uint64, limb, factor []uint64, logRun uint) {
-	limb = limb[:len(sums)]
-	for i := range sums {
-		addProduct(&sums[i], limb[i], factor[i>>(logRun&63)])
-	}
-}
-
-// reduceInto is Montgomery's reduction.
-//
-//go:noinline
-func reduceInto(made []uint64, sums [][2]uint64, prime *ring.SubRing) {
-	made = made[:len(sums)]
-	modulus, inverse, barrett := prime.Modulus, prime.MRedConstant, prime.BRedConstant
-	for i, sum := range sums {
-		high := sum[1]
-		if high >= modulus {
-			high = ring.BRedAdd(high, modulus, barrett)
-		}
-		excess, _ := bits.Mul64(sum[0]*inverse, modulus)
-		difference, borrow := bits.Sub64(high, excess, 0)
-		made[i] = difference + modulus&-borrow
+func addTwoShort(made, total []uint64, x, y pair, prime *ring.SubRing) {
+	q, inverse := prime.Modulus, prime.MRedConstant
+	first, second := bits.TrailingZeros(uint(len(made)/len(x.factor))), bits.TrailingZeros(uint(len(made)/len(y.factor)))
+	for i := 0; i < len(made); i += shortestRun {
+		end, b, d := i+shortestRun, x.factor[i>>(first&63)], y.factor[i>>(second&63)]
+		out, in, a, c := (*stretch)(made[i:end]), (*stretch)(total[i:end]), (*stretch)(x.limb[i:end]), (*stretch)(y.limb[i:end])
+		out[0] = reduced(in[0]+twoProducts(a[0], b, c[0], d, q, inverse), q)
+		out[1] = reduced(in[1]+twoProducts(a[1], b, c[1], d, q, inverse), q)
+		out[2] = reduced(in[2]+twoProducts(a[2], b, c[2], d, q, inverse), q)
+		out[3] = reduced(in[3]+twoProducts(a[3], b, c[3], d, q, inverse), q)
 	}
 }

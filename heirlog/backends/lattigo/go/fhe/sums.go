@@ -30,7 +30,7 @@ func (m *machine) sum(n *node, extended bool, inputs []ciphertext) ciphertext {
 			case t.plain == nil:
 				factor := ring.CRed(uint64(t.factor%int64(modulus.Modulus)+int64(modulus.Modulus)), modulus.Modulus)
 				factor = mulMod(factor, Choose(m.isExtended(x[i]), 1, raise), modulus.Modulus)
-				direct = append(direct, pair{x[i][prime], m.scalar(prime, factor)})
+				direct = append(direct, m.multiple(x[i][prime], prime, factor))
 			case m.isExtended(x[i]):
 				direct = append(direct, pair{x[i][prime], m.plaintexts[t.plain.position].Value.Coeffs[prime]})
 			default:
@@ -50,7 +50,7 @@ func (m *machine) sum(n *node, extended bool, inputs []ciphertext) ciphertext {
 		if extended && unraised != nil {
 			limb := m.dot(prime, unraised...)
 			defer m.recycle(limb)
-			unraised = []pair{{limb, m.scalar(prime, raise)}}
+			unraised = []pair{m.multiple(limb, prime, raise)}
 		}
 		made[i][prime] = m.dot(prime, append(direct, unraised...)...)
 	})

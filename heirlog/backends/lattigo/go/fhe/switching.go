@@ -4,67 +4,68 @@ import (
 	"slices"
 )
 
-// lifted is the least polynomial, by the size of its coefficients, that has given residues for some primes.
-// It is the sum of each part times the other primes, less so many overflows times them all.
+// lifted is the polynomial with the least coefficients that has given residues for some primes, in mixed radix: the
+// sum of each place times the primes before it. The last place has half its prime added, so that none is negative.
 type lifted struct {
-	primes    []int
-	parts     [][]uint64
-	overflows []uint64
+	primes []int
+	places [][]uint64
 }
 
+// lift is Garner's algorithm.
 func (m *machine) lift(sources []poly, primes [][]int) []lifted {
 	made, parts := make([]lifted, len(sources)), [][2]int{}
 	for i := range made {
-		made[i] = lifted{primes[i], make([][]uint64, len(primes[i])), m.buffer()}
+		made[i] = lifted{primes[i], make([][]uint64, len(primes[i]))}
 		for k := range primes[i] {
 			parts = append(parts, [2]int{i, k})
 		}
 	}
 	m.each(len(parts), func(part int) {
 		i, k := parts[part][0], parts[part][1]
-		prime, limb := primes[i][k], m.buffer()
-		m.primes[prime].INTT(sources[i][prime], limb)
-		if len(primes[i]) > 1 {
-			factor := m.scalar(prime, m.inverse(prime, m.residue(prime, primes[i], prime)))
-			m.primes[prime].MulScalarMontgomery(limb, factor[0], limb)
-		}
-		made[i].parts[k] = limb
+		made[i].places[k] = m.buffer()
+		m.primes[primes[i][k]].INTT(sources[i][primes[i][k]], made[i].places[k])
 	})
 	m.each(len(made), func(i int) {
-		m.countOverflows(made[i])
+		places := made[i].places
+		for k, prime := range primes[i] {
+			if modulus := m.primes[prime].Modulus; k > 0 {
+				inverse := m.inverse(prime, m.residue(prime, primes[i][:k]))
+				pairs := m.weighted(lifted{primes[i], places[:k]}, prime, modulus-inverse)
+				residues := places[k]
+				places[k] = m.dot(prime, append(pairs, pair{residues, m.scalar(prime, inverse)})...)
+				m.recycle(residues)
+			}
+		}
+		last, top := m.primes[primes[i][len(places)-1]], places[len(places)-1]
+		last.AddScalar(top, last.Modulus/2, top)
 	})
 	return made
 }
 
-// countOverflows rounds the sum of each part over its prime, in fixed point. Near a tie, either neighbour will do.
-func (m *machine) countOverflows(l lifted) {
-	const point = 56
-	for k, part := range l.parts {
-		unit, sums := float64(1<<point)/float64(m.primes[l.primes[k]].Modulus), l.overflows[:len(part)]
-		keep, start, shift := Choose(k == 0, 0, ^uint64(0)), uint64(Bit(k == 0))<<(point-1), uint(0)
-		if k == len(l.parts)-1 {
-			shift = point
-		}
-		for i, number := range part {
-			sums[i] = (sums[i]&keep + start + uint64(int64(float64(int64(number))*unit))) >> (shift & 63)
-		}
+// weighted gives the terms of the places' sum, times a factor.
+func (m *machine) weighted(l lifted, prime int, factor uint64) (pairs []pair) {
+	for k, place := range l.places {
+		weight := mulMod(factor, m.residue(prime, l.primes[:k]), m.primes[prime].Modulus)
+		pairs = append(pairs, pair{place, m.scalar(prime, weight)})
 	}
+	return pairs
 }
 
-// limbOf gives the residues for another prime, which may be up to six times that prime.
+// limbOf gives the residues for another prime, which are only so far reduced as dot needs.
 func (m *machine) limbOf(l lifted, prime int) []uint64 {
-	pairs := []pair{{l.overflows, m.scalar(prime, m.primes[prime].Modulus-m.residue(prime, l.primes, -1))}}
-	for k, part := range l.parts {
-		pairs = append(pairs, pair{part, m.scalar(prime, m.residue(prime, l.primes, l.primes[k]))})
+	made, target, last := m.dot(prime, m.weighted(l, prime, 1)...), m.primes[prime], len(l.primes)-1
+	target.SubScalar(made, mulMod(m.primes[l.primes[last]].Modulus/2, m.residue(prime, l.primes[:last]), target.Modulus), made)
+	if target.Modulus < 1<<60 {
+		target.NTTLazy(made, made)
+	} else {
+		target.NTT(made, made)
 	}
-	made := m.dot(prime, pairs...)
-	m.primes[prime].NTTLazy(made, made)
 	return made
 }
 
 func (m *machine) discard(all []lifted) {
 	for _, l := range all {
-		m.recycle(append(l.parts, l.overflows)...)
+		m.recycle(l.places...)
 	}
 }
 
@@ -75,7 +76,7 @@ func (m *machine) divided(x ciphertext, from, to int) ciphertext {
 	defer m.discard(remainders)
 	m.each(len(x)*(to+1), func(part int) {
 		i, prime := part/(to+1), part%(to+1)
-		remainder, inverse := m.limbOf(remainders[i], prime), m.inverse(prime, m.residue(prime, divisors, -1))
+		remainder, inverse := m.limbOf(remainders[i], prime), m.inverse(prime, m.residue(prime, divisors))
 		opposite := m.scalar(prime, m.primes[prime].Modulus-inverse)
 		made[i][prime] = m.dot(prime, pair{x[i][prime], m.scalar(prime, inverse)}, pair{remainder, opposite})
 		m.recycle(remainder)
@@ -119,7 +120,7 @@ func (m *machine) switchKey(n *node, x, digits ciphertext) ciphertext {
 			}
 		}
 		if i < len(x)-1 && x[i][prime] != nil {
-			pairs = append(pairs, pair{x[i][prime], m.scalar(prime, Choose(m.isExtended(x[i]), 1, m.special(prime)))})
+			pairs = append(pairs, m.multiple(x[i][prime], prime, Choose(m.isExtended(x[i]), 1, m.special(prime))))
 		}
 		limb := m.dot(prime, pairs...)
 		if made[i][prime] = limb; order != nil {
