@@ -1,6 +1,6 @@
 """What a program makes its backend do: op by op, for each ciphertext of a tensor, and with the insides of kernels."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from math import prod
@@ -10,7 +10,7 @@ from heirlog.analysis.executions import Count, Executions
 from heirlog.analysis.relations import Analysis
 from heirlog.ir import types
 from heirlog.ir.core import Block, Op, Value
-from heirlog.targets import kernels
+from heirlog.targets import fusion, kernels
 from heirlog.targets.prices import Work
 
 RELATIONS = ("ciphertext_op", "level", "high_degree")
@@ -23,13 +23,18 @@ highest degree of its operands."""
 
 
 class Step(NamedTuple):
-    """`op` does what `row` of a target prices, at this level and degree, `runs` times in all."""
+    """`op` does what `row` of a target prices, at this level and degree, `runs` times in all.
+
+    The op has that `role`, and is itself `executed` so often.
+    """
 
     op: Op
     row: str
     level: int
     degree: int
     runs: Count
+    role: str
+    executed: Count
 
 
 @cache
@@ -65,29 +70,47 @@ def written(analysis: Analysis) -> list[Task]:
 
 
 def steps(
-    analysis: Analysis, executions: Executions, tasks: Sequence[Task] | None = None, hoisting: bool = False
+    analysis: Analysis, executions: Executions, tasks: Sequence[Task] | None = None, fused: bool = False
 ) -> list[Step]:
-    """Of the program as it is written, or of `tasks`. With `hoisting`, rotations of a value share its decomposition."""
-    tasks = written(analysis) if tasks is None else tasks
-    rotated = Counter(op.operands[0] for op, role, *_ in tasks if role == "rotate") if hoisting else Counter()
-    packed, decomposed, found = is_packed(analysis), set[Value](), list[Step]()
+    """Of the program as it is written, or of `tasks`. Op by op, or else `fused` as in our Go runtime."""
+    tasks, packed = written(analysis) if tasks is None else tasks, is_packed(analysis)
+    if fused:
+        return _fused(analysis, executions, tasks)
+    found = []
     for op, role, block, type, level, degree in tasks:
         runs = executions.blocks.get(block, 0) * ciphertexts_in(type, packed)
-        if role == "kernel":
-            rows = kernels.steps(analysis.module, op)
-        elif role == "rotate" and rotated[source := op.operands[0]] > 1:
-            rows = {"hoisted_rotate": 1, "decompose": int(source not in decomposed)}
-            decomposed.add(source)
-        else:
-            rows = {role: 1}
-        for row, times in rows.items():
+        for row, times in kernels.steps(analysis.module, op).items() if role == "kernel" else ((role, 1),):
             if runs and times:
-                found.append(Step(op, row, level, degree, runs * times))
+                found.append(Step(op, row, level, degree, runs * times, role, runs))
+    return found
+
+
+def _fused(analysis: Analysis, executions: Executions, tasks: Sequence[Task]) -> list[Step]:
+    secret, gates, packed = analysis.members("secret"), dict[Value, fusion.Gate[Value]](), is_packed(analysis)
+    readers: dict[Value, Op] = {}
+    for op, role, _, _, level, degree in tasks:
+        inside = kernels.steps(analysis.module, op) if role == "kernel" else None
+        operands = [value for value in op.operands if value in secret]
+        readers |= {value: readers.get(value, op) for value in operands if role in ("rotate", "relinearize", "kernel")}
+        for result in op.results[:1]:
+            gates[result] = fusion.Gate(
+                "transform" if "diagonal" in (inside or ()) else role, operands, level, degree, inside
+            )
+    known = {
+        op: (role, executions.blocks.get(block, 0) * ciphertexts_in(type, packed))
+        for op, role, block, type, *_ in tasks
+    }
+    leaving = {value for op in analysis.facts.ops if op not in known for value in op.operands}
+    found = []
+    for payer, row, level, times in fusion.shares(gates, leaving):
+        op = readers.get(payer, payer.op) if row == "digits" or payer.op not in known else payer.op
+        if runs := times * executions.blocks.get(payer.block, 0) * ciphertexts_in(payer.type, packed):
+            found.append(Step(op, row, level, 1, runs, *known[op]))
     return found
 
 
 def summed(found: Iterable[Step]) -> Work:
     work: dict[tuple[str, int, int], Count] = defaultdict(int)
-    for _, row, level, degree, runs in found:
+    for _, row, level, degree, runs, *_ in found:
         work[row, level, degree] += runs
     return work

@@ -96,4 +96,4 @@ def _profile(analysis: Analysis, options: Options) -> list[str]:
         lines.append(f"assumed: {options.assumed_trips} trips where their number is not known")
     if runs.assumed_branches:
         lines.append("assumed: a branch that depends on an argument is taken half the time")
-    return lines + profiles.describe(module, workload.steps(analysis, runs, hoisting=lattigo), prices)
+    return lines + profiles.describe(module, workload.steps(analysis, runs, fused=lattigo), prices)

@@ -55,7 +55,7 @@ class Compilation:
         if theirs and theirs.emitted and theirs.trace:
             target = target_for(self.stages.job.scheme, self.stages.options)
             managed = self.made.managed
-            work = workload.summed(workload.steps(managed.analysis, managed.executions, hoisting=True))
+            work = workload.summed(workload.steps(managed.analysis, managed.executions, fused=True))
             raised = {(row, level + go.managed.spare, degree): runs for (row, level, degree), runs in work.items()}
             times = (
                 Prices.under(target, theirs.emitted.parameters).total(theirs.trace.work),

@@ -85,7 +85,7 @@ class Planner:
     def emission(self, module: Module) -> Emission:
         job, settings = self._stages.job, module.resolve(module.attributes().get("backend.config_override", ""))
         kernels = job.scheme == "ckks" and "hasKernelLinearTransform = 0" not in settings
-        return Emission(hoists=True, kernels=kernels) if job.backend == "lattigo" else Emission()
+        return Emission(fuses=True, kernels=kernels) if job.backend == "lattigo" else Emission()
 
     def plans(self, packed: Context) -> Iterator[Plan]:
         """Whether a level is worth more than some time shows only once the parameters are chosen."""

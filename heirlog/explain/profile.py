@@ -25,7 +25,7 @@ def describe(module: Module, steps: Sequence[Step], prices: Prices) -> list[str]
             groups[key(step)].append(step)
         for cells, group in sorted(groups.items(), key=lambda item: -sum(map(times.__getitem__, item[1]))):
             time, levels = sum(map(times.__getitem__, group)), sorted({step.level for step in group})
-            runs = sum({step.op: step.runs for step in reversed(group)}.values())
+            runs = sum({step.op: step.executed for step in group}.values())
             span = f"{levels[0]}" + f"-{levels[-1]}" * (len(levels) > 1)
             yield [*map(str, cells), span, f"{float(runs):g}", duration(time / 1e6), f"{time / total:.0%}"]
 
@@ -46,7 +46,7 @@ def describe(module: Module, steps: Sequence[Step], prices: Prices) -> list[str]
 def _kind(step: Step) -> str:
     if step.op.name in KERNELS:
         return step.op.name.removeprefix("kernel.")
-    return "rotate" if step.row in ("decompose", "hoisted_rotate") else step.row
+    return step.role
 
 
 def _table(rows: Sequence[Sequence[str]]) -> list[str]:

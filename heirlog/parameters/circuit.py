@@ -33,4 +33,4 @@ def circuit_of(analysis: Analysis, executions: Executions) -> Circuit:
     for op in told.roles:  # An op that never runs is emitted all the same, and needs its level and its keys.
         if op.results and op.results[0] not in told.places:
             told.apply(op)
-    return Circuit(told.histories, workload.summed(workload.steps(analysis, executions, hoisting=True)), told.repeats)
+    return Circuit(told.histories, workload.summed(workload.steps(analysis, executions, fused=True)), told.repeats)

@@ -30,11 +30,11 @@ class Placed(NamedTuple):
 
 
 class Emission(NamedTuple):
-    """What the code that is made from the program can do: share the work of one value's rotations, and call the
-    backend's linear transform. A level is taken to be worth `level_weight` times the time of the whole program.
+    """What the code that is made from the program can do: share the work of key switches as our Go runtime does, and
+    call a linear transform. A level is taken to be worth `level_weight` times the time of the whole program.
     """
 
-    hoists: bool = False
+    fuses: bool = False
     kernels: bool = False
     level_weight: float | None = None
 

@@ -17,6 +17,7 @@ FORMAT = 1
 BUILT_IN = ("heir", "seal", "openfhe", "lattigo", "heir-lattigo")
 PRICED = ("relinearize", "rotate", "modreduce", "mul", "mul_plain", "add")
 KERNEL_ROWS = ("linear_transform", "baby_step", "giant_step", "diagonal", "chebyshev", "bootstrap")
+RUNTIME_ROWS = ("digits", "key_product", "division", "rescale", "term", "wide_term", "product")
 DEFAULT_RING_SIZE = 16384
 _PRICED_AS = {"sub": "add", "negate": "add", "add_plain": "add", "adjust_scale": "mul_plain"}
 _ROLES = (*_PRICED_AS, "add", "mul_plain", "modreduce", "level_reduce", "level_reduce_min")
@@ -36,7 +37,7 @@ def _is_costs(value: object, roles: Sequence[str] = PRICED) -> bool:
 def _is_rings(value: object) -> bool:
     sizes = [str(1 << bits) for bits in range(10, 18)]
     return isinstance(value, dict) and all(
-        size in sizes and _is_costs(costs, PRICED + KERNEL_ROWS) for size, costs in value.items()
+        size in sizes and _is_costs(costs, PRICED + KERNEL_ROWS + RUNTIME_ROWS) for size, costs in value.items()
     )
 
 
@@ -50,7 +51,7 @@ _KEYS: dict[str, tuple[Callable[[Any], bool], str]] = {
         f"a list drawn from {', '.join(_ROLES)}",
     ),
     "costs": (_is_costs, f"a table of {', '.join(PRICED)}, each a list of microseconds by level"),
-    "rings": (_is_rings, f"a table by ring size, each like costs but with {', '.join(KERNEL_ROWS)} too"),
+    "rings": (_is_rings, f"a table by ring size, each like costs but with {', '.join(KERNEL_ROWS + RUNTIME_ROWS)} too"),
 }
 
 

@@ -38,10 +38,28 @@ def _key_switch(q: int, p: int) -> float:
     return _decomposition(q, p) + _inner_product(q, p) + _division(q, p)
 
 
+# Our Go runtime's parts, in the same unit. A product of two limbs takes about a tenth of a transform.
+def _lift(primes: int) -> float:
+    return primes + 0.05 * primes * (primes + 1) - 0.05
+
+
+def _limb(primes: int) -> float:
+    return 1.05 + 0.1 * primes
+
+
+def _own_digits(q: int, p: int) -> float:
+    return sum(_lift(size) + (q + p - size) * _limb(size) for size in (min(p, q - start) for start in range(0, q, p)))
+
+
 SHAPES: dict[str, Callable[[int, int], float]] = {
     "relinearize": _key_switch,
     "rotate": _key_switch,
-    "decompose": _decomposition,
+    "digits": _own_digits,
+    "key_product": lambda q, p: 0.3 * _digits(q, p) + 0.25 * (q + p),
+    "division": lambda q, p: 2 * (_lift(p) + q * (_limb(p) + 0.2)),
+    "rescale": lambda q, p: 2 * (_lift(1) + (q - 1) * (_limb(1) + 0.2)),
+    "term": lambda q, p: 0.2 * q,
+    "wide_term": lambda q, p: 0.2 * (q + p),
     "hoisted_rotate": lambda q, p: _inner_product(q, p) + _division(q, p),
     "linear_transform": lambda q, p: _decomposition(q, p) + _division(q, p),
     "baby_step": _inner_product,
@@ -50,7 +68,7 @@ SHAPES: dict[str, Callable[[int, int], float]] = {
     "chebyshev": lambda q, p: _key_switch(q, p) + 3 * q,
     "bootstrap": lambda q, p: _RELINEARIZATIONS_PER_BOOTSTRAP * _key_switch(*bootstrapping_primes(q)) / 5,
 }
-"""How the time of each row that involves P depends on the numbers of primes."""
+"""How the time of each of these rows depends on the numbers of primes."""
 
 
 class Prices:
@@ -69,7 +87,7 @@ class Prices:
     def _cost(self, row: str, level: int, degree: int = 1) -> int:
         """Microseconds. A bootstrap's level is that of its result."""
         if row not in SHAPES:
-            return self.target.cost(row, level, degree)
+            return self.target.cost("mul" if row == "product" and row not in self.target.costs else row, level, degree)
         like = row if row in self.target.costs else "rotate"
         last = len(self.target.costs.get(like, (0,))) - 1
         measured = last if row == "bootstrap" else min(max(level, 0), last)

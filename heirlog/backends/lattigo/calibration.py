@@ -1,4 +1,4 @@
-"""Measures Lattigo's ops by ring size and level, and writes what it finds as a target file."""
+"""Measures Lattigo's ops, and the tasks of our runtime, by ring size and level, and writes what it finds as a target file."""
 
 import platform
 from collections import defaultdict
@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from heirlog.backends.lattigo.toolchain import go_module, lattigo_version
-from heirlog.targets import FORMAT, KERNEL_ROWS, PRICED, kernels
+from heirlog.targets import FORMAT, KERNEL_ROWS, PRICED, RUNTIME_ROWS, kernels
 from heirlog.targets.prices import MEASURED_SPECIAL_PRIMES, SHAPES
 
 Timings = Mapping[tuple[str, int, int], float]
@@ -72,10 +72,10 @@ def _rows(timings: Timings, ring_size: int, top_level: int) -> dict[str, list[fl
             samples[role].append((kernels.transform_steps(diagonals, ring_size // 2, ratio), level, time))
         elif role == "chebyshev" and variant > 1:
             samples[role].append(({role: kernels.series_products(variant)}, level, time))
-        elif role in PRICED and variant == (2 if role == "relinearize" else 1):
+        elif role in PRICED + RUNTIME_ROWS and variant == (2 if role == "relinearize" else 1):
             samples[role].append(({role: 1}, level, time))
     rows: dict[str, list[float]] = {}
-    for role in filter(samples.__contains__, PRICED + KERNEL_ROWS):
+    for role in filter(samples.__contains__, PRICED + KERNEL_ROWS + RUNTIME_ROWS):
         rows |= _fit(samples[role], top_level)
     rows["modreduce"][0] = 0
     if bootstrap := timings.get(("bootstrap", top_level, 1)):

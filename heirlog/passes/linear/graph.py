@@ -1,14 +1,16 @@
 """A way to evaluate linear maps, as a graph of ciphertext ops, and what it costs."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from heirlog.ir.core import Value
 from heirlog.passes.linear.weights import Weight, Weights
-from heirlog.targets import kernels
+from heirlog.targets import fusion, kernels
 from heirlog.targets.prices import Prices
+
+_OUT_OF_REACH = 1e6
 
 
 class Transform(NamedTuple):
@@ -107,38 +109,69 @@ class Pricer:
     With a `key_price`, each shift costs that much more, and kernels, whose keys cannot be changed, are out of reach.
     """
 
-    def __init__(self, prices: Prices, slots: int, hoists: bool, key_price: float = 0) -> None:
-        self.prices, self._slots, self.hoists, self.key_price = prices, slots, hoists, key_price
+    def __init__(self, prices: Prices, slots: int, fuses: bool, key_price: float = 0) -> None:
+        self.prices, self._slots, self.fuses, self.key_price = prices, slots, fuses, key_price
         self.shares: Mapping[PlannedOp, float] = {}
-        self._transforms: dict[PlannedOp, float] = {}
+        self._transforms: dict[PlannedOp, dict[str, int]] = {}
+
+    def steps(self, level: int) -> tuple[float, float]:
+        """What one more rotation costs: of a ciphertext that is rotated anyway, and of one that is not."""
+        cost = self.prices.cost
+        if not self.fuses:
+            return cost("rotate", level), cost("rotate", level)
+        shared = cost("key_product", level) + cost("add", level)
+        return shared, shared + cost("digits", level) + cost("division", level) / 2
 
     def time(self, *roots: PlannedOp) -> float:
         nodes, cost = below(roots), self.prices.cost
         rotations = [node for node in nodes if node.kind == "rotate"]
-        turns = (
-            Counter(node.operands[0] for node in {*rotations, *self.shares}) if self.hoists else Counter[PlannedOp]()
-        )
-        rescaled = {root for root in roots if root.raised}
+        gates, leaving = self._gates(nodes, roots)
         total = self.key_price * len({node.detail for node in rotations})
-        for node in nodes:
-            if not node.operands:
-                continue
-            first = node.operands[0]
-            if first.raised and node.kind in ("rotate", "mul_plain", "transform"):
-                rescaled.add(first)
-            if node.kind == "transform":
-                total += self._transform(node)
-            elif node.kind == "rotate":
-                shared = cost("hoisted_rotate", first.level) + cost("decompose", first.level) / (turns[first] or 1)
-                total += (shared if turns[first] > 1 else cost("rotate", first.level)) * self.shares.get(node, 1)
-            elif node.kind != "modreduce":
-                total += cost(node.kind, node.level + node.raised)
-        return total + sum(cost("modreduce", max(node.level, 0) + 1) for node in rescaled)
+        if self.key_price and any(node.kind == "transform" for node in nodes):
+            total += _OUT_OF_REACH * self.key_price
+        if not self.fuses:
+            rows = ((key, gate.level, gate.steps or {gate.role: 1}) for key, gate in gates.items())
+            return total + sum(
+                n * cost(row, level) * self.shares.get(key, 1) for key, level, each in rows for row, n in each.items()
+            )
+        # Rotations of one ciphertext, here and elsewhere, share the price of its digits.
+        turns, parts = (
+            Counter(node.operands[0] for node in {*rotations, *self.shares}),
+            defaultdict[Hashable, float](float),
+        )
+        for node in rotations:
+            parts[gates[node].operands[0]] += self.shares.get(node, 1) / turns[node.operands[0]]
+        for payer, row, level, times in fusion.shares(gates, leaving):
+            total += float(times) * cost(row, level) * (parts if row == "digits" else self.shares).get(payer, 1)
+        return total
 
-    def _transform(self, node: PlannedOp) -> float:
-        if node not in self._transforms:
-            shifts = [shift for shift, _ in node.detail.diagonals]
-            steps = {**kernels.transform_steps(shifts, self._slots, node.detail.log_ratio), "modreduce": 1}
-            time = sum(times * self.prices.cost(row, max(node.level, 0) + 1) for row, times in steps.items())
-            self._transforms[node] = time * (1e6 if self.key_price else 1)
-        return self._transforms[node]
+    def _gates(
+        self, nodes: list[PlannedOp], roots: Iterable[PlannedOp]
+    ) -> tuple[dict[Any, fusion.Gate[Any]], list[Any]]:
+        """With a rescale where a raised node is rotated, multiplied or given."""
+        gates: dict[Any, fusion.Gate[Any]] = {}
+
+        def rescaled(node: PlannedOp) -> Hashable:
+            if not node.raised:
+                return node
+            gates.setdefault((node,), fusion.Gate("modreduce", [node], max(node.level, 0) + 1))
+            return (node,)
+
+        for node in nodes:
+            if node.kind == "transform":
+                gates[node] = fusion.Gate(
+                    node.kind, [rescaled(node.operands[0])], max(node.level, 0) + 1, 1, self._inside(node)
+                )
+            elif node.kind in ("rotate", "mul_plain"):
+                gates[node] = fusion.Gate(node.kind, [rescaled(node.operands[0])], node.level + node.raised)
+            elif node.operands:
+                gates[node] = fusion.Gate(
+                    "move" if node.kind == "modreduce" else node.kind, node.operands, node.level + node.raised
+                )
+        return gates, list(map(rescaled, roots))
+
+    def _inside(self, transform: PlannedOp) -> dict[str, int]:
+        if transform not in self._transforms:
+            shifts, ratio = [shift for shift, _ in transform.detail.diagonals], transform.detail.log_ratio
+            self._transforms[transform] = {**kernels.transform_steps(shifts, self._slots, ratio), "modreduce": 1}
+        return self._transforms[transform]

@@ -56,7 +56,7 @@ class _Maps:
     def __init__(self, setting: Setting, reader: Reader, block: Block, type: str, key_price: float) -> None:
         self._setting, self._reader, self._block, context = setting, reader, block, setting.context
         self._graph = Graph(Weights(type), setting.managed)
-        self._pricer = Pricer(setting.prices, self._graph.weights.slots, context.emission.hoists, key_price)
+        self._pricer = Pricer(setting.prices, self._graph.weights.slots, context.emission.fuses, key_price)
         self._publics = Publics(context.module, self._graph.weights, setting.known)
         self._readers = readers_in(block)
         self._periods: dict[PlannedOp, int] = {}

@@ -106,7 +106,7 @@ def sink_rotations(setting: Setting, rewriter: Rewriter) -> int:
             return None
         # Next to other rotations of its source, a hoisted one costs less than the product's own would.
         others = (user for op in turns for user in users[op.operands[0]] if user not in turns)
-        if context.emission.hoists and any(user.name == "tensor_ext.rotate" for user in others):
+        if context.emission.fuses and any(user.name == "tensor_ext.rotate" for user in others):
             return None
         first, second = setting.known.read([op.operands[1] for op in turns])
         return first if isinstance(first, int) and first == second else None

@@ -1,4 +1,4 @@
-"""Sums of rotations with whole coefficients, which need no product: by doubling, and as rows and columns."""
+"""Sums of rotations with whole coefficients, which need no product: in stages, and as rows and columns."""
 
 import math
 from collections import Counter, defaultdict
@@ -10,12 +10,15 @@ from heirlog.passes.linear.graph import Graph, PlannedOp, Pricer
 Stencil = Mapping[int, int]
 """The coefficient of each shift."""
 _STRIDES_TRIED = 6
+_RADICES = (2, 4, 8)
 
 
 def rotated_sum(graph: Graph, pricer: Pricer, node: PlannedOp, stencil: Stencil, period: int) -> PlannedOp:
     """`node` repeats itself after `period` slots."""
     stencil = {shift % period: times for shift, times in sorted(stencil.items())}
-    parts = _factors(stencil, period) if len(stencil) > 2 else None
+    shared, first = (price + pricer.key_price for price in pricer.steps(node.level))
+    radix = min(_RADICES, key=lambda size: (first + (size - 2) * shared) / math.log2(size))
+    parts = _factors(stencil, period, radix) if len(stencil) > 2 else None
     if parts and len(stencil) > 64:
         return _by_parts(graph, pricer, node, parts, period)
     direct = graph.total((graph.rotate(node, shift), times) for shift, times in stencil.items())
@@ -29,7 +32,7 @@ def _by_parts(
     return graph.total((rotated_sum(graph, pricer, made, second, period), 1) for made, second in inner)
 
 
-def _factors(stencil: Stencil, period: int) -> list[tuple[Stencil, Stencil]] | None:
+def _factors(stencil: Stencil, period: int, radix: int) -> list[tuple[Stencil, Stencil]] | None:
     """Pairs of smaller stencils, such that to apply one after the other and add it all up gives this one."""
     shifts = sorted(stencil)
     gaps = Counter((after - before) % period for before, after in pairwise([*shifts, shifts[0]]))
@@ -44,7 +47,7 @@ def _factors(stencil: Stencil, period: int) -> list[tuple[Stencil, Stencil]] | N
     parts = []
     for row, starts in _rows(stencil, stride, period).items():
         if len(row) > 2 and len(set(row)) == 1:
-            parts += _halved(len(row), stride, starts, period)
+            parts += _halved(len(row), stride, starts, period, radix)
         else:
             parts.append(({index * stride: times for index, times in enumerate(row)}, starts))
     if any(len(part) == len(stencil) for pair in parts for part in pair):
@@ -68,9 +71,10 @@ def _rows(stencil: Stencil, stride: int, period: int) -> dict[tuple[int, ...], d
     return kinds
 
 
-def _halved(length: int, stride: int, starts: Stencil, period: int) -> list[tuple[Stencil, Stencil]]:
-    """Runs of equal coefficients as pairs, or triples, with one left over where neither divides them."""
-    size = 3 if length % 2 and not length % 3 else 2
+def _halved(length: int, stride: int, starts: Stencil, period: int, radix: int) -> list[tuple[Stencil, Stencil]]:
+    """Runs of equal coefficients in groups of up to `radix`, or triples, with one left over where none divides them."""
+    sizes = (size for size in (8, 4) if size <= radix and size < length and not length % size)
+    size = next(sizes, 3 if length % 2 and not length % 3 else 2)
     # What is left over is the end that needs a rotation anyway.
     spare = (
         None

@@ -136,8 +136,8 @@ class Synthesiser:
     def _best_split(self, node: PlannedOp, shifts: list[int]) -> Callable[[int], int]:
         """The giant step of each shift. Shifts that lie round 0 are best seen as negative past the widest gap."""
         period, cost = self._period(node), self._pricer.prices.cost
-        baby = cost("hoisted_rotate" if self._pricer.hoists else "rotate", node.level)
-        giant = cost("rotate", node.level - 1) + cost("modreduce", node.level)
+        baby = self._pricer.steps(node.level)[0]
+        giant = self._pricer.steps(node.level - 1)[1] + cost("modreduce", node.level)
         gaps = [(after - before, after) for before, after in pairwise([shifts[-1] - period, *shifts])]
         first = max(gaps)[1]
         signed = {shift: shift - period if first <= shift and first != shifts[0] else shift for shift in shifts}

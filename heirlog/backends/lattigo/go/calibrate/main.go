@@ -1,4 +1,4 @@
-// Command calibrate times Lattigo's ops at each level of one ring, called as emitted code calls them.
+// Command calibrate times Lattigo's ops at each level of one ring, as HEIR's code calls them, and the tasks of our runtime.
 //
 // It reads one request as JSON, and writes one line of JSON for each timing.
 package main
@@ -19,6 +19,7 @@ import (
 	"github.com/tuneinsight/lattigo/v6/utils/bignum"
 
 	"heirlog/clock"
+	"heirlog/fhe"
 )
 
 type transform struct {
@@ -41,6 +42,9 @@ type trial struct {
 
 	operand *rlwe.Ciphertext
 	work    func(*rlwe.Ciphertext) error
+	// task names the kind of the runtime's tasks that are to be timed, which do the op so many times.
+	task  string
+	times int
 }
 
 type evaluator interface {
@@ -71,7 +75,7 @@ func (r request) primeBits() []int {
 
 func arithmetic(eval evaluator, rotate rotator, linear *rlwe.Ciphertext, plain *rlwe.Plaintext) (trials []trial) {
 	add := func(role string, operand *rlwe.Ciphertext, work func(*rlwe.Ciphertext) error) {
-		trials = append(trials, trial{role, operand.Level(), operand.Degree(), 0, operand, work})
+		trials = append(trials, trial{role, operand.Level(), operand.Degree(), 0, operand, work, "", 1})
 	}
 	quadratic := must(eval.MulNew(linear, linear))
 	add("relinearize", quadratic, func(x *rlwe.Ciphertext) error { return eval.Relinearize(x, x) })
@@ -105,7 +109,7 @@ func (r request) integerTrials() (trials []trial) {
 		linear := must(rlwe.NewEncryptor(parameters, secret).EncryptNew(plain))
 		trials = append(trials, arithmetic(eval, eval.RotateColumnsNew, linear, plain)...)
 	}
-	return trials
+	return append(trials, runtimeTrials(fhe.Choose(r.Scheme == "bfv", fhe.BFV, fhe.BGV)(1<<(r.LogN-1), literal), r.Scheme == "bfv")...)
 }
 
 func (r request) ckksTrials() (trials []trial) {
@@ -139,15 +143,15 @@ func (r request) ckksTrials() (trials []trial) {
 			prepared := newTransform(shape, level)
 			trials = append(trials, trial{"linear_transform", level, number, 0, linear, func(x *rlwe.Ciphertext) error {
 				return failure(lintrans.NewEvaluator(eval).EvaluateNew(x, prepared))
-			}})
+			}, "", 1})
 		}
 		degree := 1<<min(level, 4) - 1
 		series := bignum.NewPolynomial(bignum.Chebyshev, slices.Repeat([]float64{0.1}, degree+1), [2]float64{-1, 1})
 		trials = append(trials, trial{"chebyshev", level, degree, 0, linear, func(x *rlwe.Ciphertext) error {
 			return failure(polynomial.NewEvaluator(parameters, eval).Evaluate(x, series, parameters.DefaultScale()))
-		}})
+		}, "", 1})
 	}
-	return trials
+	return append(trials, runtimeTrials(fhe.CKKS(1<<(r.LogN-1), literal), false)...)
 }
 
 // bootstrapTrial bootstraps in the program's own ring, as HEIR's code does.
@@ -157,12 +161,13 @@ func bootstrapTrial(parameters ckks.Parameters, secret *rlwe.SecretKey, operand 
 	keySet, _, err := settings.GenEvaluationKeys(secret)
 	eval := must(bootstrapping.NewEvaluator(settings, must(keySet, err)))
 	work := func(x *rlwe.Ciphertext) error { return failure(eval.Bootstrap(x)) }
-	return trial{"bootstrap", parameters.MaxLevel(), 1, 0, operand, work}
+	return trial{"bootstrap", parameters.MaxLevel(), 1, 0, operand, work, "", 1}
 }
 
 func main() {
 	var asked request
 	must(0, json.NewDecoder(os.Stdin).Decode(&asked))
+	fhe.Observe = clock.Observe
 	makeTrials := asked.integerTrials
 	if asked.Scheme == "ckks" {
 		makeTrials = asked.ckksTrials
@@ -173,7 +178,10 @@ func main() {
 		for _, t := range trials {
 			runtime.GC()
 			operand := t.operand.CopyNew()
-			t.Seconds = clock.Seconds(func() { must(0, t.work(operand)) })
+			clear(clock.Tallies)
+			if t.Seconds = clock.Seconds(func() { must(0, t.work(operand)) }); t.task != "" {
+				t.Seconds = clock.Tallies[t.task].Seconds / float64(t.times)
+			}
 			must(0, output.Encode(t))
 		}
 	}
