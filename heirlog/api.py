@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -60,12 +60,13 @@ def derive(module: Module, relation: str, options: Options | None = None) -> lis
 
 @dataclass(frozen=True)
 class Compiled:
-    """What `heirlog compile` writes, reports and prints."""
+    """What `heirlog compile` writes, reports and prints. A package has `files`, by their paths, and no `text`."""
 
     text: str
     report: dict[str, Any]
     warnings: list[Diagnostic]
     summary: list[str]
+    files: dict[str, bytes] = field(default_factory=dict)
 
 
 def compile(module: Module, options: Options, *, backend: str = "lattigo", **settings: Any) -> Compiled:
@@ -74,7 +75,8 @@ def compile(module: Module, options: Options, *, backend: str = "lattigo", **set
     with _compiling(module, options, backend, settings, runs=False) as compiler:
         ours = compiler.compile(given)
         data = compiler.report(against_heir=True)
-    return Compiled(ours.text, json_data(data), compiler.warnings, compiler.compilation.summary(data))
+    text, written = ("", compiler.compilation.package()) if settings.get("emit") == "package" else (ours.text, {})
+    return Compiled(text, json_data(data), compiler.warnings, compiler.compilation.summary(data), written)
 
 
 def compare(module: Module, options: Options, arguments: Sequence[Any] = (), **settings: Any) -> dict[str, Any]:

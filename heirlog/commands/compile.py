@@ -13,6 +13,7 @@ from heirlog.driver.compiler import Compiler, compiling
 from heirlog.driver.conditions import Conditions
 from heirlog.heir.job import BACKENDS, OUTPUTS, Job
 from heirlog.ir.core import Source
+from heirlog.support import folders
 from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options
 
@@ -50,7 +51,8 @@ def compilation(
     type=click.Choice(OUTPUTS),
     default="code",
     show_default=True,
-    help="Stop at the optimised managed IR or at scheme level, or write OpenFHE's header.",
+    help="Stop at the optimised managed IR or at scheme level, write OpenFHE's header, or write a Go module with "
+    "a client and a server into the folder of -o.",
 )
 @common.heir_options
 @click.option("--translate-options", default="", metavar="TEXT", help="Flags of heir-translate.")
@@ -63,13 +65,22 @@ def command(file: str, output: Path | None, report: Path | None, **chosen: Any) 
 
     Example: heirlog compile dot.mlir --scheme bgv --backend lattigo -o dot.go
     """
+    folder = output if chosen["emit"] == "package" and str(output) != "-" else None
+    if chosen["emit"] == "package" and folder is None:
+        raise click.UsageError("--emit package needs a folder: give -o DIR")
     common.keep_apart("--output", output, file)
     common.keep_apart("--report", report, file, output)
     conditions = Conditions(**Conditions.take(chosen))
     with compilation(file, **chosen) as compiler:
         ours = compiler.compile(conditions)
         data = compiler.report(against_heir=report is not None)
-    with common.reporting(report, data):
-        common.write_output(ours.text, output)
+    if folder:
+        files = compiler.compilation.package()
+        common.keep_apart("--report", report, *(folder / name for name in (*files, folders.LIST)))
+        with folders.made(folder), common.reporting(report, data):
+            folders.write_files(folder, files)
+    else:
+        with common.reporting(report, data):
+            common.write_output(ours.text, output)
     for line in compiler.compilation.summary(data):
         click.echo(line, err=True)

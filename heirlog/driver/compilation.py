@@ -5,6 +5,7 @@ from typing import Any
 
 from heirlog.analysis import costs, workload
 from heirlog.backends.lattigo.emitted import Go
+from heirlog.backends.lattigo.package import package
 from heirlog.driver import description, report, validation
 from heirlog.driver.cpp_report import of_cpp
 from heirlog.driver.fitting import Prepared
@@ -27,6 +28,11 @@ class Compilation:
     prepared: Prepared
     made: Made
     validation: dict[str, Any]
+
+    def package(self) -> dict[str, bytes]:
+        """The files of the Go module, by their paths in it."""
+        assert isinstance(self.made.lowered.emitted, Go)
+        return package(self.made.lowered.emitted)
 
     def report(self, alone: Lowered | StageFailure | None, ours: Lowered | None = None) -> dict[str, Any]:
         """The optimiser's report, with the counts of the code. `ours` is that code as traced on a run's arguments."""

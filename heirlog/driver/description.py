@@ -6,6 +6,7 @@ from typing import Any
 
 from heirlog.backends.lattigo.baseline import HeirsGo
 from heirlog.backends.lattigo.emitted import Go
+from heirlog.backends.lattigo.sizes import file_bytes
 from heirlog.backends.lattigo.trace import Trace
 from heirlog.explain.ring import smaller_ring
 from heirlog.support.units import byte_size
@@ -37,6 +38,7 @@ def of_go(go: Go | HeirsGo, trace: Trace, slots: int) -> dict[str, Any]:
         "security": security(go.rings),
         "largest_result": chosen.largest_result(trace.result_level),
         "key_bytes": go.key_bytes,
+        **({"file_bytes": file_bytes(go)} if isinstance(go, Go) else {}),
         "least_noise_budget_bits" if chosen.plaintext_modulus else "estimated_precision_bits": left,
     }
 
@@ -60,4 +62,7 @@ def summarise(data: Mapping[str, Any]) -> list[str]:
     ]
     if sizes := [f"{byte_size(size)} for {use}" for use, size in data.get("key_bytes", {}).items() if size]:
         lines.append(f"keys: {', '.join(sizes)}")
+    if files := data.get("file_bytes"):
+        keys, request, response = (byte_size(files[name]) for name in ("public_keys", "request", "response"))
+        lines.append(f"sent: {keys} once for all public keys, then {request} a request and {response} a response")
     return [*lines, f"a smaller ring: {data['smaller_ring']}"]
