@@ -10,6 +10,7 @@ BACKENDS = ("lattigo", "openfhe")
 OUTPUTS = ("managed", "scheme", "code", "header", "package")
 _TRANSLATIONS = {
     ("lattigo", "code"): ("--emit-lattigo", "code.go"),
+    ("lattigo", "package"): ("--emit-lattigo", "code.go"),
     ("openfhe", "code"): ("--emit-openfhe-pke", "code.cpp"),
     ("openfhe", "header"): ("--emit-openfhe-pke-header", "code.h"),
 }
@@ -37,11 +38,7 @@ class Job:
         texts = self.heir_options if isinstance(self.heir_options, tuple | list) else (self.heir_options,)
         if not all(isinstance(text, str) for text in (*texts, self.backend_options, self.translate_options)):
             raise HeirlogError("heir_options, backend_options and translate_options must be text")
-        if (
-            self.emit not in ("managed", "scheme")
-            and not self.emits_go
-            and (self.backend, self.emit) not in _TRANSLATIONS
-        ):
+        if self.emit not in ("managed", "scheme") and (self.backend, self.emit) not in _TRANSLATIONS:
             raise HeirlogError(f"there is no {self.emit} to emit for {self.backend}")
         if self.emit == "package" and self.translate_options:
             raise HeirlogError("a package takes no --translate-options: its Go packages are client and server")
