@@ -49,11 +49,10 @@ def package(go: Go) -> dict[str, bytes]:
         used = imports(code, [*(PACKAGES if code is declarations else ["math"]), f"{module}/internal/fhe"])
         texts[path] = f"package {Path(path).parent.name}\n\n{used}{code}"
     texts |= runtime
-    for path in (*sorted(MODULE.glob("wire/*.go")), *sorted(MODULE.glob("command/*.go"))):
-        if not path.stem.endswith("_test"):
-            texts[f"internal/{path.parent.name}/{path.name}"] = _read(path).replace(
-                '\t"heirlog/', f'\t"{module}/internal/'
-            )
+    for source in (*sorted(MODULE.glob("wire/*.go")), *sorted(MODULE.glob("command/*.go"))):
+        if not source.stem.endswith("_test"):
+            moved = _read(source).replace('\t"heirlog/', f'\t"{module}/internal/')
+            texts[f"internal/{source.parent.name}/{source.name}"] = moved
     texts |= {"go.mod": _go_mod(module), "go.sum": _read(MODULE / "go.sum")}
     return {path: (_GENERATED * path.endswith(".go") + text).encode() for path, text in texts.items()} | data
 
@@ -87,8 +86,8 @@ def _fields(go: Go) -> dict[str, object]:
         fields[f"{side}_numbers"] = "".join(f", {to_numbers(name, each.type)}" for name, each in given.items())
         fields[f"{side}_words"] = "".join(f" {_example(name, each)}" for name, each in given.items())
     rows = [
-        f"| `{name}` (`{each.name}`) | `{each.type}` | `{go_type(each.type)}` | The {'client' if name in secret else 'server'}"
-        f" | [{each.range[0]:g}, {each.range[1]:g}] |"
+        f"| `{name}` (`{each.name}`) | `{each.type}` | `{go_type(each.type)}`"
+        f" | The {'client' if name in secret else 'server'} | [{each.range[0]:g}, {each.range[1]:g}] |"
         for name, each in arguments.items()
     ]
     rows += [f"| `{name}` | `{type}` | `{go_type(type)}` | The client | |" for name, type in results.items()]
