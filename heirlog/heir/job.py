@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from heirlog.support.errors import HeirlogError
 
 BACKENDS = ("lattigo", "openfhe")
-OUTPUTS = ("managed", "scheme", "code", "header")
+OUTPUTS = ("managed", "scheme", "code", "header", "package")
 _TRANSLATIONS = {
     ("lattigo", "code"): ("--emit-lattigo", "code.go"),
+    ("lattigo", "package"): ("--emit-lattigo", "code.go"),
     ("openfhe", "code"): ("--emit-openfhe-pke", "code.cpp"),
     ("openfhe", "header"): ("--emit-openfhe-pke-header", "code.h"),
 }
@@ -39,10 +40,12 @@ class Job:
             raise HeirlogError("heir_options, backend_options and translate_options must be text")
         if self.emit not in ("managed", "scheme") and (self.backend, self.emit) not in _TRANSLATIONS:
             raise HeirlogError(f"there is no {self.emit} to emit for {self.backend}")
+        if self.emit == "package" and self.translate_options:
+            raise HeirlogError("a package takes no --translate-options: its Go packages are client and server")
 
     @property
     def emits_go(self) -> bool:
-        return (self.backend, self.emit) == ("lattigo", "code")
+        return self.backend == "lattigo" and self.emit in ("code", "package")
 
     @property
     def package_name(self) -> str:
