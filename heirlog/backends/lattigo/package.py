@@ -37,7 +37,7 @@ def package(go: Go) -> dict[str, bytes]:
     data = {"internal/program/layouts.bin": layouts.compressed, "server/weights.bin": go.body.weights.compressed}
     runtime = {f"internal/fhe/{name}": _read(RUNTIME / name) for name in go.runtime_files}
     circuit = re.sub(r"(?m)^\t*// line \d+\n", "", go.body.text)
-    agreed = [lattigo_version(), declarations, circuit, *runtime.values()]
+    agreed = [declarations, circuit]
     digest = _digest([*map(str.encode, agreed), *map(zlib.decompress, data.values())])
 
     fields = {"module": module, "name": go.entry_name, "digest": digest, **_fields(go)}
