@@ -96,10 +96,10 @@ class Facts:
         return [(number,) for number, value in enumerate(self.values) if value.type in memory] if memory else []
 
     def declared_level(self) -> list[Row]:
-        return [(self.value_ids[value], mgmt.level) for value, mgmt in self.declared.items()]
+        return sorted((self.value_ids[value], mgmt.level) for value, mgmt in self.declared.items())
 
     def declared_degree(self) -> list[Row]:
-        return [(self.value_ids[value], mgmt.dimension - 1) for value, mgmt in self.declared.items()]
+        return sorted((self.value_ids[value], mgmt.dimension - 1) for value, mgmt in self.declared.items())
 
     def shared_annotation(self) -> Iterator[Row]:
         for number, op in self._described:

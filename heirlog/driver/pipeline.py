@@ -90,7 +90,7 @@ class _Pipeline:
         lowering = self.will_lower(waiting)
         before = self.measure(start if lowering else (*start, *later), priced=estimating and not lowering)[0]
         # Only a lowered program has a price. What other passes save before then is added to it.
-        saved = Savings()
+        saved, context.annotates_later = Savings(), "place" in finish
         while self.will_lower(waiting):
             name = waiting.pop(0)
             with saved.watching(context) if estimating and not PASSES[name].lowers else nullcontext():
@@ -102,6 +102,7 @@ class _Pipeline:
         for group in trials:
             with self.timing(group[0]):
                 self.try_passes(group)
+        context.annotates_later = False
         for name in finish:
             self.run_pass(name)
         verdict = self.check()

@@ -17,17 +17,20 @@ from heirlog.ir.core import NO_ATTRIBUTES, Attributes, Op, Value
 from heirlog.ir.rewriter import Rewriter
 from heirlog.ir.symbols import interface
 
-_RELATIONS = ("secret", "level", "high_degree", "follows_annotation", "encoded_for", "opaque_op", "former_secret")
+_RELATIONS = ("secret", "level", "high_degree", "encoded_for", "opaque_op", "former_secret")
 _LOWERING_OPS = ("mgmt.modreduce", "mgmt.level_reduce")
 Wanted = Mapping[Value, Mgmt | None]
 
 
 class Annotator:
-    """Made before the rewrite. A program with annotations gets them on new values, and one with none on all."""
+    """Made before the rewrite. A program with annotations gets them on new values, and one with none on all.
 
-    def __init__(self, before: Analysis, sources: Mapping[Value, State]) -> None:
+    So does one that is `owed` them, since the last run was `sparse`: it left out all that follow from others.
+    """
+
+    def __init__(self, before: Analysis, sources: Mapping[Value, State], owed: bool) -> None:
         declared = before.facts.declared
-        self._old = before.facts.value_ids if declared else {}
+        self._old, self._first = before.facts.value_ids if declared and not owed else {}, not declared
         self._old_plaintexts, self._scales = old_plaintexts(before), _Scales(before)
         self._sources = {
             value: Mgmt(state.level, state.degree + 1, declared[value].scale if value in declared else None)
@@ -35,57 +38,60 @@ class Annotator:
         }
         # A rewrite may remove the first annotated op of a path, which alone told the level before it.
         self._implied: dict[Value, Mgmt] = {}
-        if declared and any(op.name in _LOWERING_OPS and op.operands[0] not in declared for op in before.facts.ops):
+        if self._old and any(op.name in _LOWERING_OPS and op.operands[0] not in declared for op in before.facts.ops):
             self._implied = {value: Mgmt(level) for value, level in before.rows("implied_level")}
 
-    def run(self, after: Analysis, rewriter: Rewriter) -> None:
+    def run(self, after: Analysis, rewriter: Rewriter, sparse: bool) -> None:
         declared, ids = after.facts.declared, after.facts.value_ids
         believed = {value: mgmt for value, mgmt in (self._implied | declared | self._sources).items() if value in ids}
-        # What an unmodeled op is annotated with stands, whatever it is given.
+        # What an unmodeled op is annotated with stands, whatever it is given. With only such annotations, the rules
+        # need no telling, and what they derive now still holds for the next reader.
         analysis = after.assuming(
-            inferring=[()],
-            given_high_degree=[],
+            **({} if sparse else {"inferring": [()], "given_high_degree": []}),
             old_plaintext=self._old_plaintexts(after),
-            declared_level=[(ids[value], mgmt.level) for value, mgmt in believed.items()],
-            declared_degree=[(ids[value], mgmt.dimension - 1) for value, mgmt in believed.items()],
+            declared_level=sorted((ids[value], mgmt.level) for value, mgmt in believed.items()),
+            declared_degree=sorted((ids[value], mgmt.dimension - 1) for value, mgmt in believed.items()),
         )
-        analysis.need(*_RELATIONS, *self._scales.relations, *costs.COUNTING)  # whoever comes next counts the ops
-        known = self._ciphertexts(analysis, believed)
+        inferred = "secret" if sparse else "follows_annotation"
+        analysis.need(inferred, *_RELATIONS, *self._scales.relations, *costs.COUNTING)  # the next reader counts the ops
+        known = self._ciphertexts(analysis, believed, analysis.members(inferred))
         known |= self._plaintexts(analysis, known)
         known |= self._scales.infer(analysis, known)
         wanted: dict[Value, Mgmt | None] = dict.fromkeys(analysis.members("former_secret"))
         wanted |= {value: mgmt for value, mgmt in known.items() if value in declared or value not in self._old}
 
         degrees = analysis.mapping("high_degree") | {value: mgmt.dimension - 1 for value, mgmt in known.items()}
-        self._write(after, rewriter, wanted, degrees)
-
-    def _write(self, after: Analysis, rewriter: Rewriter, wanted: Wanted, degrees: Mapping[Value, int]) -> None:
-        declared, writer, complete = after.facts.declared, _Writer(rewriter, wanted), not self._old
+        promised = known if self._first else None
+        for value in analysis.members("secret") - believed.keys() if sparse else ():
+            wanted.pop(value, None)
+        writer = _Writer(rewriter, wanted)
         changed = (value for value, mgmt in wanted.items() if mgmt != declared.get(value))
         # A copy of a loop that leaves its body's arguments without annotations may do so too.
         stale = {
             value.op
             for value in changed
-            if complete or value in declared or value.owner is value.op or value.op.name == "secret.generic"
+            if not self._old or value in declared or value.owner is value.op or value.op.name == "secret.generic"
         }
         for op in after.facts.ops:
             if op.name == "func.call":
-                writer.promise(op, "arg", op.operands, degrees, complete)
+                writer.promise(op, "arg", op.operands, degrees, promised)
             elif op.name == "func.return":
-                writer.promise(op.block.parent, "res", op.operands, degrees, complete)
+                writer.promise(op.block.parent, "res", op.operands, degrees, promised)
             if op in stale:
                 writer.annotate(op)
-        if complete:
+        if self._first:
             _annotate_decryption(rewriter)
 
-    def _ciphertexts(self, analysis: Analysis, believed: Mapping[Value, Mgmt]) -> dict[Value, Mgmt]:
+    def _ciphertexts(
+        self, analysis: Analysis, believed: Mapping[Value, Mgmt], inferred: set[Value]
+    ) -> dict[Value, Mgmt]:
         levels, degrees = analysis.mapping("level"), analysis.mapping("high_degree")
         secret, opaque = analysis.members("secret"), analysis.members("opaque_op")
         if min(levels.values(), default=0) < 0:  # the ops use more levels than there are, as `check` will report
             levels = {value: level for value, level in levels.items() if level >= 0}
             levels |= {value: mgmt.level for value, mgmt in believed.items()}
         known = {}
-        for value in analysis.members("follows_annotation") | (secret & believed.keys()):
+        for value in inferred | (secret & believed.keys()):
             old = believed.get(value)
             if old and value.op in opaque:
                 known[value] = old
@@ -100,7 +106,8 @@ class Annotator:
         for value, target in analysis.rows("encoded_for"):
             if target in known:
                 levels[value].add(known[target].level)
-                if value not in declared or (target in declared and declared[target].level != known[target].level):
+                shifted = target in declared and declared[target].level != known[target].level
+                if shifted or value not in declared or not self._old:
                     moved.add(value)
         return {
             value: declared.get(value, Mgmt(0))._replace(level=min(levels[value]), scale=None)
@@ -186,12 +193,12 @@ class _Writer:
                 self._rewriter.modify(op).attrs = attrs
 
     def promise(
-        self, op: Op, side: Side, values: Sequence[Value], degrees: Mapping[Value, int], complete: bool
+        self, op: Op, side: Side, values: Sequence[Value], degrees: Mapping[Value, int], levels: Wanted | None
     ) -> None:
-        """Restate the degrees of what a call passes or a function returns. With `complete`, state its levels too."""
+        """Restate the degrees of what a call passes or a function returns. Given `levels`, state those too."""
         slots = annotations.slots(op, side)
         for index, value in enumerate(values):
-            if mgmt := self._wanted.get(value) if complete else annotations.read(slots[index]):
+            if mgmt := annotations.read(slots[index]) if levels is None else levels.get(value):
                 slots[index] = _written(slots[index], mgmt._replace(dimension=degrees.get(value, 1) + 1))
         _set_slots(self._rewriter, op, side, slots)
 

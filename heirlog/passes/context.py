@@ -10,7 +10,7 @@ from heirlog.analysis.relations import Analysis
 from heirlog.analysis.state import State
 from heirlog.datalog.engines import Engine
 from heirlog.datalog.parser import load_program
-from heirlog.ir.core import Module, Op, Value
+from heirlog.ir.core import LOOP_OPS, Module, Op, Value
 from heirlog.ir.rewriter import Rewriter
 from heirlog.passes.annotate import Annotator, remove_annotations
 from heirlog.support.errors import Diagnostic
@@ -44,6 +44,8 @@ class Context:
 
     `summary` holds lines for standard error, and `sections` JSON data for the report, by key. `ahead` names
     the relations that will be read of the program as this pass leaves it, which can share a run of the engine.
+    While `annotates_later`, a program that is given levels gets only the annotations that follow from no others,
+    from which the rules derive the same states. Whoever sets it must clear it, and then rewrite with `sources`.
     """
 
     def __init__(self, module: Module, options: Options, emission: Emission | None = None) -> None:
@@ -55,6 +57,7 @@ class Context:
         self.sections: dict[str, Any] = {}
         self.placed: Placed | None = None
         self.ahead: tuple[str, ...] = ()
+        self.annotates_later = self._owes_annotations = False
         self._rewriter = Rewriter(module)
         self._remembered: tuple[int, dict[Callable[[Context], Any], Any]] = 0, {}
 
@@ -99,8 +102,9 @@ class Context:
         Unless `annotated`, the program loses its annotations.
         """
         revision, facts = self.revision, self.analysis.facts
-        inferring = annotated and (sources or self.analysis.facts.declared)
-        annotator = Annotator(self.analysis, sources or {}) if inferring else None
+        inferring = annotated and (sources or facts.declared)
+        annotator = Annotator(self.analysis, sources or {}, self._owes_annotations) if inferring else None
+        sparse = self.annotates_later and (self._owes_annotations or not facts.declared)
         if not annotated:
             remove_annotations(self._rewriter, self.analysis)
         yield self._rewriter
@@ -109,7 +113,9 @@ class Context:
             self.engine.forget()
             facts.exported.clear()
         if annotator and (sources is not None or self.revision != revision):
-            annotator.run(self.analysis, self._rewriter)
+            # The passes on loops tell by its annotation that a value was a ciphertext.
+            self._owes_annotations = sparse and self.op_names.isdisjoint(LOOP_OPS)
+            annotator.run(self.analysis, self._rewriter, self._owes_annotations)
             self._rewriter.commit()
 
     def attempt(self, change: Callable[[], bool]) -> bool:

@@ -146,7 +146,7 @@ class Sums:
         if not ops or all(self.roles[op] == "modreduce" for op in ops):
             return None
         declared, values = self.analysis.facts.declared, [value, *(op.results[0] for op in ops)]
-        states = [(self.levels.get(each), each in declared and declared[each].scale) for each in values]
+        states = [(self.levels.get(each), declared[each].scale if each in declared else None) for each in values]
         return Descent(value, ops, (value in self._unrescaled, *states, *(op.name for op in ops)))
 
     def is_wasteful(self, found: Sum, any_degrees: bool) -> bool:
