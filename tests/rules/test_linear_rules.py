@@ -50,10 +50,10 @@ def test_an_inner_product_has_one_use_by_a_product_in_its_block(derive):
 
 
 def test_the_deepest_path_leaves_out_what_has_levels_to_spare(derive):
-    halves = {"x": 0, "y": 0, "z": 0, "square": 1, "sum": 1, "cube": 3, "aside": 1}
+    depths = {"x": 0, "y": 0, "z": 0, "square": 1, "sum": 1, "cube": 2, "aside": 1}
     rows = derive(
         "on_deepest_path",
-        half_levels=halves.items(),
+        planned_depth=depths.items(),
         level_input=pairs("x>square square>sum y>sum sum>cube z>cube y>aside"),
         uses_level=["square", "cube", "aside"],
     )

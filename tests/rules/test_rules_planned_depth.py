@@ -34,25 +34,12 @@ def test_only_a_loop_that_multiplies_what_it_carries_consumes_levels(derive):
     assert rows == {"outer"}
 
 
-def test_settled_values(derive):
+def test_planned_depth(derive):
+    expected = {"%a": 0, "%p": 1, "%sum": 1, "%q": 2, "%out": 2, "%acc": 2, "%next": 2, "%wide": 2, "%zero": 0}
     rows = derive(
-        "settled",
-        region_kind=[("generic", "generic"), ("if", "branch")],
-        called_body=[("call", "body")],
-        result=[("generic", 0, "%g"), ("if", 0, "%picked"), ("call", 0, "%c"), ("call", 1, "%public")],
-        argument=[("body", 0, "%parameter"), ("main", 0, "%input")],
-        secret=["%g", "%picked", "%c", "%parameter", "%input"],
-    )
-    assert rows == {"%g", "%c", "%parameter"}
-
-
-def test_half_levels(derive):
-    expected = {"%a": 0, "%p": 1, "%sum": 1, "%q": 3, "%out": 4, "%acc": 3, "%next": 3, "%wide": 3, "%zero": 0}
-    rows = derive(
-        "half_levels",
+        "planned_depth",
         secret=list(expected),
         uses_level=["%p", "%q"],
-        settled=["%out"],
         receives_public=["%acc", "%zero"],
         back_edge=[("yield", 0, "%acc"), ("yield", 1, "%zero")],
         level_input=[
@@ -64,7 +51,7 @@ def test_half_levels(derive):
     assert rows == set(expected.items())
 
 
-def test_half_levels_follow_only_the_first_trip_of_a_level_consuming_loop(derive):
+def test_depths_follow_only_the_first_trip_of_a_level_consuming_loop(derive):
     rows = derive(
         "level_input",
         feeds=[("growing", 0, "%x"), ("yield1", 0, "%x"), ("yield2", 0, "%sum"), ("summing", 0, "%sum")],
