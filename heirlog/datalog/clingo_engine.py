@@ -27,7 +27,7 @@ _PREDICATE = re.compile(r'"(?:[^"\\]|\\.)*+"|\w++(?=\()')
 _PLAIN, _ANY = r'(?:[-\d,]++|"\w*+")*', r'(?:[^()"]++|"(?:[^"\\]|\\.)*+")*+'
 _RUN = re.compile(rf"([\w']++)(?:(\(){_PLAIN}\)(?:,\1\({_PLAIN}\)){{0,999}}|\({_ANY}\))?")
 """Atoms of one predicate whose strings are plain words, which can be read at once; or else one atom."""
-_ROWS_PER_TABLE = 100_000
+_ROWS_PER_TABLE, _ROWS_PER_BUNDLE = 100_000, 8
 _ROWS_WORTH_PRUNING = 3_000
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 
@@ -89,12 +89,21 @@ class Session:
         rules = "".join(map(translate_clause, clauses))
         pieces: list[str | Table] = [_PREDICATE.sub(lambda found: current.get(found[0], found[0]), rules)]
         for name in filter(facts.__contains__, names):
-            types, rows = self.program.primitive_types(name), facts[name]
-            for start in range(0, len(rows), _ROWS_PER_TABLE):
-                text = _format_rows(self.predicates[name] + "({}),", types, rows[start : start + _ROWS_PER_TABLE])
-                pieces.append(Table(self.predicates[name], len(types), text))
+            pieces += _loading(self.predicates[name], self.program.primitive_types(name), facts[name])
         if any(pieces):
             self.grounder.add(pieces)
+
+
+def _loading(name: str, types: Sequence[str], rows: Sequence[Row]) -> Iterator[str | Table]:
+    """Handing clingo a term costs more than deriving one, so many rows go in bundles, which rules take apart."""
+    table, together = (f"{name}'bundle", _ROWS_PER_BUNDLE) if len(rows) > _ROWS_WORTH_PRUNING else (name, 1)
+    rows = [*rows, *list(rows[:1]) * (-len(rows) % together)]
+    for start in range(0, len(rows), _ROWS_PER_TABLE):
+        text = _format_rows(table + "({}),", types, rows[start : start + _ROWS_PER_TABLE], together)
+        yield Table(table, together * len(types), text)
+    if together > 1:
+        parts = [",".join(f"X{part}_{column}" for column in range(len(types))) for part in range(together)]
+        yield "".join(f"{name}({part}) :- {table}({','.join(parts)}).\n" for part in parts)
 
 
 def read_atoms(text: str) -> dict[str, list[Row]]:
@@ -121,12 +130,12 @@ def format_facts(name: str, types: Sequence[str], rows: Collection[Row]) -> str:
     return _format_rows(predicate(name) + "({}).\n", types, rows)
 
 
-def _format_rows(shape: str, types: Sequence[str], rows: Collection[Row]) -> str:
+def _format_rows(shape: str, types: Sequence[str], rows: Collection[Row], together: int = 1) -> str:
     cells, width = list(chain.from_iterable(rows)), len(types)
     for column in (column for column, type in enumerate(types) if type == "symbol"):
         quoted = {text: quote(text) for text in set(cells[column::width])}
         cells[column::width] = map(quoted.__getitem__, cells[column::width])
-    return (shape.format(",".join(["%s"] * width)) * len(rows)) % tuple(cells)
+    return (shape.format(",".join(["%s"] * width * together)) * (len(rows) // together)) % tuple(cells)
 
 
 @lru_cache(maxsize=8192)
