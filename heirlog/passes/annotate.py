@@ -17,9 +17,10 @@ from heirlog.ir.core import NO_ATTRIBUTES, Attributes, Op, Value
 from heirlog.ir.rewriter import Rewriter
 from heirlog.ir.symbols import interface
 
-_RELATIONS = ("secret", "level", "high_degree", "encoded_for", "opaque_op", "former_secret")
+_RELATIONS = ("secret", "level", "high_degree", "follows_annotation", "encoded_for", "opaque_op", "former_secret")
 _LOWERING_OPS = ("mgmt.modreduce", "mgmt.level_reduce")
 Wanted = Mapping[Value, Mgmt | None]
+Degrees = Mapping[Value, int]
 
 
 class Annotator:
@@ -30,7 +31,8 @@ class Annotator:
 
     def __init__(self, before: Analysis, sources: Mapping[Value, State], owed: bool) -> None:
         declared = before.facts.declared
-        self._old, self._first = before.facts.value_ids if declared and not owed else {}, not declared
+        self._owed, self._first = owed, not declared
+        self._old = before.facts.value_ids if declared and not owed else {}
         self._old_plaintexts, self._scales = old_plaintexts(before), _Scales(before)
         self._sources = {
             value: Mgmt(state.level, state.degree + 1, declared[value].scale if value in declared else None)
@@ -44,27 +46,33 @@ class Annotator:
     def run(self, after: Analysis, rewriter: Rewriter, sparse: bool) -> None:
         declared, ids = after.facts.declared, after.facts.value_ids
         believed = {value: mgmt for value, mgmt in (self._implied | declared | self._sources).items() if value in ids}
-        # What an unmodeled op is annotated with stands, whatever it is given. With only such annotations, the rules
-        # need no telling, and what they derive now still holds for the next reader.
+        # What an unmodeled op is annotated with stands, whatever it is given. Where none follows from another,
+        # none is in doubt: so ask as any reader would, and what the engine derives still holds for the next.
+        doubting = not (sparse or self._owed)
         analysis = after.assuming(
-            **({} if sparse else {"inferring": [()], "given_high_degree": []}),
+            **({"inferring": [()], "given_high_degree": []} if doubting else {}),
             old_plaintext=self._old_plaintexts(after),
             declared_level=sorted((ids[value], mgmt.level) for value, mgmt in believed.items()),
             declared_degree=sorted((ids[value], mgmt.dimension - 1) for value, mgmt in believed.items()),
         )
-        inferred = "secret" if sparse else "follows_annotation"
-        analysis.need(inferred, *_RELATIONS, *self._scales.relations, *costs.COUNTING)  # the next reader counts the ops
-        known = self._ciphertexts(analysis, believed, analysis.members(inferred))
+        analysis.need(*_RELATIONS, *self._scales.relations, *costs.COUNTING)  # whoever comes next counts the ops
+        if sparse:  # which still needs the levels that plaintexts take, and those that functions promise
+            handed = (op.operands for op in after.facts.ops if op.name in ("func.call", "func.return"))
+            inferred = {target for _, target in analysis.rows("encoded_for")}.union(*handed)
+        else:
+            inferred = analysis.members("follows_annotation" if doubting else "secret")
+        known = self._ciphertexts(analysis, believed, inferred)
+        unwritten = known.keys() - believed.keys() if sparse else set()
         known |= self._plaintexts(analysis, known)
         known |= self._scales.infer(analysis, known)
         wanted: dict[Value, Mgmt | None] = dict.fromkeys(analysis.members("former_secret"))
         wanted |= {value: mgmt for value, mgmt in known.items() if value in declared or value not in self._old}
 
         degrees = analysis.mapping("high_degree") | {value: mgmt.dimension - 1 for value, mgmt in known.items()}
-        promised = known if self._first else None
-        for value in analysis.members("secret") - believed.keys() if sparse else ():
-            wanted.pop(value, None)
-        writer = _Writer(rewriter, wanted)
+        self._write(after, rewriter, {value: wanted[value] for value in wanted.keys() - unwritten}, known, degrees)
+
+    def _write(self, after: Analysis, rewriter: Rewriter, wanted: Wanted, known: Wanted, degrees: Degrees) -> None:
+        declared, writer, promised = after.facts.declared, _Writer(rewriter, wanted), known if self._first else None
         changed = (value for value, mgmt in wanted.items() if mgmt != declared.get(value))
         # A copy of a loop that leaves its body's arguments without annotations may do so too.
         stale = {
@@ -91,7 +99,7 @@ class Annotator:
             levels = {value: level for value, level in levels.items() if level >= 0}
             levels |= {value: mgmt.level for value, mgmt in believed.items()}
         known = {}
-        for value in inferred | (secret & believed.keys()):
+        for value in secret & (inferred | believed.keys()):
             old = believed.get(value)
             if old and value.op in opaque:
                 known[value] = old
@@ -192,9 +200,7 @@ class _Writer:
             if attrs is not op.attrs:
                 self._rewriter.modify(op).attrs = attrs
 
-    def promise(
-        self, op: Op, side: Side, values: Sequence[Value], degrees: Mapping[Value, int], levels: Wanted | None
-    ) -> None:
+    def promise(self, op: Op, side: Side, values: Sequence[Value], degrees: Degrees, levels: Wanted | None) -> None:
         """Restate the degrees of what a call passes or a function returns. Given `levels`, state those too."""
         slots = annotations.slots(op, side)
         for index, value in enumerate(values):

@@ -17,6 +17,8 @@ from heirlog.support.errors import Diagnostic
 from heirlog.support.options import Options
 
 T = TypeVar("T")
+_READ_BY_ANNOTATION = (*LOOP_OPS, "scf.if", "affine.if")
+"""Annotations tell which values of a copied trip were ciphertexts, and tie the degrees of a branch's results."""
 
 
 class Placed(NamedTuple):
@@ -113,8 +115,7 @@ class Context:
             self.engine.forget()
             facts.exported.clear()
         if annotator and (sources is not None or self.revision != revision):
-            # The passes on loops tell by its annotation that a value was a ciphertext.
-            self._owes_annotations = sparse and self.op_names.isdisjoint(LOOP_OPS)
+            self._owes_annotations = sparse and self.op_names.isdisjoint(_READ_BY_ANNOTATION)
             annotator.run(self.analysis, self._rewriter, self._owes_annotations)
             self._rewriter.commit()
 

@@ -116,3 +116,15 @@ def test_the_relations_kept_from_the_inference_are_those_of_the_annotated_progra
     kept = context.engine.derive(context.analysis.inputs(names), names)
     assert kept["ciphertext_op"] and kept["level"]
     assert kept == {name: fresh.numbered(name) for name in kept}
+
+
+@pytest.mark.parametrize("control", [(), ("scf.if", "affine.if")])
+@pytest.mark.parametrize(("scheme", "budget"), [("bgv", None), ("bfv", None), ("ckks", 2)])
+def test_annotating_after_placement_gives_what_annotating_each_rewrite_does(scheme, budget, control, monkeypatch):
+    text = random_program(2, 25, type="i16", control=control, depth=2 * bool(control), relinearize="any")
+    options, runs, run = Options(engine="clingo", scheme=scheme, level_budget=budget), [], Annotator.run
+    monkeypatch.setattr(Annotator, "run", lambda *given: runs.append(given[-1]) or run(*given))
+    once = str(optimise(parse(text), options).module)
+    assert control or (runs[0] and runs.count(False) == 1)
+    monkeypatch.setattr(Context, "annotates_later", property(lambda _: False, lambda *_: None), raising=False)
+    assert once == str(optimise(parse(text), options).module)
