@@ -54,6 +54,13 @@ class Facts:
         ids = self.value_ids
         return [(number, i, ids[value]) for number, op in enumerate(self.ops) for i, value in enumerate(op.operands)]
 
+    def next_use(self) -> Iterator[Row]:
+        last: dict[int | str, int | str] = {}
+        for op, _, value in self.rows("operand"):
+            if value in last:
+                yield value, last[value], op
+            last[value] = op
+
     def result(self) -> list[Row]:
         ids = self.value_ids
         return [(number, i, ids[value]) for number, op in enumerate(self.ops) for i, value in enumerate(op.results)]

@@ -7,7 +7,7 @@ import pytest
 from conftest import needs_souffle
 from support import CASES, CORPUS, ROOT, cli, corpus, corpus_index, needs_corpus
 
-from heirlog import Options
+from heirlog import Options, parse
 from heirlog.analysis.relations import Analysis
 
 NAME = 'say "größe"\t\\ 名; DROP TABLE op'
@@ -156,3 +156,14 @@ def test_an_export_never_replaces_its_program_or_takes_a_file_for_a_folder(tmp_p
     assert cli("facts", program, "-o", program, "--format", "clingo").exit_code == 2
     assert "this is not a folder" in cli("facts", CASES / "relin_call.mlir", "-o", other).stderr
     assert (program.read_text(), other.read_text()) == (before, "kept")
+
+
+def test_the_uses_of_a_value_are_chained_in_source_order():
+    text = """func.func @f(%x: i8, %y: i8) -> i8 {
+      %square = arith.muli %x, %x : i8
+      %sum = arith.addi %square, %y : i8
+      %less = arith.subi %sum, %x : i8
+      return %less : i8
+    }"""
+    rows = Analysis(parse(text), Options()).named("next_use")
+    assert rows == [("%x", 1, "arith.muli", 2, "arith.muli", 2), ("%x", 1, "arith.muli", 2, "arith.subi", 4)]

@@ -46,7 +46,7 @@ def test_an_inner_product_has_one_use_by_a_product_in_its_block(derive):
     readers = [("a", "mul", "%once p", ""), ("b", "mul", "%twice %twice", ""), ("c", "add", "%summed x", "")]
     facts = merged(ops(*inner, *readers), ops(("d", "mul", "%far x", ""), block="loop"))
     roles = pairs("once>mul twice>mul summed>mul far>mul a>mul_plain b>mul c>add d>mul")
-    assert derive("inner_product", **facts, ciphertext_op=roles) == {"%once"}
+    assert derive("inner_product", **facts, next_use=[("%twice", "b", "b")], ciphertext_op=roles) == {"%once"}
 
 
 def test_the_deepest_path_leaves_out_what_has_levels_to_spare(derive):

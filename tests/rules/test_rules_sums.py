@@ -36,6 +36,7 @@ def test_a_private_part_has_one_use_in_its_own_block(derive):
         op=[*((op, "name", "main") for op in (*defined, "user")), ("inner", "name", "body")],
         result=[(op, 0, value) for op, value in defined.items()],
         operand=[(op, max(0, index - 1), value) for index, (op, value) in enumerate(uses)],
+        next_use=[("%twice", "user", "user")],
         loop=["loop"],
         region=[("loop", 0, "body")],
         argument=[("body", 0, "%i"), ("body", 1, "%acc")],
