@@ -11,6 +11,7 @@ from heirlog.analysis import costs
 from heirlog.analysis.copies import old_plaintexts
 from heirlog.analysis.relations import Analysis
 from heirlog.analysis.state import State
+from heirlog.datalog.program import Row
 from heirlog.ir import annotations, attributes
 from heirlog.ir.annotations import KEY, Mgmt, Side
 from heirlog.ir.core import NO_ATTRIBUTES, Attributes, Op, Value
@@ -49,8 +50,9 @@ class Annotator:
         # What an unmodeled op is annotated with stands, whatever it is given. Where none follows from another,
         # none is in doubt: so ask as any reader would, and what the engine derives still holds for the next.
         doubting = not (sparse or self._owed)
+        told: dict[str, list[Row]] = {"inferring": [()], "given_high_degree": []} if doubting else {}
         analysis = after.assuming(
-            **({"inferring": [()], "given_high_degree": []} if doubting else {}),
+            **told,
             old_plaintext=self._old_plaintexts(after),
             declared_level=sorted((ids[value], mgmt.level) for value, mgmt in believed.items()),
             declared_degree=sorted((ids[value], mgmt.dimension - 1) for value, mgmt in believed.items()),
