@@ -64,6 +64,7 @@ def test_a_relinearization_follows_only_its_sole_users_in_its_block(derive):
         op=[(op, "", "loop" if op == "inner" else "body") for op in (*chains, *chains.values(), "last")],
         result=[(op, 0, f"%{op}") for op in (*chains, "drop")],
         operand=[*((user, 0, f"%{op}") for op, user in chains.items()), ("last", 0, "%drop"), ("add", 1, "%shared")],
+        next_use=[("%shared", "other", "add")],
     )
     assert rows == {("free", "drop"), ("free", "last")}
 

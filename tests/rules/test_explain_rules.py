@@ -91,7 +91,8 @@ def test_degree_passes_through_flows_and_inheriting_ops(derive):
 def test_linearity_stops_at_products_and_relinearizations(derive):
     rows = derive(
         "always_linear",
-        degree_source=["x", "k"],
+        secret=["x", "k", "q", "s", "t"],
+        inherits_degree=["q", "s", "t"],
         ciphertext_op=[("mul", "mul"), ("relin", "relinearize")],
         result=[("mul", 0, "q"), ("relin", 0, "k")],
         passes_degree=[("x", "q"), ("x", "s"), ("k", "t")],

@@ -13,7 +13,7 @@ from heirlog.passes.levels import obstacles
 from heirlog.passes.levels.graph import LevelGraph
 from heirlog.passes.levels.matching import Matcher
 from heirlog.passes.levels.specialise import Specialiser
-from heirlog.solvers.levels import LevelPlan, LevelProblem
+from heirlog.solvers.levels import LevelPlan, LevelProblem, depths
 from heirlog.support.limits import MAX_DEPTH
 from heirlog.targets.parameters import SchemeParameters
 
@@ -195,7 +195,7 @@ class _Assignment:
 
     def plan(self, graph: LevelGraph) -> tuple[LevelProblem, LevelPlan]:
         """Bootstraps cost precision, so a program that fits its budget without any gets none."""
-        module, used = self.context.module, graph.depths()
+        module, used = self.context.module, depths(len(graph.values), graph.uses, graph.ties, downstream=False)
         depth, limit = max(used or [0]), MAX_DEPTH if self.budget is None else self.budget + self.lost
         if used is not None and depth <= limit:
             return self.solve(graph.problem(depth))

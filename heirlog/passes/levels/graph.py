@@ -10,7 +10,7 @@ from heirlog.analysis.state import scale_kind
 from heirlog.ir import types
 from heirlog.ir.core import Block, Op, Value
 from heirlog.passes.context import Context
-from heirlog.solvers.levels import Ciphertext, Costs, LevelProblem, Use, depths
+from heirlog.solvers.levels import Ciphertext, Costs, LevelProblem, Use
 from heirlog.targets import DEFAULT_RING_SIZE, kernels
 from heirlog.targets.prices import Prices
 
@@ -73,10 +73,6 @@ class LevelGraph:
                         self._enter(region, entered)
                 self.spans[op] = range(start, len(self.values))
             self.values += filter(self._secret.__contains__, op.results)
-
-    def depths(self) -> list[int] | None:
-        """The levels used up to each ciphertext. None if a loop uses some on each trip."""
-        return depths(len(self.values), self.uses, self.ties, downstream=False)
 
     def problem(self, top: int, refreshed: int | None = None) -> LevelProblem:
         """With `refreshed`, bootstraps are allowed, and give that level."""

@@ -23,6 +23,19 @@ def rewrite_trips(context: Context, loops: Sequence[Loop], rewrite: Callable[[Lo
     return count
 
 
+def peeler(room: int) -> Callable[[Loop], Replacement | None]:
+    """`peel_first` for each loop that still fits, while all its copies together have at most `room` ops."""
+
+    def peel(loop: Loop) -> Replacement | None:
+        nonlocal room
+        if (size := loop.size) > room:
+            return None
+        room -= size
+        return forms.peel_first(loop)
+
+    return peel
+
+
 def _fold_branches(context: Context, rewriter: Rewriter, new: list[Op]) -> None:
     """Replace each new branch on constants by the region that runs, and drop new constants that nothing uses."""
     branches = [op for op in new if op.name in _BRANCHES]

@@ -1,6 +1,5 @@
 """The `peel` pass: copy first trips out of a loop until what it carries is a ciphertext on every trip."""
 
-from heirlog.ir.rewriter import Replacement
 from heirlog.passes.context import Context
 from heirlog.passes.loops import first_trips
 from heirlog.passes.loops import forms as loops
@@ -17,22 +16,11 @@ def applies(context: Context) -> bool:
 
 
 def run(context: Context) -> None:
-    budget, total = MAX_UNROLLED_OPS, 0
-
-    def peel(loop: Loop) -> Replacement | None:
-        nonlocal budget
-        size = sum(map(loops.count_ops, loop.op.regions))
-        if size > budget:
-            return None
-        budget -= size
-        return loops.peel_first(loop)
-
+    peel, total = first_trips.peeler(MAX_UNROLLED_OPS), 0
     for _ in range(_MAX_ROUNDS):
-        wanted = _wanted(context)
-        count = first_trips.rewrite_trips(context, wanted, peel)
-        total += count
-        if not count:
+        if not (count := first_trips.rewrite_trips(context, _wanted(context), peel)):
             break
+        total += count
     for loop in _wanted(context) if context.named else ():
         context.warn(
             loop.op,

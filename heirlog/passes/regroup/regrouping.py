@@ -4,7 +4,6 @@ from collections import Counter
 from typing import NamedTuple
 
 from heirlog.ir.core import LOOP_OPS
-from heirlog.ir.rewriter import Replacement
 from heirlog.passes.context import Context
 from heirlog.passes.loops import first_trips
 from heirlog.passes.loops import forms as loops
@@ -58,14 +57,9 @@ def _find_waste(context: Context) -> _Waste | None:
 def _peel(context: Context, carried: list[Accumulator]) -> int:
     """A running sum of products has to start from a product, and a loop's first trip supplies one."""
     unstarted = {found.loop.op: found.loop for found in carried if found.needs_first_trip}
-    room = MAX_UNROLLED_OPS // _MAX_ROUNDS
-
-    def peel(loop: loops.Loop) -> Replacement | None:
-        nonlocal room
-        room -= sum(map(loops.count_ops, loop.op.regions))
-        return loops.peel_first(loop) if room >= 0 else None
-
-    return first_trips.rewrite_trips(context, list(unstarted.values()), peel) if unstarted else 0
+    return first_trips.rewrite_trips(
+        context, [*unstarted.values()], first_trips.peeler(MAX_UNROLLED_OPS // _MAX_ROUNDS)
+    )
 
 
 def _rewrite(context: Context, waste: _Waste, done: Counter[str]) -> bool:
