@@ -54,6 +54,13 @@ class Facts:
         ids = self.value_ids
         return [(number, i, ids[value]) for number, op in enumerate(self.ops) for i, value in enumerate(op.operands)]
 
+    def next_use(self) -> Iterator[Row]:
+        last: dict[int | str, int | str] = {}
+        for op, _, value in self.rows("operand"):
+            if value in last:
+                yield value, last[value], op
+            last[value] = op
+
     def result(self) -> list[Row]:
         ids = self.value_ids
         return [(number, i, ids[value]) for number, op in enumerate(self.ops) for i, value in enumerate(op.results)]
@@ -96,10 +103,10 @@ class Facts:
         return [(number,) for number, value in enumerate(self.values) if value.type in memory] if memory else []
 
     def declared_level(self) -> list[Row]:
-        return [(self.value_ids[value], mgmt.level) for value, mgmt in self.declared.items()]
+        return sorted((self.value_ids[value], mgmt.level) for value, mgmt in self.declared.items())
 
     def declared_degree(self) -> list[Row]:
-        return [(self.value_ids[value], mgmt.dimension - 1) for value, mgmt in self.declared.items()]
+        return sorted((self.value_ids[value], mgmt.dimension - 1) for value, mgmt in self.declared.items())
 
     def shared_annotation(self) -> Iterator[Row]:
         for number, op in self._described:

@@ -46,14 +46,14 @@ def test_an_inner_product_has_one_use_by_a_product_in_its_block(derive):
     readers = [("a", "mul", "%once p", ""), ("b", "mul", "%twice %twice", ""), ("c", "add", "%summed x", "")]
     facts = merged(ops(*inner, *readers), ops(("d", "mul", "%far x", ""), block="loop"))
     roles = pairs("once>mul twice>mul summed>mul far>mul a>mul_plain b>mul c>add d>mul")
-    assert derive("inner_product", **facts, ciphertext_op=roles) == {"%once"}
+    assert derive("inner_product", **facts, next_use=[("%twice", "b", "b")], ciphertext_op=roles) == {"%once"}
 
 
 def test_the_deepest_path_leaves_out_what_has_levels_to_spare(derive):
-    halves = {"x": 0, "y": 0, "z": 0, "square": 1, "sum": 1, "cube": 3, "aside": 1}
+    depths = {"x": 0, "y": 0, "z": 0, "square": 1, "sum": 1, "cube": 2, "aside": 1}
     rows = derive(
         "on_deepest_path",
-        half_levels=halves.items(),
+        planned_depth=depths.items(),
         level_input=pairs("x>square square>sum y>sum sum>cube z>cube y>aside"),
         uses_level=["square", "cube", "aside"],
     )
