@@ -1,3 +1,6 @@
+from itertools import pairwise
+
+import pytest
 from rule_facts import holder, merged, ops, pairs
 
 
@@ -75,3 +78,44 @@ def test_a_factor_can_be_taken_in_only_along_linear_ops(derive):
         secret=["x", "y", "xx", "turned", "weighed", "total"],
     )
     assert rows == {"xx", "turned"}
+
+
+def regions(derive, facts, linear):
+    order, users = list(dict.fromkeys(op for op, _, _ in facts["op"])), {}
+    for op, _, value in sorted(facts["operand"], key=lambda row: order.index(row[0])):
+        users.setdefault(value, []).append(op)
+    chains = [(value, *pair) for value, each in users.items() for pair in pairwise(each)]
+    return derive("linear_region", op=facts.pop("op"), **facts, next_use=chains, map_op=linear.split())
+
+
+def test_an_op_joins_a_region_only_if_all_its_readers_are_in_it(derive):
+    facts = ops(
+        ("shared", "add", "x x", "s"),
+        ("fork", "add", "s x", "f"),
+        ("left", "rotate", "f", "l"),
+        ("join", "add", "l f f", "j"),
+        ("aside", "add", "s x", "a"),
+        ("product", "mul", "j a", "p"),
+    )
+    assert regions(derive, facts, "shared fork left join aside") == pairs("shared>s fork>j left>j join>j aside>a")
+
+
+def test_no_region_ends_in_a_tensor_of_rows_or_in_nothing(derive):
+    facts = ops(
+        ("row", "add", "x x", "r"),
+        ("put", "tensor.insert_slice", "r t", "rows"),
+        ("live", "add", "x x", "v"),
+        ("dead", "add", "v v", "d"),
+        ("end", "return", "rows", ""),
+    )
+    assert regions(derive, facts, "row put live dead") == pairs("row>r live>v")
+
+
+@pytest.mark.parametrize(("last", "expected"), [("add", "turn>t loop>t sum>t"), ("mul", "turn>r")])
+def test_a_loop_reads_what_its_body_does_and_joins_by_all_its_results(derive, last, expected):
+    facts = merged(
+        ops(("turn", "rotate", "x", "r")),
+        holder("loop", "scf.for", "x x", "a b", ("", "r r")),
+        ops(("sum", last, "a b", "t"), ("end", "return", "t", "")),
+    )
+    assert regions(derive, facts, "turn loop" + " sum" * (last == "add")) == pairs(expected)

@@ -1,8 +1,9 @@
 """Replacing each linear region by its cheapest evaluation."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 from heirlog.ir.core import Block, Op, Value
@@ -20,6 +21,7 @@ from heirlog.passes.linear.writing import Writer
 _MOVES = ("tensor.extract_slice", "tensor.insert_slice")
 # The costs are measured to some per cent, and a loop that stays is less code to compile.
 _LEAST_GAIN, _LEAST_GAIN_TO_UNROLL = 0.02, 0.1
+Cut = Callable[[str, frozenset[Op]], dict[Block, list[Region]]]
 
 
 class Change(NamedTuple):
@@ -37,14 +39,21 @@ def rewrite(setting: Setting, rewriter: Rewriter, key_price: float) -> list[Chan
     kernels = [] if opens else [op for op in linear if op.name == LinearMap.OP]
     closed = {outer for op in kernels for outer in (op, *op.ancestors())}
     changes, reader = list[Change](), Reader(setting.context.analysis, setting.known)
+    readable = {op for op in linear if setting.can_read(op) and op not in closed}
+
+    @cache
+    def regions(type: str, left_out: frozenset[Op]) -> dict[Block, list[Region]]:
+        """One question to the engine serves every block that leaves nothing out."""
+        fitting = (op for op in readable - left_out if _suits_any_type(op) or op.results[0].type == type)
+        return regions_of(setting.context.analysis, list(fitting))
+
     pending = [function.regions[0] for function in setting.context.module.functions()]
     while pending:
         block, read = pending.pop(), set[Op]()
-        candidates = {op for op in block.ops if op in linear and setting.can_read(op) and op not in closed}
-        for type in dict.fromkeys(value.type for op in block.ops if op in candidates for value in op.results):
+        for type in dict.fromkeys(value.type for op in block.ops if op in readable for value in op.results):
             if setting.can_hold(type):
                 maps = _Maps(setting, reader, block, type, key_price)
-                changes += maps.rewrite(rewriter, candidates - read)
+                changes += maps.rewrite(rewriter, regions, frozenset(filter(_suits_any_type, read)))
                 read |= maps.read
         pending += [region for op in block.ops if op not in read for region in op.regions]
     return changes
@@ -80,13 +89,12 @@ class _Maps:
     def _is_plain_rotation(self, op: Op) -> bool:
         return op.name == "tensor_ext.rotate" and op.block is self._block and self._setting.can_read(op)
 
-    def _regions(self, candidates: set[Op]) -> dict[Region, PlannedOp]:
+    def _regions(self, cut: Cut, left_out: frozenset[Op]) -> dict[Region, PlannedOp]:
         """Where a region cannot be read, its loops and moves are left out, and the rest is tried without them."""
         read, type = self._reader.region, self._graph.weights.type
-        candidates = {op for op in candidates if op.regions or op.name in _MOVES or op.results[0].type == type}
         for last in (False, True):
             found, failed = {}, set[Op]()
-            regions = regions_of(self._block, candidates, self._readers)
+            regions = cut(type, left_out)[self._block]
             self._enclosed = {op for region in regions for op in region.ops[:-1]}
             for region in regions:
                 if region.result.type == type and self._is_promising(region):
@@ -94,9 +102,9 @@ class _Maps:
                     with suppress(Unreadable, *FAULTS):
                         found[region] = read(region.ops, region.result, self._graph, self._publics, self._source)
                         failed.difference_update(region.ops)
-            if last or not (blamed := {op for op in failed if op.regions or op.name in _MOVES}):
+            if last or not (blamed := set(filter(_suits_any_type, failed))):
                 break
-            candidates -= blamed
+            left_out |= blamed
         self.read = {op for region in found for op in region.ops}
         return found
 
@@ -110,8 +118,8 @@ class _Maps:
         )
         return rotates or (self._setting.folds and not region.ops[-1].regions and any("mul" in name for name in names))
 
-    def rewrite(self, rewriter: Rewriter, candidates: set[Op]) -> list[Change]:
-        regions = self._regions(candidates)
+    def rewrite(self, rewriter: Rewriter, cut: Cut, left_out: frozenset[Op]) -> list[Change]:
+        regions = self._regions(cut, left_out)
         used = {region: [node for node in below([root]) if node in self._shared] for region, root in regions.items()}
         users = Counter(node for nodes in used.values() for node in nodes)
         pinned = {node for node, value in self._shared.items() if not self.read.issuperset(self._readers[value])}
@@ -159,6 +167,10 @@ class _Maps:
             erase_unused_publics(rewriter, region.ops, self._setting.secret)
         rewriter.erase_if_unused(value.op for value in self._shared.values() if changes)
         erase_unused_publics(rewriter, [value.op for value in self._shared.values() if changes], self._setting.secret)
+
+
+def _suits_any_type(op: Op) -> bool:
+    return bool(op.regions) or op.name in _MOVES
 
 
 def _turns_source(node: PlannedOp) -> bool:

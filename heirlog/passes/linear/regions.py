@@ -1,9 +1,10 @@
-"""Cutting a block's linear ops into regions, each of which has one result that anything else reads."""
+"""The regions of rules/linear_regions.dl, as lists of ops."""
 
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from heirlog.analysis.relations import Analysis
 from heirlog.ir.core import Block, Op, Value
 
 
@@ -25,19 +26,13 @@ def readers_in(block: Block) -> dict[Value, list[Op]]:
     return readers
 
 
-def regions_of(block: Block, linear: Collection[Op], readers: dict[Value, list[Op]]) -> list[Region]:
-    """An op joins a region if all that read it are in that region."""
-    homes: dict[Op, Region] = {}
-    regions = []
-    for op in filter(linear.__contains__, reversed(block.ops)):
-        used = [value for value in op.results if readers.get(value)]
-        found = {homes.get(reader) for value in used for reader in readers[value]}
-        home = found.pop() if len(found) == 1 else None
-        if home is None and len(used) == 1 and op.name != "tensor.insert_slice":
-            regions.append(home := Region(used[0]))
-        if home:
-            homes[op] = home
-            home.ops.append(op)
-    for region in regions:
-        region.ops.reverse()
-    return regions[::-1]
+def regions_of(analysis: Analysis, linear: Collection[Op]) -> dict[Block, list[Region]]:
+    """In the order of their results."""
+    rows = analysis.assuming(map_op=sorted((analysis.facts.op_ids[op],) for op in linear)).rows("linear_region")
+    regions = {result: Region(result) for op, result in rows if result.op is op}
+    blocks: dict[Block, list[Region]] = defaultdict(list)
+    for op, result in rows:
+        regions[result].ops.append(op)
+    for result, region in regions.items():
+        blocks[result.block].append(region)
+    return blocks
