@@ -1,4 +1,4 @@
-"""Does any key pass the security bound? The built Go of each program makes its keys, and tells their moduli.
+"""Does any key pass the security bound? The Go of each program makes its keys, and they are read back.
 
     python -m benchmarks.security [../shared/suite.tsv HEIR_CHECKOUT]
 
@@ -7,27 +7,25 @@ The programs are those of `benchmarks.deep`, and of the suite if it is given. Th
 
 import argparse
 import csv
-import json
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from benchmarks import deep
-from heirlog.backends.lattigo.emitted import Emitted
-from heirlog.backends.lattigo.execution import measure
-from heirlog.backends.measurement import Invocation
+from heirlog.backends.lattigo.emitted import Go
+from heirlog.backends.lattigo.interface import PACKAGES, Interface
+from heirlog.backends.lattigo.toolchain import go_module
+from heirlog.backends.lattigo.writer import Data, imports
 from heirlog.driver.compiler import Job, compiling
 from heirlog.driver.conditions import Conditions
 from heirlog.ir.core import Source
 from heirlog.support.options import Options
 from heirlog.targets.security import SPARSE_SECRET, Ring
 
-_TOY_LOG_N = 10
-_CONFIGURE = re.compile(r"(?ms)^func \w+__configure\(\)[^\n]*\n(.*?)^  return ([^\n]*)\n}\n")
-_GENERATED = re.compile(r"(?m)^ *([\w, ]+) := \w+\.Gen\w+\(")
+_TOY_LOG_N, _TOY_SLOTS = 9, 16
+_LEAST_SPREAD = 2.6  # of errors of width 3.2, by six deviations in the toy ring
 
 
 class Program(NamedTuple):
@@ -45,45 +43,60 @@ def programs(suite: Path | None = None, heir: Path | None = None) -> Iterator[Pr
     yield from (Program(name, text(), input_range=deep.RANGE) for name, text in deep.PROGRAMS.items())
 
 
-def compiled(program: Program, parameters: str = "auto") -> Emitted:
+def compiled(program: Program, parameters: str = "auto") -> Go:
     job = Job(scheme=program.scheme, backend="lattigo", heir_options=program.heir_options, parameters=parameters)
     options = Options(scheme=program.scheme, engine="clingo", input_range=program.input_range)
     with compiling(Source(program.name, program.text), job, options) as compiler:
         emitted = compiler.compile(Conditions(tolerance=program.tolerance)).emitted
-    assert emitted
+    assert isinstance(emitted, Go)
     return emitted
 
 
-def _telling(emitted: Emitted) -> Emitted:
-    """The code, stopped by a panic that tells its keys. Real ones take gigabytes, so a copy makes them in a toy ring.
+class Keys(NamedTuple):
+    """The ring of each key, and the size of all but the public one."""
 
-    The copy differs in log N alone. It shows how many primes each key has, and the real parameters which they are.
-    """
-    (configure,) = _CONFIGURE.finditer(emitted.code)
-    body, shift = configure[1], emitted.parameters.log_n - _TOY_LOG_N
-    toy = re.sub(r"(LogN: (?:utils\.Pointy\()?\d+)", rf"\1 - {shift}", body)
-    toy = re.sub(r", _(, \w+ := \w+\.GenEvaluationKeys)", r", bootstrapping_secret\1", toy)
-    made = [name for names in _GENERATED.findall(toy) for name in names.split(", ") if not name.startswith("err")]
-    toy = f"func() []any {{\n{toy}_ = []any{{{configure[2]}}}\nreturn []any{{{', '.join(made)}}}\n}}()"
-    literals = re.findall(r"(?ms)^  (\w+), (\w+)( := \w+\.NewParametersFromLiteral\(.*?^  }\))", body)
-    real = "".join(f"{name}, {error}{call}\nif {error} != nil {{ panic({error}) }}\n" for name, error, call in literals)
-    stop = f"if true {{\n{real}panic(keys.Tell({shift}, {toy}, {', '.join(name for name, *_ in literals)}))\n}}\n"
-    code = emitted.code[: configure.start(1)] + stop + emitted.code[configure.start(1) :]
-    return replace(emitted, code=code.replace("import (", 'import (\n"heirlog/keys"', 1))
+    rings: list[Ring]
+    sent_bytes: int
 
 
-def read_back(built: Sequence[Emitted]) -> list[dict[str, Ring]]:
-    """For each program, the ring of each key by its name."""
-    found = []
-    for (measurement,) in measure([[Invocation(_telling(each), [0] * each.protocol.arguments)] for each in built]):
-        assert measurement.cause.startswith("[{"), measurement
-        found.append(
-            {
-                key["Name"]: Ring(SPARSE_SECRET if key["Sparse"] else key["Purpose"], key["LogN"], key["Bits"])
-                for key in json.loads(measurement.cause)
-            }
-        )
-    return found
+def in_small_ring(interface: Interface, log_n: int) -> Interface:
+    """With the same primes, and a bootstrap whose ring is as many times larger. That is not secure."""
+    chosen = interface.parameters
+    bootstrap = chosen.bootstrap and chosen.bootstrap._replace(log_n=chosen.bootstrap.log_n - chosen.log_n + log_n)
+    return replace(interface, parameters=replace(chosen, log_n=log_n, bootstrap=bootstrap))
+
+
+def read_back(interfaces: Sequence[Interface]) -> list[Keys]:
+    """Real keys take gigabytes, so the same declarations make them in a toy ring. The sizes are of the real shapes."""
+    declarations, calls = [], []
+    for number, interface in enumerate(interfaces):
+        real = replace(interface, arguments=[], results=[])
+        toy = replace(in_small_ring(real, _TOY_LOG_N), slots=_TOY_SLOTS)
+        declarations += [real.declarations(f"real{number}", Data("")), toy.declarations(f"toy{number}", Data(""))]
+        calls.append(f"out.Encode([]any{{keys.Read(toy{number}program), keys.SentBytes(real{number}program)}})")
+    code = "\n".join([*declarations, "func main() {", "out := json.NewEncoder(os.Stdout)", *calls, "}"])
+    head = imports(code, [*PACKAGES, "encoding/json", "os", "heirlog/fhe", "heirlog/keys"])
+    with go_module(lambda stage: None) as module:
+        (module.folder / "read").mkdir()
+        (module.folder / "read" / "main.go").write_text(f"package main\n{head}{code}\n")
+        answers = list(module.run(module.build("read"), {}))
+    return [
+        Keys([_ring(key, interface.parameters.log_n) for key in keys], size)
+        for interface, (keys, size) in zip(interfaces, answers, strict=True)
+    ]
+
+
+def _ring(key: dict[str, Any], own_log_n: int) -> Ring:
+    """Of a uniform ternary secret, two thirds are not 0."""
+    assert key["Spread"] > _LEAST_SPREAD, key
+    purpose = SPARSE_SECRET if 2 * key["Weight"] < 1 << key["LogN"] else "evaluation"
+    return Ring(purpose, key["LogN"] - _TOY_LOG_N + own_log_n, round(key["Bits"], 3))
+
+
+def largest(rings: Sequence[Ring]) -> list[Ring]:
+    """For each kind of secret and ring size, that with the most bits."""
+    kinds = {(ring.purpose == SPARSE_SECRET, ring.log_n): ring for ring in sorted(rings, key=lambda ring: ring.bits)}
+    return [kinds[kind] for kind in sorted(kinds)]
 
 
 def main() -> int:
@@ -92,12 +105,10 @@ def main() -> int:
     parser.add_argument("heir", type=Path, nargs="?")
     arguments = parser.parse_args()
     listed = list(programs(arguments.suite, arguments.heir))
-    built = list(map(compiled, listed))
-    found = read_back(built)
-    for program, emitted, keys in zip(listed, built, found, strict=True):
-        rings = "; ".join(map(str, dict.fromkeys(keys.values())))
-        print(f"{program.name}: {len(emitted.parameters.q)} primes, {len(keys)} keys read; {rings}")
-    return int(not all(ring.is_secure for keys in found for ring in keys.values()))
+    found = read_back([compiled(program).interface for program in listed])
+    for program, keys in zip(listed, found, strict=True):
+        print(f"{program.name}: {len(keys.rings)} keys read; {'; '.join(map(str, largest(keys.rings)))}")
+    return int(not all(ring.is_secure for keys in found for ring in keys.rings))
 
 
 if __name__ == "__main__":

@@ -19,6 +19,8 @@ from heirlog.targets.selection import scheme_of
 UNKNOWN = Decimal("Infinity")
 BOOTSTRAP_ERROR = 2.0**-16
 """What Lattigo's default bootstrap was measured to lose on values between 0 and 1."""
+_CIRCUIT_ERROR = 2.0**-51.5
+"""Four deviations of that loss, as measured, for each slot, message ratio and square root of the ring size."""
 _ERROR_BOUND = Decimal("19.2")  # six standard deviations of 3.2
 _ONE = Decimal(1)
 SUMS = ("add", "sub")
@@ -70,7 +72,19 @@ def read_parameters(module: Module, options: Options) -> Parameters | None:
 
 def lattigo_model(scheme: str, chosen: SchemeParameters) -> Parameters:
     q, p = (tuple(map(math.log2, primes)) for primes in (chosen.q, chosen.p))
-    return Parameters(scheme, chosen.ring_size, q, chosen.plaintext_modulus, chosen.log_scale, p, cautious=False)
+    return Parameters(scheme, chosen.noisy_ring_size, q, chosen.plaintext_modulus, chosen.log_scale, p, cautious=False)
+
+
+def bootstrap_error(chosen: SchemeParameters, slots: int, message_ratio: float) -> float:
+    """About four deviations of what Lattigo's bootstrap adds to a row of so many slots, however small its values.
+
+    Decoding takes the mean of a slot's copies. The switches of keys and the rescales on the way weigh as two switches.
+    """
+    large = chosen.between_rings
+    refreshed = 1 << chosen.bootstrap.log_slots if chosen.bootstrap else large.slots
+    circuit = _CIRCUIT_ERROR * message_ratio * math.sqrt(large.ring_size * refreshed * min(slots, refreshed))
+    switch = float(CkksBounds(lattigo_model("ckks", large)).key_switch(len(large.q) - 1, rescaled=True)) / 4
+    return circuit + 2 * switch * math.sqrt(min(slots / large.slots, 1))
 
 
 def digit_ratios(prime_bits: Sequence[float], special_bits: Sequence[float]) -> list[float]:

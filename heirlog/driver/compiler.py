@@ -92,7 +92,8 @@ class Compiler:
             except HeirlogError as fault:  # The larger scale may find no ring, or leave no room.
                 raise imprecise or fault from None
         if job.backend == "lattigo":
-            doubts += security_faults(made.lowered.parameters, made.managed.module, ours=made.plan.chooser is not None)
+            code = made.lowered.emitted or made.lowered.stated
+            doubts += security_faults(code, made.managed.module, ours=made.plan.chooser is not None)
         self._warn(*made.packer.context.warnings, *made.plan.result.warnings, *doubts, *made.lowered.warnings)
         return Compilation(stages, passes, prepared, made, validation)
 

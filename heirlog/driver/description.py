@@ -53,11 +53,14 @@ def summarise(data: Mapping[str, Any]) -> list[str]:
     room = [f"results up to {data['largest_result']:.6g} in size fit"]
     if (bits := data.get("least_noise_budget_bits")) is not None:
         room.append(f"at least {bits} bits of noise budget are left")
+    kind = " (conjugate-invariant)" * (data.get("ring_type") == "conjugate-invariant")
     lines = [
-        f"parameters: ring size {data['ring_size']}, {encoding}, Q of {q} bits, P of {p or 0}",
+        f"parameters: ring size {data['ring_size']}{kind}, {encoding}, Q of {q} bits, P of {p or 0}",
         f"security: {'' if data['security']['meets_128_bits'] else 'below '}128 bits, with {', '.join(used)}",
         f"room: {'; '.join(room)}",
     ]
+    if bootstrap := data.get("bootstrap"):
+        lines.insert(1, f"each bootstrap: {bootstrap['slots']} slots, at ring size {bootstrap['ring_size']}")
     if sizes := [f"{byte_size(size)} for {use}" for use, size in data.get("key_bytes", {}).items() if size]:
         lines.append(f"keys: {', '.join(sizes)}")
     return [*lines, f"a smaller ring: {data['smaller_ring']}"]

@@ -15,11 +15,14 @@ from heirlog.parameters.demands import Demands
 from heirlog.passes.context import Context, Emission
 from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options
+from heirlog.targets.bootstraps import Bootstrap
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.targets.prices import Prices
 from heirlog.targets.security import BOOTSTRAPPING_LOG_N
 
 _BUDGET_STEP = 2
+_LEAST_GAIN_OF_BOOTSTRAPS = 1.25
+"""They cost precision and gigabytes of keys, so they must gain more than the prices may be off."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,8 @@ class Plan:
     def expense(self) -> tuple[float, ...]:
         """With no parameters to price it by, bootstraps outweigh all else, and a longer chain can double the ring."""
         if self.chooser:
-            return (0, self.chooser.best.microseconds) if self.chooser.best else (1, self.levels)
+            weight = _LEAST_GAIN_OF_BOOTSTRAPS if self.chooser.circuit.has("bootstrap") else 1
+            return (0, weight * self.chooser.best.microseconds) if self.chooser.best else (1, self.levels)
         data = self.result.report
         work = data["estimate"]["after_us"] if data["estimate"] else data["after"]["relinearizations"]
         return data["after"]["bootstraps"], self.levels, work
@@ -65,7 +69,7 @@ class Planner:
         context = Context(module, replace(self._options(), level_budget=budget, max_error=None), emission)
         result = run_passes(context, lambda step: stages.heir.progress(f"optimise: {step}"))
         largest = largest_result(context.analysis, stages.options, self._demands.scale_bits)
-        demands = replace(self._demands, largest=largest)
+        demands = replace(self._demands, largest=largest, own_go=stages.job.emits_go)
         if not chooses:
             return Plan(context, result, demands, None)
         circuit = circuit_of(context.analysis, context.executions)
@@ -128,7 +132,8 @@ class Planner:
                 best = None
         if best and best.levels <= longest and best.chooser and best.chooser.best:
             yield best
-            bootstrap = Prices(best.chooser.target, 1 << BOOTSTRAPPING_LOG_N).cost("bootstrap", 0)
+            cheapest = Bootstrap.of(BOOTSTRAPPING_LOG_N, demands.slots)
+            bootstrap = Prices(best.chooser.target, bootstrap=cheapest).cost("bootstrap", 0)
             if given is not None or best.levels <= demands.heirs_budget or best.expense < (0, bootstrap):
                 return
         yield (best := plan(budget))

@@ -7,6 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from heirlog.analysis.relations import Analysis
+from heirlog.backends.lattigo.baseline import HeirsGo
+from heirlog.backends.lattigo.emitted import Go
 from heirlog.ir import types
 from heirlog.ir.core import Module
 from heirlog.running.ranges import value_ranges
@@ -71,9 +73,10 @@ def _with_one_bottom(parameters: SchemeParameters, spare: int) -> SchemeParamete
     return replace(parameters, q=(math.prod(q[: spare + 1]), *q[spare + 1 :])) if spare else parameters
 
 
-def security_faults(chosen: SchemeParameters | None, managed: Module, ours: bool) -> list[Diagnostic]:
+def security_faults(code: Go | HeirsGo | SchemeParameters | None, managed: Module, ours: bool) -> list[Diagnostic]:
     """Parameters for Lattigo that fall short of 128 bits get a warning if the user asked for them."""
-    if not (fault := chosen and shortfall(chosen.rings(any(op.name == "mgmt.bootstrap" for op in managed.walk())))):
+    bootstraps = any(op.name == "mgmt.bootstrap" for op in managed.walk())
+    if not (fault := code and shortfall(code.rings(bootstraps) if isinstance(code, SchemeParameters) else code.rings)):
         return []
     help = "with --parameters auto, and no schemeParam of your own, they do not"
     finding = Diagnostic(fault, Position(managed.source.name), "error" if ours else "warning", "insecure_parameters")

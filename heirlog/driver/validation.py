@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from heirlog.analysis.noise_bounds import bounds_for, lattigo_model
+from heirlog.analysis.noise_bounds import bootstrap_error, bounds_for, lattigo_model
 from heirlog.analysis.relations import Analysis
 from heirlog.backends.lattigo.emitted import Go
 from heirlog.driver.conditions import Conditions
@@ -30,7 +30,7 @@ from heirlog.validate.checks.wording import counted
 from heirlog.validate.gate import Gate, Output, Passed, Stage
 
 _SHOWN_FITS, _TRIES_OF_A_RANGE = 12, 3
-_DEFAULT_LOG_MESSAGE_RATIO, _BOOTSTRAP_ERROR_PER_RATIO = 8, 2.0**-32
+_DEFAULT_LOG_MESSAGE_RATIO = 8
 _OPENFHE_BOOTSTRAP_ERROR = 2.0**-16
 
 
@@ -149,7 +149,7 @@ def _noise(job: Job, chosen: SchemeParameters, spare: int, slots: int) -> Noise:
     if job.backend != "lattigo":
         return Noise(bounds, spare, 1, _OPENFHE_BOOTSTRAP_ERROR, math.inf)
     ratio = 2.0 ** (chosen.log_message_ratio(spare) if job.emits_go else _DEFAULT_LOG_MESSAGE_RATIO)
-    return Noise(bounds, spare, max(1, chosen.slots // slots), _BOOTSTRAP_ERROR_PER_RATIO * ratio, ratio)
+    return Noise(bounds, spare, max(1, chosen.slots // slots), bootstrap_error(chosen, slots, ratio), ratio)
 
 
 def summarise(data: Mapping[str, Any], stated: Sequence[int]) -> list[str]:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from heirlog.targets.bootstraps import RETURN_SPECIAL_PRIMES
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.targets.primes import MAX_SPECIAL_BITS
 from heirlog.targets.security import BOOTSTRAPPING_LOG_N, LARGEST_LOG_N, SECURE_BITS
@@ -16,15 +17,19 @@ def smaller_ring(chosen: SchemeParameters, slots: int, rotates: bool, bootstraps
     if limit is None:
         return "no smaller ring is secure" if chosen.log_n <= LARGEST_LOG_N else "the slots need this ring"
     obstacles = []
-    if bootstraps and chosen.log_n <= BOOTSTRAPPING_LOG_N:
+    shares_ring = bootstraps and not (chosen.bootstrap and chosen.bootstrap.log_n >= BOOTSTRAPPING_LOG_N)
+    if shares_ring and chosen.log_n <= BOOTSTRAPPING_LOG_N:
         obstacles.append(f"no bootstraps, which are secure only from ring size {1 << BOOTSTRAPPING_LOG_N}")
-    elif bootstraps and not (halved := replace(chosen, log_n=chosen.log_n - 1).rings(bootstraps)[1]).is_secure:
+    elif shares_ring and not (halved := replace(chosen, log_n=chosen.log_n - 1).rings(bootstraps)[1]).is_secure:
         obstacles.append(f"{math.ceil(halved.bits - limit)} fewer bits of modulus for bootstrapping")
-    if slots > (room := half if chosen.plaintext_modulus and not rotates else half // 2):
+    fills_ring = chosen.conjugate_invariant or (chosen.plaintext_modulus and not rotates)
+    if slots > (room := half if fills_ring else half // 2):
         obstacles.append(f"{room} slots in place of {slots}")
     bits = [math.log2(prime) for prime in chosen.q]
     # Noise that a smaller P adds stays in a CKKS result, and under the other schemes needs a longer chain.
     special = min(max(bits) + _SPECIAL_OVER_LARGEST_PRIME, MAX_SPECIAL_BITS)
+    if bootstraps and not shares_ring:  # The key back from the bootstrap's ring must fit.
+        special = RETURN_SPECIAL_PRIMES * MAX_SPECIAL_BITS
     if (excess := sum(bits) + special - limit) > 0:
         obstacles.append(f"{math.ceil(excess)} fewer bits of modulus{_ways(chosen, bits, excess)}")
     if not obstacles:

@@ -12,10 +12,11 @@ from heirlog.analysis.noise_bounds import BOOTSTRAP_ERROR, digit_ratios
 from heirlog.parameters.circuit import Circuit
 from heirlog.parameters.demands import LEAST_BITS_OVER_RING, Choice, Demands
 from heirlog.targets import Target
+from heirlog.targets.bootstraps import Bootstrap
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.targets.prices import Prices
 from heirlog.targets.primes import MAX_PRIME_BITS, MAX_SPECIAL_BITS, just_below, primes_above, primes_below
-from heirlog.targets.security import BOOTSTRAPPING_LOG_N, LARGEST_LOG_N, Ring, bootstrapping_rings
+from heirlog.targets.security import BOOTSTRAPPING_LOG_N, LARGEST_LOG_N, Ring
 
 _ALLOWED_GROWTH = 2
 _USUAL_HEADROOM = 10
@@ -28,14 +29,16 @@ _DIGIT_OVER_ROUNDING = 3.2 * math.sqrt(1.5)
 def longest_chain(demands: Demands, bootstraps: bool) -> int:
     """The most levels that any ring carries securely. With bootstraps, the most in the smallest ring that has them.
 
-    A longer chain would double that ring and so every key, of which a bootstrap has fifty.
+    A longer chain would double that ring and so every key, of which a bootstrap has dozens.
     """
     scale = demands.scale_bits
 
     def fits(levels: int) -> bool:
         bits = [*_bottom(demands, scale), *[scale + _PRIME_EXCESS] * levels]
         if bootstraps:
-            return all(ring.is_secure for ring in bootstrapping_rings(BOOTSTRAPPING_LOG_N, bits, scale))
+            return all(
+                ring.is_secure for ring in Bootstrap.full(BOOTSTRAPPING_LOG_N).rings(BOOTSTRAPPING_LOG_N, bits, scale)
+            )
         return Ring("evaluation", LARGEST_LOG_N, sum(bits) + MAX_SPECIAL_BITS).is_secure
 
     return max(filter(fits, range(100)), default=0)
@@ -46,13 +49,26 @@ def choose(circuit: Circuit, demands: Demands, target: Target) -> Choice | None:
     spare, allowed = len(_bottom(demands, demands.scale_bits)) - 1, _Allowance(circuit, demands)
     work = {(row, level + spare, degree): runs for (row, level, degree), runs in circuit.work.items()}
     counts = demands.special_counts(circuit.top + spare + 1)
-    options = ((log_n, count) for log_n in demands.log_sizes(rows=2) if log_n in demands.rings for count in counts)
-    for time, log_n, count in sorted((Prices(target, 1 << n, p).total(work), n, p) for n, p in options):
-        for scale in _scales(demands, log_n):
-            found = _fitted(circuit, demands, log_n, count, scale)
+    options = [(ring, count) for ring in _rings(demands, circuit.has("bootstrap")) for count in counts]
+    times = [Prices(target, ring.ring_size, count, ring.bootstrap).total(work) for ring, count in options]
+    for time, (ring, count) in sorted(zip(times, options, strict=True), key=lambda priced: priced[0]):
+        for scale in _scales(demands, ring.log_n):
+            found = _fitted(circuit, demands, ring, count, scale)
             if found and (demands.on_seal or allowed.admits(found)):
                 return Choice(found, float(time), len(found.q) - circuit.top - 1)
     return None
+
+
+def _rings(demands: Demands, bootstraps: bool) -> Iterator[SchemeParameters]:
+    """With no primes yet, the smallest first. The conjugate-invariant ring has more noise, so it must save a size."""
+    standard = demands.log_sizes(rows=2)
+    for log_n in filter(demands.rings.__contains__, range(demands.log_sizes(rows=1)[0], standard.stop)):
+        ring = SchemeParameters(log_n, (), (), conjugate_invariant=log_n not in standard)
+        if not (demands.own_go and bootstraps):
+            yield from [ring] * (demands.own_go or log_n in standard)
+        elif log_n in standard:
+            for large in range(max(log_n, BOOTSTRAPPING_LOG_N), standard.stop):
+                yield replace(ring, bootstrap=Bootstrap.of(large, demands.slots))
 
 
 def _scales(demands: Demands, log_n: int) -> Iterator[int]:
@@ -76,9 +92,13 @@ def _bottom(demands: Demands, scale: int) -> list[int]:
     return [total] if count == 1 else [MAX_PRIME_BITS] * count
 
 
-def _fitted(circuit: Circuit, demands: Demands, log_n: int, count: int, scale: int) -> SchemeParameters | None:
+def _fitted(
+    circuit: Circuit, demands: Demands, ring: SchemeParameters, count: int, scale: int
+) -> SchemeParameters | None:
     """A chain for this scale, with as much for P as the ring's security leaves."""
-    sizes, limit = _bottom(demands, scale), Ring("evaluation", log_n, 0).limit
+    sizes, limit = _bottom(demands, scale), Ring("evaluation", ring.log_n, 0).limit
+    # The primes must suit the standard ring that holds this one.
+    log_n = (ring.bootstrap or ring).log_n + ring.conjugate_invariant
     least = max(sizes) if demands.on_seal else log_n + LEAST_BITS_OVER_RING
     if sum(sizes) + scale * circuit.top + count * least > limit or len(sizes) > len(
         _bottom(demands, demands.scale_bits)
@@ -88,8 +108,8 @@ def _fitted(circuit: Circuit, demands: Demands, log_n: int, count: int, scale: i
         return None
     q = (*bottom, *_steady_primes(circuit, scale, log_n, bottom))
     bits = least if demands.on_seal else min(MAX_SPECIAL_BITS, int(limit - sum(map(math.log2, q))) // count)
-    chosen = SchemeParameters(log_n, q, just_below([bits] * count, log_n, q), log_scale=scale)
-    secure = all(ring.is_secure for ring in chosen.rings(circuit.has("bootstrap")))
+    chosen = replace(ring, q=q, p=just_below([bits] * count, log_n, q), log_scale=scale)
+    secure = all(each.is_secure for each in chosen.rings(circuit.has("bootstrap")))
     return chosen if chosen.p and secure else None
 
 
@@ -157,7 +177,7 @@ class _Allowance:
 
     def _errors(self, chosen: SchemeParameters) -> list[float]:
         """In proportion to the errors of encoding, of a rounding, and of each kind of key switch."""
-        spare, rounding = len(chosen.q) - self._circuit.top - 1, math.sqrt(chosen.ring_size)
+        spare, rounding = len(chosen.q) - self._circuit.top - 1, math.sqrt(chosen.noisy_ring_size)
         q, p = ([math.log2(prime) for prime in primes] for primes in (chosen.q, chosen.p))
         errors = [1, rounding]
         for level, raised in self._switches:

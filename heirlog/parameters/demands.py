@@ -22,7 +22,8 @@ class Demands:
 
     `largest` is the size of the largest result, for which room is made. HEIR bootstraps past `heirs_budget`.
     The ring's log size is among `rings`. The library is Lattigo, unless `on_seal`: SEAL takes primes by their sizes,
-    and has one key-switching prime, as large as the largest other.
+    and has one key-switching prime, as large as the largest other. With `own_go` the parameters are not stated in an
+    attribute, so the ring may be conjugate-invariant, or smaller than the bootstrap's.
     """
 
     scheme: str
@@ -37,6 +38,7 @@ class Demands:
     largest: float = 0
     rings: Container[int] = range(64)
     on_seal: bool = False
+    own_go: bool = False
 
     @classmethod
     def read(cls, scheme: str, settings: Mapping[str, str], fixed: Collection[str]) -> "Demands":

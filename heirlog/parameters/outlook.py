@@ -27,10 +27,11 @@ def outlook(analysis: Analysis, executions: Executions) -> Outlook | None:
         return None
     circuit, slots = circuit_of(analysis, executions), max(types.row_length(value.type) for value in secret)
     if not chosen and analysis.scheme:
-        demands = Demands(scheme=analysis.scheme, slots=slots)
+        demands = Demands(scheme=analysis.scheme, slots=slots, own_go=True)
         best = Chooser(circuit, demands, load_target("lattigo", analysis.scheme)).best
         chosen, origin = best and best.parameters, "ring that compile would choose at HEIR's default settings"
     if not chosen:
         return None
-    size = f"{origin}: size {chosen.ring_size}, with {len(chosen.q)} primes in Q and {len(chosen.p)} in P"
+    kind = " (conjugate-invariant)" * chosen.conjugate_invariant
+    size = f"{origin}: size {chosen.ring_size}{kind}, with {len(chosen.q)} primes in Q and {len(chosen.p)} in P"
     return Outlook(chosen, [size, smaller_ring(chosen, slots, circuit.has("rotate"), circuit.has("bootstrap"))])

@@ -8,8 +8,9 @@ from typing import Any
 
 from heirlog.ir.core import Module
 from heirlog.support.errors import HeirlogError, Position
+from heirlog.targets.bootstraps import RETURN_SPECIAL_PRIMES, Bootstrap
 from heirlog.targets.primes import ntt_prime
-from heirlog.targets.security import LARGEST_LOG_N, Ring, bootstrapping_rings
+from heirlog.targets.security import LARGEST_LOG_N, Ring
 
 ATTRIBUTES = ("ckks.schemeParam", "bgv.schemeParam")
 _MOST_LOG_MESSAGE_RATIO = 10
@@ -18,13 +19,19 @@ _SEED_BYTES = 32
 
 @dataclass(frozen=True)
 class SchemeParameters:
-    """`q` runs from level 0 up, and `p` holds the key-switching primes."""
+    """`q` runs from level 0 up, and `p` holds the key-switching primes.
+
+    Only our own Go has the last two, which no attribute can state. The `conjugate_invariant` ring has a real slot for
+    each coefficient. With no `bootstrap`, any that the program has refreshes all slots of this ring.
+    """
 
     log_n: int
     q: tuple[int, ...]
     p: tuple[int, ...]
     plaintext_modulus: int = 0
     log_scale: int = 0
+    conjugate_invariant: bool = False
+    bootstrap: Bootstrap | None = None
 
     @classmethod
     def read(cls, attribute: str) -> "SchemeParameters":
@@ -61,8 +68,13 @@ class SchemeParameters:
     def slots(self) -> int:
         """An integer plaintext has as many as the ring, if its modulus is 1 modulo twice that."""
         if not self.plaintext_modulus:
-            return self.ring_size // 2
+            return self.ring_size if self.conjugate_invariant else self.ring_size // 2
         return min(self.ring_size, ((self.plaintext_modulus - 1) & (1 - self.plaintext_modulus)) // 2)
+
+    @property
+    def noisy_ring_size(self) -> int:
+        """That of a standard ring whose errors reach as far. docs/parameters.md has the measurement."""
+        return self.ring_size * (4 if self.conjugate_invariant else 1)
 
     @property
     def prime_bits(self) -> tuple[int, ...]:
@@ -72,7 +84,24 @@ class SchemeParameters:
         """Those in which keys are made, for a program that does or does not bootstrap on Lattigo."""
         chain = list(map(math.log2, self.q))
         own = Ring("evaluation", self.log_n, sum(chain) + sum(map(math.log2, self.p)))
-        return [own, *bootstrapping_rings(self.log_n, chain, self.log_scale)] if bootstraps else [own]
+        bootstrap = self.bootstrap or Bootstrap.full(self.log_n)
+        return [own, *bootstrap.rings(self.log_n, chain, self.log_scale)] if bootstraps else [own]
+
+    def bootstrapping(self, slots: int) -> "SchemeParameters":
+        """For our Go, where it bootstraps rows of so many slots."""
+        return replace(self, bootstrap=Bootstrap.of((self.bootstrap or self).log_n, slots))
+
+    @property
+    def while_bootstrapping(self) -> "SchemeParameters":
+        """The ring and primes of the bootstrap's circuit."""
+        bootstrap = self.bootstrap or Bootstrap.full(self.log_n)
+        return SchemeParameters(bootstrap.log_n, *bootstrap.primes(self.q, self.log_scale), log_scale=self.log_scale)
+
+    @property
+    def between_rings(self) -> "SchemeParameters":
+        """Those of the keys to a bootstrap's larger ring and back."""
+        large = self.while_bootstrapping
+        return replace(large, q=self.q, p=large.p[:RETURN_SPECIAL_PRIMES])
 
     @property
     def is_secure(self) -> bool:
@@ -90,6 +119,16 @@ class SchemeParameters:
     def sent_key_bytes(self, level: int) -> int:
         """The size in a file of a switching key for this level: half of each digit, and a seed for the other halves."""
         return -(-(level + 1) // max(len(self.p), 1)) * self.sent_bytes(level, len(self.p)) + _SEED_BYTES
+
+    @property
+    def sent_bootstrap_bytes(self) -> int:
+        """The keys for rotations, for relinearization, to the sparse secret and back, and between two rings."""
+        if not self.bootstrap:
+            return 0
+        large = self.while_bootstrapping
+        size = (self.bootstrap.rotation_keys + 2) * large.sent_key_bytes(len(large.q) - 1)
+        size += replace(large, p=large.p[:1]).sent_key_bytes(0)
+        return size + 2 * (large.log_n > self.log_n) * self.between_rings.sent_key_bytes(len(self.q) - 1)
 
     def largest_result(self, level: int = 0) -> float:
         """The size up to which a result at this level decrypts to itself."""
@@ -117,10 +156,13 @@ class SchemeParameters:
     def summary(self) -> dict[str, Any]:
         return {
             "ring_size": self.ring_size,
+            "ring_type": "conjugate-invariant" if self.conjugate_invariant else "standard",
             "prime_bits": list(self.prime_bits),
             "special_prime_bits": [round(math.log2(prime)) for prime in self.p],
             "plaintext_modulus": self.plaintext_modulus or None,
             "scale_bits": self.log_scale or None,
+            "bootstrap": self.bootstrap
+            and {"ring_size": 1 << self.bootstrap.log_n, "slots": 1 << self.bootstrap.log_slots},
         }
 
 

@@ -5,8 +5,8 @@ from fractions import Fraction
 from functools import cache
 
 from heirlog.targets import DEFAULT_RING_SIZE, Target
+from heirlog.targets.bootstraps import Bootstrap, bootstrapping_primes
 from heirlog.targets.parameters import SchemeParameters
-from heirlog.targets.security import bootstrapping_primes
 
 MEASURED_SPECIAL_PRIMES = 2
 _RELINEARIZATIONS_PER_BOOTSTRAP = 170
@@ -57,17 +57,25 @@ class Prices:
     """A row that the target has not measured is priced from its rotations."""
 
     def __init__(
-        self, target: Target, ring_size: int = DEFAULT_RING_SIZE, special: int = MEASURED_SPECIAL_PRIMES
+        self,
+        target: Target,
+        ring_size: int = DEFAULT_RING_SIZE,
+        special: int = MEASURED_SPECIAL_PRIMES,
+        bootstrap: Bootstrap | None = None,
     ) -> None:
         self.target, self.ring_size, self._special = target.at_ring(ring_size), ring_size, special
+        self._bootstrap = bootstrap and (Prices(target, 1 << bootstrap.log_n), bootstrap.time_share)
         self.cost = cache(self._cost)
 
     @classmethod
     def under(cls, target: Target, parameters: SchemeParameters) -> "Prices":
-        return cls(target, parameters.ring_size, len(parameters.p) or 1)
+        return cls(target, parameters.ring_size, len(parameters.p) or 1, parameters.bootstrap)
 
     def _cost(self, row: str, level: int, degree: int = 1) -> int:
         """Microseconds. A bootstrap's level is that of its result."""
+        if row == "bootstrap" and self._bootstrap:  # The row is for all slots of the program's own ring.
+            in_its_ring, share = self._bootstrap
+            return round(in_its_ring.cost(row, level) * share)
         if row not in SHAPES:
             return self.target.cost(row, level, degree)
         like = row if row in self.target.costs else "rotate"

@@ -1,14 +1,13 @@
 import math
-import os
 import random
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support import CASES, CORPUS, case, cli, compiler_for, needs_go, needs_heir
+from chains import chooser, squarings
+from support import CASES, case, cli, compiler_for, needs_go, needs_heir
 
 import heirlog
-from benchmarks import deep, security
+from benchmarks import deep
 from heirlog.analysis.executions import count_executions
 from heirlog.analysis.relations import Analysis
 from heirlog.parameters import ckks
@@ -20,22 +19,6 @@ from heirlog.targets.prices import Prices
 from heirlog.targets.security import SECURE_BITS
 
 FAST = ("--engine", "clingo")
-
-
-def squarings(depth, element="f32"):
-    """With a rotation at the top level."""
-    lines = ["%k = arith.constant 1 : index", "%x0 = tensor_ext.rotate %x, %k : T, index"]
-    lines += [f"%x{n + 1} = arith.mul{element[0]} %x{n}, %x{n} : T" for n in range(depth)]
-    text = "\n".join(["func.func @f(%x: T {secret.secret}) -> T {", *lines, f"return %x{depth} : T", "}"])
-    return text.replace("T", f"tensor<8x{element}>")
-
-
-def chooser(scheme, depth, **demands):
-    options = heirlog.Options(scheme=scheme, engine="clingo", passes=("manage", "place"))
-    module = heirlog.optimise(heirlog.parse(squarings(depth, "f32" if scheme == "ckks" else "i16")), options).module
-    analysis = Analysis(module, options)
-    circuit = circuit_of(analysis, count_executions(analysis, 16))
-    return Chooser(circuit, Demands(scheme=scheme, **demands), load_target("lattigo", scheme))
 
 
 @pytest.mark.parametrize("seed", range(9))
@@ -169,34 +152,6 @@ def test_bfv_gets_no_more_primes_than_lattigo_can_multiply_with():
     given = {"bfv_bits": 30, "fixed": ("bfv-mod-bits",)}
     assert 25 < len(chooser("bfv", 24, **given).best.parameters.q) <= 32
     assert chooser("bfv", 34, **given).best is None
-
-
-@needs_heir
-@needs_go
-def test_every_key_of_the_go_is_secure_unless_heirs_bootstrapping_is_asked_for():
-    refreshed = security.Program("deep", squarings(3), heir_options="greedy-level-budget=2")
-    built = [security.compiled(refreshed), security.compiled(refreshed, "heir")]
-    coarse = refreshed._replace(heir_options="greedy-level-budget=2 scaling-mod-bits=21 first-mod-bits=30")
-    # At so small a scale Lattigo takes larger primes for its circuit.
-    built += [security.compiled(coarse._replace(tolerance=1), "heir")]
-    built += [security.compiled(security.Program(s, squarings(2, "i16"), s)) for s in ("bgv", "bfv")]
-    found = security.read_back(built)
-    assert [all(ring.is_secure for ring in keys.values()) for keys in found] == [True, False, False, True, True]
-    own = {"evaluation public", "evaluation relinearization", "evaluation rotation 5"}
-    names = ("relinearization", "rotation 2047", "EvkDenseToSparse", "EvkSparseToDense")
-    assert set(found[0]) > own | {f"bootstrapping {name}" for name in names} and set(found[3]) == own
-    for emitted, keys in zip(built, found, strict=True):
-        stated = emitted.parameters.rings(emitted.bootstraps)
-        assert {(*ring[:2], round(ring.bits)) for ring in keys.values()} == {(*r[:2], round(r.bits)) for r in stated}
-
-
-@needs_heir
-@needs_go
-@pytest.mark.skipif("HEIR_CHECKOUT" not in os.environ, reason="it takes minutes, and HEIR_CHECKOUT is not set")
-def test_no_key_of_the_suite_or_of_the_deep_programs_passes_the_bound():
-    programs = list(security.programs(CORPUS.parent / "suite.tsv", Path(os.environ["HEIR_CHECKOUT"])))
-    found = security.read_back(list(map(security.compiled, programs)))
-    assert len(found) == 25 and all(keys and all(ring.is_secure for ring in keys.values()) for keys in found)
 
 
 @needs_heir

@@ -13,8 +13,9 @@ from heirlog.ir import attributes
 from heirlog.ir.core import Module, Op
 from heirlog.ir.kernels import Chebyshev, LinearMap
 from heirlog.targets import kernels
+from heirlog.targets.bootstraps import Bootstrap, bootstrapping_primes
 from heirlog.targets.parameters import SchemeParameters, switching_key_bytes
-from heirlog.targets.security import Ring, bootstrapping_keys, bootstrapping_primes
+from heirlog.targets.security import Ring
 
 _CONFIGURE = "__configure"
 _ROTATION_GENERATOR = 5
@@ -69,7 +70,7 @@ class HeirsGo:
         return {
             "relinearization": chosen.key_bytes * ("lattigo.rlwe.gen_relinearization_key" in names),
             "rotation": chosen.key_bytes * len(self.rotation_keys),
-            "bootstrapping": refreshing * bootstrapping_keys(chosen.log_n),
+            "bootstrapping": refreshing * (Bootstrap.full(chosen.log_n).rotation_keys + 2),
         }
 
     @cached_property

@@ -73,7 +73,7 @@ class Go:
         return {
             "relinearization": size(interface.relinearization) if interface.relinearization >= 0 else 0,
             "rotation": sum(map(size, interface.rotations.values())),
-            "bootstrapping": 0,
+            "bootstrapping": self.parameters.sent_bootstrap_bytes,
         }
 
     def trace(self, assumed_trips: int, arguments: Sequence[Any] = ()) -> Trace:

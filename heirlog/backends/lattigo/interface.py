@@ -118,7 +118,8 @@ class Interface:
         ]
         ratio = managed.parameters.log_message_ratio(managed.spare) if managed.bootstraps else None
         keys = managed.relinearization, managed.rotations
-        return cls(name, managed.scheme, managed.parameters, managed.slots, arguments, results, *keys, ratio)
+        chosen = managed.parameters.bootstrapping(managed.slots) if managed.bootstraps else managed.parameters
+        return cls(name, managed.scheme, chosen, managed.slots, arguments, results, *keys, ratio)
 
     def promising(self, source: Module, function: Op, options: Options, precisions: Sequence[float]) -> "Interface":
         """With the source's names, the ranges of `options`, and the precision of each result."""
@@ -143,6 +144,7 @@ class Interface:
             if self.scheme == "ckks"
             else {"PlaintextModulus": chosen.plaintext_modulus}
         )
+        fields |= {"RingType": "ring.ConjugateInvariant"} if chosen.conjugate_invariant else {}
         return literal(f"{self.library}.ParametersLiteral", fields | own, depth)
 
     def declarations(self, prefix: str, layouts: Data) -> str:
@@ -153,8 +155,8 @@ class Interface:
         fields |= {"Arguments": f"{prefix}arguments", "Results": f"{prefix}results"}
         rotations = listed(f"{shift}: {level}" for shift, level in self.rotations.items())
         fields |= {"Relinearization": self.relinearization, "Rotations": f"map[int]int{{{rotations}}}"}
-        if self.message_ratio is not None:
-            fields["Refresh"] = call("fhe.Bootstraps", f"{prefix}scheme", self.parameters.log_n, self.message_ratio)
+        if bootstrap := self.parameters.bootstrap:
+            fields["Refresh"] = call("fhe.Bootstraps", f"{prefix}scheme", bootstrap.log_n, self.message_ratio)
         return "\n".join(
             [
                 f"var {prefix}scheme = {call(f'fhe.{self.scheme.upper()}', self.slots, self.parameters_literal(0))}\n",

@@ -1,7 +1,6 @@
 package fhe
 
 import (
-	"slices"
 	"sync"
 
 	"github.com/tuneinsight/lattigo/v6/circuits/ckks/bootstrapping"
@@ -52,9 +51,7 @@ func (r *refresher) bridges() []KeyShape {
 func (r *refresher) circuit() []KeyShape {
 	large := r.settings.BootstrappingParameters
 	shapes := []KeyShape{{large.GetRLWEParameters(), large.MaxLevelQ(), large.MaxLevelP(), 0}}
-	elements := append(r.settings.GaloisElements(large), large.GaloisElementForComplexConjugation())
-	slices.Sort(elements)
-	for _, element := range slices.Compact(elements) {
+	for _, element := range r.settings.GaloisElements(large) {
 		if element != 1 {
 			shapes = append(shapes, KeyShape{large.GetRLWEParameters(), large.MaxLevelQ(), large.MaxLevelP(), element})
 		}
@@ -93,6 +90,8 @@ func (r *refresher) bootstrapper(keys []*rlwe.EvaluationKey) Bootstrapper {
 	if all.MemEvaluationKeySet = assembled(r.circuit(), keys[count:]); count > toLarge {
 		all.EvkN1ToN2, all.EvkN2ToN1 = keys[toLarge], keys[toSmall]
 	}
+	// Lattigo may ask for a key to rotate by 0, which it never reads.
+	all.GaloisKeys[1] = &rlwe.GaloisKey{GaloisElement: 1}
 	return must(bootstrapping.NewEvaluator(r.settings, all))
 }
 
