@@ -8,11 +8,7 @@ from support import CASES, case, cli, compiler_for, needs_go, needs_heir
 
 import heirlog
 from benchmarks import deep
-from heirlog.analysis.executions import count_executions
-from heirlog.analysis.relations import Analysis
 from heirlog.parameters import ckks
-from heirlog.parameters.chooser import Chooser
-from heirlog.parameters.circuit import circuit_of
 from heirlog.parameters.demands import Demands
 from heirlog.targets import load_target
 from heirlog.targets.prices import Prices

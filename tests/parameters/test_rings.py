@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,8 +19,8 @@ from heirlog.targets import load_target
 from heirlog.targets.bootstraps import Bootstrap
 from heirlog.targets.prices import Prices
 
+FAST = heirlog.Options(scheme="ckks", engine="clingo")
 REFRESHED = security.Program("deep", squarings(3), heir_options="greedy-level-budget=2 min-slot-count=8")
-COEFFICIENTS = [0.1, 0.5, -0.25, 0.3]
 
 
 @pytest.mark.parametrize(
@@ -53,23 +54,44 @@ def test_a_bootstrap_is_priced_by_its_own_ring_and_slots():
     assert full / 2 < few < many < full == Prices(target, 65536).cost("bootstrap", 2)
 
 
+@pytest.fixture(scope="module")
+def refreshed():
+    return security.compiled(REFRESHED)
+
+
+@pytest.fixture(scope="module")
+def invariant():
+    text = squarings(1, "f64").replace("<8x", "<8192x")
+    return heirlog.compile(heirlog.parse(text), FAST, heir_options="min-slot-count=8192")
+
+
+def changed(go, **fields):
+    return replace(go, interface=replace(go.interface, **fields))
+
+
+@needs_heir
+def test_the_summary_and_the_report_name_the_ring(invariant):
+    assert "parameters: ring size 8192 (conjugate-invariant)" in "".join(invariant.summary)
+    assert invariant.report["parameters"]["ring_type"] == "conjugate-invariant"
+
+
 @needs_heir
 @needs_go
-def test_every_key_is_as_stated_and_is_secure_unless_heirs_bootstrapping_is_asked_for():
+def test_every_key_is_as_stated_and_is_secure_unless_heirs_bootstrapping_is_asked_for(refreshed):
+    heirs = security.compiled(REFRESHED, "heir")
+    chosen, full = refreshed.parameters, heirs.parameters.slots
+    built = [refreshed, heirs, security.compiled(security.Program("bgv", squarings(2, "i16"), "bgv"))]
+    built += [changed(refreshed, slots=2048, parameters=chosen.bootstrapping(2048))]
     # At so small a scale Lattigo takes larger primes for its circuit.
-    coarse = REFRESHED.heir_options + " scaling-mod-bits=21 first-mod-bits=30"
-    built = [security.compiled(REFRESHED), security.compiled(REFRESHED, "heir")]
-    built += [security.compiled(REFRESHED._replace(heir_options=coarse, tolerance=1), "heir")]
-    built += [security.compiled(security.Program(s, squarings(2, "i16"), s)) for s in ("bgv", "bfv")]
-    built += [security.compiled(security.Program("real", squarings(1), heir_options="min-slot-count=8192"))]
-    for go, slots in ((built[0], 128), (built[0], 2048), (built[1], built[1].parameters.slots)):
-        built.append(replace(go, interface=replace(go.interface, slots=slots, parameters=go.parameters.bootstrapping(slots))))
+    built += [changed(heirs, slots=full, parameters=replace(heirs.parameters, log_scale=21).bootstrapping(full))]
     found = security.read_back([go.interface for go in built])
     secure = [all(ring.is_secure for ring in keys.rings) for keys in found]
-    assert secure[:6] == [True, False, False, True, True, True]
+    assert secure == [True, False, True, True, False]
     assert [ring.log_n for ring in security.largest(found[0].rings)] == [14, 16, 16]
     for go, keys in zip(built, found, strict=True):
-        read, stated = ([(r.log_n, round(r.bits), r.limit) for r in security.largest(x)] for x in (keys.rings, go.rings))
+        read, stated = (
+            [(r.log_n, round(r.bits), r.limit) for r in security.largest(x)] for x in (keys.rings, go.rings)
+        )
         assert read == stated and {round(r.bits) for r in go.rings} <= {round(r.bits) for r in keys.rings}
         assert keys.sent_bytes == sum(go.key_bytes.values())
 
@@ -83,40 +105,69 @@ def test_no_key_of_the_suite_or_of_the_deep_programs_passes_the_bound():
     assert len(found) == 25 and all(ring.is_secure for keys in found for ring in keys.rings)
 
 
-def exact(go):
-    """With results that are not rounded."""
-    results = [result._replace(precision=50) for result in go.interface.results]
-    return replace(go, interface=replace(go.interface, results=results))
+def small(go, log_n, /, **fields):
+    """In a ring that is not secure, and with results that are not rounded."""
+    interface = security.in_small_ring(replace(go.interface, parameters=replace(go.parameters, **fields)), log_n)
+    return changed(
+        replace(go, interface=interface), results=[each._replace(precision=50) for each in interface.results]
+    )
+
+
+def errors(runs):
+    """The largest of each program, from its arguments and the result that is due."""
+    found = [each for (each,) in measure([[Invocation(go, arguments)] for go, arguments, _ in runs])]
+    assert [each.cause for each in found] == [""] * len(runs)
+    return [np.abs(each.results[0] - due).max() for each, (*_, due) in zip(found, runs, strict=True)]
 
 
 def refreshing(slots):
-    """Its second product needs a bootstrap. Both keep the size of a value, and so of an error."""
-    signs = f"arith.constant dense<{[1.0, -1.0] * (slots // 2)}> : T"
-    lines = [f"%s = {signs}", "%a = arith.mulf %x, %y : T", "%b = arith.mulf %a, %y : T", "%c = arith.mulf %b, %s : T"]
-    text = "\n".join(["func.func @f(%x: T {secret.secret}, %y: T {secret.secret}) -> T {", *lines, "return %c : T", "}"])
-    options = f"greedy-level-budget=2 min-slot-count={slots}"
-    return security.Program("f", text.replace("T", f"tensor<{slots}xf64>"), heir_options=options)
+    """x (y + 1)², with a bootstrap between its products."""
+    text = """func.func @f(%x: T {secret.secret}, %y: T {secret.secret}) -> T {
+      %a = arith.mulf %x, %y : T
+      %b = arith.addf %a, %x : T
+      %c = arith.mulf %b, %y : T
+      %d = arith.addf %c, %b : T
+      return %d : T
+    }"""
+    options = f"greedy-level-budget=1 min-slot-count={slots}"
+    return security.compiled(security.Program("f", text.replace("T", f"tensor<{slots}xf64>"), heir_options=options))
 
 
-def mixed(slots):
-    """Rotations, a banded matrix and a series."""
-    draw, row = np.random.default_rng(0), f"tensor<{slots}xf64>"
-    bands = draw.uniform(-0.1, 0.1, (6, slots)).round(3)
-    lines = [f"func.func @f(%t0: {row} {{secret.secret}}) -> {row} {{", f"%s0 = arith.constant dense<0.0> : {row}"]
+def banded(bands):
+    """A banded matrix, then exp as a series, then a rotation."""
+    lines = ["func.func @f(%x: T {secret.secret}) -> T {", "%s0 = arith.constant dense<0.0> : T"]
     for k, band in enumerate(bands):
-        lines += [f"%k{k} = arith.constant {k} : index", f"%r{k} = tensor_ext.rotate %t0, %k{k} : {row}, index"]
-        lines += [f"%w{k} = arith.constant dense<{band.tolist()}> : {row}", f"%p{k} = arith.mulf %r{k}, %w{k} : {row}"]
-        lines += [f"%s{k + 1} = arith.addf %s{k}, %p{k} : {row}"]
-    lines += [f"%e = math.exp %s6 {{degree = 7 : i32, domain_lower = -1.0 : f64, domain_upper = 1.0 : f64}} : {row}"]
-    lines += [f"%r = tensor_ext.rotate %e, %k5 : {row}, index", f"return %r : {row}", "}"]
-    return "\n".join(lines), bands
+        lines += [f"%k{k} = arith.constant {k} : index", f"%r{k} = tensor_ext.rotate %x, %k{k} : T, index"]
+        lines += [f"%w{k} = arith.constant dense<{band.tolist()}> : T", f"%p{k} = arith.mulf %r{k}, %w{k} : T"]
+        lines += [f"%s{k + 1} = arith.addf %s{k}, %p{k} : T"]
+    lines += [f"%e = math.exp %s{len(bands)} {{degree = 7 : i32, domain_lower = -1.0, domain_upper = 1.0}} : T"]
+    lines += ["%r = tensor_ext.rotate %e, %k5 : T, index", "return %r : T", "}"]
+    text = "\n".join(lines).replace("T", f"tensor<{bands.shape[1]}xf64>")
+    return security.compiled(security.Program("f", text, heir_options=f"min-slot-count={bands.shape[1]}"))
 
 
 @needs_heir
 @needs_go
-def test_both_rings_run_right_and_within_the_model():
-    draw, slots = np.random.default_rng(1), 16384
-    text, bands = mixed(slots)
-    done = heirlog.compile(heirlog.parse(text), heirlog.Options(scheme="ckks"), heir_options=f"min-slot-count={slots}")
-    assert "ring size 16384 (conjugate-invariant)" in "".join(done.summary)
-    assert done.report["parameters"]["ring_type"] == "conjugate-invariant"
+def test_bootstraps_of_few_and_of_many_slots_are_within_the_model():
+    """Small values leave only the error that does not grow with them."""
+    draw, runs, bounds = np.random.default_rng(0), [], []
+    for slots in (8, 256):
+        go, x, y = small(refreshing(slots), 9, log_n=15), draw.uniform(-0.01, 0.01, slots), np.zeros(slots)
+        assert go.bootstraps and go.parameters.bootstrap.log_n == 10
+        runs.append((go, [x, y], x))
+        bounds.append(bootstrap_error(go.parameters, slots, 2**10))
+    for error, bound in zip(errors(runs), bounds, strict=True):
+        assert bound / 16 < error < 3 * bound
+
+
+@needs_heir
+@needs_go
+def test_the_conjugate_invariant_ring_is_right_and_within_the_model(invariant):
+    draw = np.random.default_rng(0)
+    bands, x, wide = draw.uniform(-0.1, 0.1, (6, 256)).round(3), draw.uniform(-1, 1, 256), draw.uniform(-1, 1, 8192)
+    go = small(banded(bands), 8, conjugate_invariant=True)
+    assert all(f"p.{name}(" in go.own_code for name in ("Transform", "Chebyshev", "Rotate"))
+    due = np.roll(np.exp(sum(band * np.roll(x, -k) for k, band in enumerate(bands))), -5)
+    chosen = SimpleNamespace(code=invariant.text[invariant.text.index("package ") :], entry_name="f")
+    kernels, square = errors([(go, [x], due), (chosen, [wide], np.roll(wide, -1) ** 2)])
+    assert kernels < 1e-6 and square / 4 < invariant.report["validation"]["estimated_error"] < 1e-7
