@@ -41,8 +41,8 @@ class SchemeParameters:
             match = re.search(rf"\b{name}\s*=\s*(\[[\d\s,]*\]|\d+)", attribute)
             return tuple(map(int, re.findall(r"\d+", match[1]))) if match else ()
 
-        singles = (sum(numbers(name)) for name in ("plaintextModulus", "logDefaultScale"))
-        return cls(sum(numbers("logN")), numbers("Q"), numbers("P"), *singles)
+        modulus, log_scale = (sum(numbers(name)) for name in ("plaintextModulus", "logDefaultScale"))
+        return cls(sum(numbers("logN")), numbers("Q"), numbers("P"), modulus, log_scale)
 
     @classmethod
     def stated(cls, module: Module) -> "SchemeParameters":

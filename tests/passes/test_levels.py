@@ -188,7 +188,7 @@ def test_compile_takes_the_budget_from_heirs_option(backend, tmp_path):
     text = function(powers(3 if backend == "lattigo" else 25))
     emit = "code" if backend == "lattigo" else "scheme"  # C++ with a bootstrap is refused.
     lowered = compiler_for(text, "ckks", tmp_path, "greedy-level-budget=2 min-slot-count=8", backend, emit).compile()
-    assert len(re.findall(r"\.Bootstrap\(|\.bootstrap ", lowered.text)) == 1 and "HEIR's" not in "".join(
+    assert len(re.findall(r"\bp\.Bootstrap\(|\.bootstrap ", lowered.text)) == 1 and "HEIR's" not in "".join(
         lowered.summary
     )
 
@@ -196,6 +196,6 @@ def test_compile_takes_the_budget_from_heirs_option(backend, tmp_path):
 @needs_heir
 def test_compile_leaves_to_heir_what_it_cannot_model_and_says_so(tmp_path):
     options = "greedy-modulus-switch-before-first-mul=true"
-    lowered = compiler_for(function(powers(2)), "ckks", tmp_path, options).compile()
+    lowered = compiler_for(function(powers(2)), "ckks", tmp_path, options, emit="scheme").compile()
     assert "compile: the levels are HEIR's, since arguments are" in "".join(lowered.summary)
-    assert lowered.trace.counts["products"] == 2 and lowered.trace.fault is None
+    assert len(re.findall(r"ckks\.mul ", lowered.text)) == 2
