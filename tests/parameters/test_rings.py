@@ -170,4 +170,4 @@ def test_the_conjugate_invariant_ring_is_right_and_within_the_model(invariant):
     due = np.roll(np.exp(sum(band * np.roll(x, -k) for k, band in enumerate(bands))), -5)
     chosen = SimpleNamespace(code=invariant.text[invariant.text.index("package ") :], entry_name="f")
     kernels, square = errors([(go, [x], due), (chosen, [wide], np.roll(wide, -1) ** 2)])
-    assert kernels < 1e-6 and square / 4 < invariant.report["validation"]["estimated_error"] < 1e-7
+    assert kernels < 1e-6 and square / 2 < invariant.report["validation"]["estimated_error"] < 1e-6
