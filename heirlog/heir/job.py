@@ -13,6 +13,11 @@ _TRANSLATIONS = {
     ("openfhe", "code"): ("--emit-openfhe-pke", "code.cpp"),
     ("openfhe", "header"): ("--emit-openfhe-pke-header", "code.h"),
 }
+GO_KEYWORDS = (
+    *("break", "case", "chan", "const", "continue", "default", "defer", "else", "fallthrough", "for", "func", "go"),
+    *("goto", "if", "import", "interface", "map", "package", "range", "return", "select", "struct", "switch", "type"),
+    "var",
+)
 _PIPELINES = ("--mlir-to-", "--torch-linalg-to-")
 
 
@@ -48,8 +53,9 @@ class Job:
     def package_name(self) -> str:
         """That of a single Go file."""
         words = "=".join(_words(self.translate_options))
-        if not (found := re.fullmatch(r"(?:--?package-name=([^\W\d]\w*))?", words)):
-            help = "give it a name of letters, digits and underscores"
+        found = re.fullmatch(r"(?:--?package-name=([^\W\d]\w*))?", words, re.ASCII)
+        if not found or found[1] in (*GO_KEYWORDS, "_"):
+            help = "give it a name of letters, digits and underscores that is no keyword of Go"
             raise HeirlogError("for Go, --translate-options takes only --package-name=NAME", help=help)
         return found[1] or "main"
 

@@ -15,7 +15,7 @@ from heirlog.backends.lattigo.managed import Managed
 from heirlog.backends.lattigo.script import exported
 from heirlog.backends.lattigo.toolchain import MODULE
 from heirlog.backends.lattigo.trace import Trace, trace
-from heirlog.backends.lattigo.writer import Data, call, imports, listed, quoted
+from heirlog.backends.lattigo.writer import NOT_CODE, Data, call, imports, listed, quoted
 from heirlog.ir import attributes
 from heirlog.ir.core import Op
 from heirlog.targets.parameters import SchemeParameters
@@ -23,7 +23,6 @@ from heirlog.targets.security import Ring
 
 RUNTIME = MODULE / "fhe"
 _CIPHERTEXTS, _PLAINTEXTS = "[]*rlwe.Ciphertext", "[]*rlwe.Plaintext"
-_NOT_CODE = r'"(?:\\.|[^"\\\n])*"|//.*'
 
 
 def body_of(managed: Managed, source: Op) -> Body:
@@ -112,7 +111,7 @@ class Go:
         suffix = "_" + hashlib.sha256(self.entry_name.encode()).hexdigest()[:6]
 
         def renamed(pattern: str, text: str) -> str:
-            return re.sub(f"{_NOT_CODE}|{pattern}", lambda found: found[1] + suffix if found[1] else found[0], text)
+            return re.sub(f"{NOT_CODE}|{pattern}", lambda found: found[1] + suffix if found[1] else found[0], text)
 
         own = renamed(r"(?<![\w.])fhe\.(\w+)", self.own_code)
         runtime = renamed(rf"(?<!\w)(?<![^.]\.)({names})\b", runtime)

@@ -11,7 +11,7 @@ from heirlog.backends.lattigo.emitted import Go
 from heirlog.backends.lattigo.interface import PACKAGES
 from heirlog.backends.lattigo.script import Script, script_of
 from heirlog.backends.lattigo.toolchain import BuildFailure, GoModule, excerpt, go_module
-from heirlog.backends.lattigo.writer import imports
+from heirlog.backends.lattigo.writer import NOT_CODE, imports
 from heirlog.backends.measurement import Invocation, Measurement, read_number
 
 
@@ -91,7 +91,7 @@ def _numbered(code: str, number: int) -> str:
     """The code with `number` in its names. All programs are one package, since Go spends a second on each package."""
     names = "|".join(re.findall(r"(?m)^(?:func|var) (\w+)", code))
     code = re.sub(
-        rf'"[^"\n]*"|(?<![\w.])({names})(?![\w:])', lambda found: found[0] + f"_{number}" * bool(found[1]), code
+        rf"{NOT_CODE}|(?<![\w.])({names})(?![\w:])", lambda found: found[0] + f"_{number}" * bool(found[1]), code
     )
     return re.sub(r"\Apackage \S+", "package emitted", code)
 

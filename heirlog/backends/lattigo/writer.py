@@ -9,58 +9,19 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from heirlog.heir.job import GO_KEYWORDS
 from heirlog.ir.arrays import Array
 
 _RESERVED = frozenset(
     [
-        "break",
-        "case",
-        "chan",
-        "const",
-        "continue",
-        "default",
-        "defer",
-        "else",
-        "fallthrough",
-        "for",
-        "func",
-        "go",
-        "goto",
-        "if",
-        "import",
-        "interface",
-        "map",
-        "package",
-        "range",
-        "return",
-        "select",
-        "struct",
-        "switch",
-        "type",
-        "var",
-        "any",
-        "bool",
-        "false",
-        "float32",
-        "float64",
-        "int",
-        "int8",
-        "int16",
-        "int32",
-        "int64",
-        "max",
-        "min",
-        "nil",
-        "true",
-        "uint32",
-        "uint64",
-        "_",
-        "arguments",
-        "fhe",
-        "math",
-        "p",
+        *GO_KEYWORDS,
+        *("any", "bool", "false", "float32", "float64", "int", "int8", "int16", "int32", "int64", "max", "min", "nil"),
+        *("true", "uint32", "uint64", "_", "arguments", "p"),
+        *("fhe", "math", "bgv", "bootstrapping", "ckks", "ring", "rlwe"),
     ]
 )
+"""A variable with a package's name would be taken for a use of that package."""
+NOT_CODE = r'"(?:\\.|[^"\\\n])*"|//.*'
 _INLINE_ELEMENTS = 8
 _VARIABLE = re.compile(r"(?<![\w.])[a-z]\w*", re.ASCII)
 
@@ -98,7 +59,7 @@ def literal(head: str, fields: Mapping[str, object], depth: int = 0) -> str:
 
 def imports(code: str, packages: Iterable[str]) -> str:
     """A declaration of those packages that the code names, with the standard library's first."""
-    bare = re.sub(r'"(?:\\.|[^"\\\n])*"|//.*', "", code)
+    bare = re.sub(NOT_CODE, "", code)
     used = sorted({path for path in packages if re.search(rf"(?<![\w.]){path.rpartition('/')[2]}\.", bare)})
     groups = ([path for path in used if ("." in path.partition("/")[0]) == far] for far in (False, True))
     text = "\n".join("".join(f'\t"{path}"\n' for path in group) for group in groups if group)
@@ -128,7 +89,7 @@ class Data:
     def tensor(self, array: Array) -> str:
         """An expression for the tensor."""
         element, flat = "float64" if array.dtype.kind == "f" else "int64", array.ravel()
-        if flat.size and (flat == flat[0]).all():
+        if flat.size and flat.tobytes() == flat[:1].tobytes() * flat.size:
             return call(f"fhe.Filled[{element}]", number(flat[0]), *array.shape)
         if flat.size <= _INLINE_ELEMENTS:
             return call("fhe.Of", f"[]{element}{{{listed(map(number, flat))}}}", *array.shape)

@@ -15,14 +15,14 @@ _SIGNED = ("cmpi", "divsi", "remsi", "floordivsi", "maxsi", "minsi")
 
 def before_translation(module: Module) -> None:
     """No pass may follow, since it would fold the copies away."""
-    refuse_names_that_are_not_code(module, "C++", attributes.symbol_name)
+    refuse_names_that_are_not_code(module)
     rewriter = Rewriter(module)
     for op in list(module.walk()):
         mender = _Mender(module, op)
         if (value := mender.mended()) is not None:
             rewriter.replace(op, mender.ops, [value])
     rewriter.commit()
-    refuse_unsigned_arithmetic(module, "C++")
+    refuse_unsigned_arithmetic(module)
     avoid_shared_storage(rewriter)
 
 
