@@ -127,7 +127,7 @@ class Program:
             return self._run(helper, [data])[0]
         slots, type = client.moved("arg", index, data), helper.regions[0].ops[-1].operands[0].type
         if isinstance(self.machine, DoublesMachine):
-            return self.machine.encrypted(slots) if types.is_secret(type) else slots
+            return self.machine.encrypted(slots) if types.is_secret(type) and types.is_float(type) else slots
         if not is_opaque(type):
             return slots
         rows = slots.reshape(-1, slots.shape[-1]).astype(np.float64 if slots.dtype.kind == "f" else np.int64)
