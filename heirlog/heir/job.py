@@ -44,6 +44,10 @@ class Job:
             raise HeirlogError("heir_options, backend_options and translate_options must be text")
         if self.emit not in ("managed", "scheme") and (self.backend, self.emit) not in _TRANSLATIONS:
             raise HeirlogError(f"there is no {self.emit} to emit for {self.backend}")
+        if self.emits_go:
+            _ = self.package_name
+            if any(not word.startswith("entry-function=") for word in _words(self.backend_options)):
+                raise HeirlogError("for Go, --backend-options takes only entry-function=NAME")
 
     @property
     def emits_go(self) -> bool:

@@ -82,16 +82,13 @@ def straight_source(seed):
 @needs_heir
 @pytest.mark.parametrize("seed", range(2))
 def test_compile_prices_its_go_as_the_profile_does_its_managed_program(seed, tmp_path):
-    """Both at the ring that `compile` chooses. The Go is counted call by call, by code that shares only the prices.
-
-    It also pays for the scales that Lattigo matches inside a sum, which depend on the primes and which no op shows.
-    """
-    source, flags = straight_source(seed), ["--scheme", "ckks", "--backend", "lattigo"]
-    go, target = compiler_for(source, "ckks", tmp_path / "go").compile().trace, load_target("lattigo", "ckks")
-    matching = Prices.under(target, go.parameters).total({k: n for k, n in go.work.items() if k[0] == "adjust_scale"})
+    """Both at the ring that `compile` chooses. The Go is counted call by call, by code that shares only the prices."""
+    source, flags = straight_source(seed), ["--scheme", "ckks", "--backend", "lattigo", "--target", "lattigo"]
+    go, target = compiler_for(source, "ckks", tmp_path / "go").compile(), load_target("lattigo", "ckks")
     managed, planned = reported("compile", source, tmp_path, *flags, "--emit", "managed")
-    assert profiled(managed) == duration((go.microseconds(target) - matching) / 1e6)
-    assert profiled(managed, "--ring-size", 16384) == duration(planned / 1e6)
+    priced = Prices.under(target, go.parameters).total(go.trace.work)
+    assert profiled(managed, "--target", "lattigo") == duration(priced / 1e6)
+    assert profiled(managed, "--target", "lattigo", "--ring-size", 16384) == duration(planned / 1e6)
 
 
 def test_a_prime_of_absurd_length_gets_a_message():

@@ -1,4 +1,4 @@
-"""What `compile` does to Lattigo's calls, and says of them. None of this needs Go."""
+"""What `compile` checks of its Go, and says of it. None of this needs Go."""
 
 import json
 import re
@@ -7,8 +7,7 @@ from decimal import Decimal
 import pytest
 from support import CASES, cli, compiler_for, needs_heir
 
-from heirlog.backends.lattigo.ciphertexts import Element, Evaluator, Misuse, NoiseExhausted
-from heirlog.driver import lowering
+from heirlog.backends.lattigo.states import Element, Evaluator, Misuse, NoiseExhausted
 from heirlog.heir import workarounds
 from heirlog.heir.job import Job
 from heirlog.support.errors import HeirlogError
@@ -24,33 +23,11 @@ SUM = (CASES / "lattigo_reused_product_buffer.mlir").read_text()
 
 def fresh(scheme):
     evaluator = Evaluator(scheme, REALS if scheme == "ckks" else INTEGERS)
-    return evaluator, evaluator.encrypt(evaluator.encode(2, 40 if scheme == "ckks" else 1))
+    return evaluator, evaluator.encrypt(2)
 
 
 def compile(text, *options, scheme="ckks"):
     return cli("compile", "-", "--scheme", scheme, "--backend", "lattigo", "--engine", "clingo", *options, input=text)
-
-
-def test_only_a_dead_ciphertext_of_the_ops_own_is_overwritten(derive):
-    """%a is an argument, %kept is stored, %outer is read in a loop, and %twice is read again later."""
-    ops = {
-        "first": ("mul_new", "%a", "%a", "%twice"),
-        "early": ("add_new", "%twice", "%a", "%kept"),
-        "last": ("rotate_new", "%twice", "%shift", "%second"),
-        "swapped": ("add_new", "%kept", "%second", "%subtrahend"),
-        "ordered": ("sub_new", "%a", "%subtrahend", "%outer"),
-        "inner": ("add_new", "%outer", "%a", "%unused"),
-    }
-    rows = derive(
-        "may_overwrite",
-        op=[
-            *((op, f"lattigo.ckks.{row[0]}", "loop" if op == "inner" else "body") for op, row in ops.items()),
-            ("store", "memref.store", "body"),
-        ],
-        operand=[*((op, index, row[index]) for op, row in ops.items() for index in (1, 2)), ("store", 0, "%kept")],
-        result=[(op, 0, row[3]) for op, row in ops.items()],
-    )
-    assert rows == {("last", 1), ("swapped", 2)}
 
 
 @pytest.mark.parametrize("scheme", ["bgv", "bfv", "ckks"])
@@ -60,7 +37,6 @@ def test_a_quadratic_ciphertext_cannot_be_rotated_or_multiplied(scheme):
     for misuse in (
         lambda: evaluator.rotate(square),
         lambda: evaluator.mul(square, x),
-        lambda: evaluator.relinearize(x),
     ):
         with pytest.raises(Misuse, match="degree"):
             misuse()
@@ -69,24 +45,22 @@ def test_a_quadratic_ciphertext_cannot_be_rotated_or_multiplied(scheme):
 
 def test_ckks_scales_must_fit_and_match():
     evaluator, x = fresh("ckks")
-    low = evaluator.drop_level(x, 2)
+    low = evaluator.drop(x, 0)
     with pytest.raises(Misuse, match=r"scale of 2\^80 does not fit level 0"):
         evaluator.check(evaluator.mul(low, low))
     with pytest.raises(Misuse, match="scales"):
         evaluator.add(x, Element(2, 1, x.scale * Decimal("1.5")))
     with pytest.raises(Misuse, match="not been rescaled"):
         evaluator.bootstrap(evaluator.relinearize(evaluator.mul(x, x)))
-    assert evaluator.add(evaluator.rescale(evaluator.mul(x, x)), low).level == 0
+    assert evaluator.add(evaluator.modreduce(evaluator.mul(x, x)), low).level == 0
 
 
-def test_bgv_pays_in_noise_for_unequal_scales_and_cannot_subtract_a_higher_degree():
+def test_bgv_pays_in_noise_for_unequal_scales():
     evaluator, x = fresh("bgv")
     assert evaluator.add(x, x).noise < 3 * x.noise
-    assert evaluator.add(x, Element(2, 1, 12345, x.noise)).noise > 100 * x.noise
-    with pytest.raises(Misuse, match="third polynomial"):
-        evaluator.sub(x, evaluator.mul(x, x))
+    assert evaluator.add(x, Element(2, 1, Decimal(12345), x.noise)).noise > 100 * x.noise
     with pytest.raises(NoiseExhausted):
-        evaluator.check(evaluator.drop_level(evaluator.mul(x, x), 2))
+        evaluator.check(evaluator.drop(evaluator.mul(x, x), 0))
 
 
 def test_primes_suit_the_ring_and_the_ring_is_secure():
@@ -134,21 +108,10 @@ def test_the_report_counts_the_emitted_code_against_heirs_own(unrolled, tmp_path
     done = compile((CASES / "lattigo_product_of_sums.mlir").read_text(), *options, "--report", tmp_path / "report.json")
     report = json.loads((tmp_path / "report.json").read_text())
     for key, call in (("relinearizations", "Relinearize"), ("modreduces", "Rescale"), ("products", "Mul")):
-        assert report["after"][key] == len(re.findall(rf"evaluator\.{call}(New)?\(", done.stdout)) > 0
+        assert report["after"][key] == len(re.findall(rf":= p\.{call}\(", done.stdout.partition("// The rest is")[0])) > 0
     assert report["after"]["relinearizations"] == 1 and report["before"]["products"] == 3
     assert report["estimate"]["baseline"] == "heir" and "against HEIR alone" in done.stderr
-    assert report["parameters"]["prime_bits"] == [55, 45] and report["target"] == "heir-lattigo"
-
-
-@needs_heir
-def test_with_heirs_reuse_of_buffers_no_code_is_written(monkeypatch):
-    def with_reuse(passes):
-        return passes.without("convert-bufferization-to-memref")
-
-    monkeypatch.setattr(lowering.workarounds, "avoid_unsafe_buffer_reuse", with_reuse)
-    done = compile((CASES / "lattigo_difference_times_products.mlir").read_text(), scheme="bfv")
-    assert done.exit_code == 1 and not done.stdout
-    assert re.search(r"<stdin>:\d+:\d+: error: .* would fail: it writes over a ciphertext", done.stderr)
+    assert report["parameters"]["prime_bits"] == [55, 45] and report["target"] == "lattigo"
 
 
 @needs_heir
@@ -193,10 +156,13 @@ WIDENING = """func.func @f(%a: i16 {secret.secret}, %k: i8) -> i16 {
 
 
 @needs_heir
-def test_what_heir_would_get_wrong_or_never_finish_is_refused_with_its_line():
+def test_unsigned_cleartext_is_read_without_its_sign():
     done = compile(WIDENING, scheme="bgv")
-    assert done.exit_code == 1 and "<stdin>:2:8: error: HEIR's Go would read the operands" in done.stderr
-    assert compile(WIDENING.replace("extui", "extsi"), scheme="bgv").exit_code == 0
+    assert done.exit_code == 0 and re.search(r"Unsigned\w*\(k, 8\)", done.stdout)
+
+
+@needs_heir
+def test_a_loop_whose_noise_has_no_bound_is_refused_with_its_line():
     done = compile(POWER.replace("f32", "i16").replace("mulf", "addi"), scheme="bgv")
     assert done.exit_code == 1 and "<stdin>:2:8: error: the noise of this loop has no bound" in done.stderr
 
@@ -223,7 +189,7 @@ def test_the_sides_of_a_branch_must_be_alike_and_the_noisier_counts():
     evaluator, x = fresh("bgv")
     assert evaluator.either(x, evaluator.rotate(x)).noise > x.noise
     with pytest.raises(Misuse, match="two sides"):
-        evaluator.either(x, evaluator.rescale(x))
+        evaluator.either(x, evaluator.modreduce(x))
 
 
 def test_without_go_running_stops_at_once_with_one_message(tmp_path, monkeypatch):

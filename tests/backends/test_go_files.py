@@ -105,7 +105,7 @@ def test_names_and_messages_stay_text(found):
 @pytest.mark.parametrize("options", ["--package-name=a-b", "--package-name=func", "--package-name=_", "--other"])
 def test_a_package_name_that_go_would_refuse_is_refused(options):
     with pytest.raises(HeirlogError, match="takes only --package-name=NAME"):
-        _ = Job(scheme="ckks", backend="lattigo", translate_options=options).package_name
+        Job(scheme="ckks", backend="lattigo", translate_options=options)
 
 
 def test_a_mask_merges_into_the_last_plaintext_product(tmp_path):

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import subprocess
-from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -224,21 +224,21 @@ def test_compare_says_when_heirs_code_is_wrong_or_does_not_compile():
     assert done.exit_code == 0 and re.search(r"HEIR's code does not compile: .*\n.*rnegate", done.stdout)
 
 
-def test_compare_makes_room_for_its_arguments_and_exits_1_when_ours_is_wrong(monkeypatch):
+def test_compare_makes_room_for_its_arguments_and_exits_1_when_ours_fails(monkeypatch):
     product = "-", "ckks", "--arg", 30, "--arg", 40
     source = function("f32", "%r = arith.mulf %a, %b : T", TWO)
     done = compare(*product, input=source)
     assert done.exit_code == 0 and re.search(r"result +wrong +right", done.stdout)
     monkeypatch.setattr("heirlog.driver.compiler.covering", lambda options, *arguments: options)
-    done = compare(*product, input=source)
-    assert done.exit_code == 1 and "heirlog's code is wrong" in done.stderr and "a result reaches 1200" in done.stderr
+    done = compare(*product, "--input-range", -1, 1, input=source)
+    assert done.exit_code == 1 and re.search(r"heirlog's code panics: .*%a is outside .* --input-range", done.stderr)
 
 
 def test_a_build_error_and_a_panic_spoil_only_their_own_program(tmp_path):
     source = function("f32", "%r = arith.addf %a, %a : T")
     emitted = compiler_for(source, "ckks", tmp_path).compile().emitted
-    codes = [emitted.code + "var broken int = nothing\n", emitted.code.replace("LogN: 1", "LogN: 9"), emitted.code]
-    ((unbuilt, panicked, fine),) = measure([[Invocation(replace(emitted, code=code), [0.25]) for code in codes]])
+    codes = [emitted.code + "var broken int = nothing\n", re.sub("(LogN: +)", r"\g<1>9", emitted.code), emitted.code]
+    ((unbuilt, panicked, fine),) = measure([[Invocation(SimpleNamespace(code=code, entry_name="f"), [0.25]) for code in codes]])
     assert unbuilt.status == "does not build" and re.fullmatch(
         r"emitted\.go:\d+:\d+: undefined: nothing", unbuilt.cause
     )

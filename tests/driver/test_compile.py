@@ -38,7 +38,7 @@ def compile(text, *options, scheme="bgv", backend="lattigo"):
 @needs_heir
 def test_three_products_need_one_relinearization_where_heir_emits_three():
     done = compile(THREE_PRODUCTS)
-    assert done.stdout.startswith("package ") and len(re.findall(r"\.Relinearize\w*\(", done.stdout)) == 1
+    assert "\npackage main\n" in done.stdout and done.stdout.count("p.Relinearize(") == 1
     assert "<stdin>: ciphertext ops executed" in done.stderr
     alone = heir_opt(THREE_PRODUCTS, *Job(scheme="bgv", backend="lattigo").flags(), "--scheme-to-lattigo")
     assert alone.count("lattigo.bgv.relinearize") == 3
@@ -148,7 +148,10 @@ def test_heir_options(text, flags):
 
 
 def fake_heir(folder, failing_pass, action):
-    """Tools that copy their input, except that heir-opt does `action` when its flags mention `failing_pass`."""
+    """Tools that copy their input, except that heir-opt does `action` when its flags mention `failing_pass`.
+
+    The options given also stop at the scheme level, since Go does not pass through HEIR's lowering.
+    """
     passes = r"builtin.module(\n  secret-insert-mgmt-bgv{a=1},\n  func.func(\n    cse\n  ),\n  generate-param-bgv,\n"
     passes += r"  populate-scale-bgv\n)\n"
     script = f"""#!/bin/sh
@@ -162,7 +165,7 @@ cat "$last"
     for name in ("heir-opt", "heir-translate"):
         (folder / name).write_text(script)
         (folder / name).chmod(0o755)
-    return "--heir-bin", folder
+    return "--heir-bin", folder, "--emit", "scheme"
 
 
 @pytest.mark.parametrize(
@@ -173,11 +176,11 @@ cat "$last"
         ("populate-scale", "exec sleep 30", "stage 'lower to bgv' failed: heir-opt did not finish in 2 s"),
         ("populate-scale", "echo 'x.mlir:3:1: error: no' >&2", "exited with status 0\n  x.mlir:3:1: error: no"),
         (
-            "scheme-to-lattigo",
+            "scheme-to-openfhe",
             "echo why >&2; exit 4",
-            "'lower to lattigo' failed: heir-opt exited with status 4\n  why",
+            "'lower to openfhe' failed: heir-opt exited with status 4\n  why",
         ),
-        ("emit-lattigo", "exit 0", "stage 'translate' failed: heir-translate wrote nothing"),
+        ("emit-openfhe", "exit 0", "stage 'translate' failed: heir-translate wrote nothing"),
     ],
     ids=["crash", "garbage", "stall", "quiet error", "status", "no output"],
 )
@@ -186,6 +189,7 @@ def test_a_failure_names_its_stage_and_writes_nothing(failing_pass, action, mess
     output.write_text("old")
     tools = fake_heir(tmp_path, failing_pass, action)
     source = UNMODELLED if failing_pass == "secret-insert-mgmt" else THREE_PRODUCTS
+    tools += ("--backend", "openfhe", "--emit", "code") if "openfhe" in failing_pass else ()
     done = compile(source, *tools, "-o", output, "--stage-time-limit", 2, "--keep", tmp_path / "kept")
     assert done.exit_code == 1 and message in done.stderr and output.read_text() == "old"
     assert (tmp_path / "kept" / "03-source.mlir").read_text() == source
@@ -210,7 +214,7 @@ def test_a_shift_that_is_no_index_is_named_as_the_cause():
       %s = tensor_ext.rotate %a, %k : tensor<8xi16>, i32
       return %s : tensor<8xi16>
     }""")
-    assert done.exit_code == 1 and "rotate at line 3: make its shift an index" in done.stderr
+    assert done.exit_code == 1 and re.match(r"<stdin>:3:12: .*\nhelp: .*make it an index", done.stderr)
 
 
 @needs_heir

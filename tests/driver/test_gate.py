@@ -10,7 +10,8 @@ import pytest
 from support import CASES, cli, compiler_for, needs_go, needs_heir
 
 import heirlog
-from heirlog.driver import compiler, lowering
+from heirlog.backends.openfhe import translation
+from heirlog.driver import compiler, making
 from heirlog.driver.comparison import measure, prepare
 from heirlog.driver.conditions import Conditions
 from heirlog.heir import workarounds
@@ -88,14 +89,20 @@ def swap(module, old, new):
     Rewriter(module).modify(op).name = op.name.replace(old, new)
 
 
-@pytest.mark.parametrize("stage", ["optimise", "lower to lattigo"])
+@pytest.mark.parametrize("stage", ["optimise", "lower to openfhe"])
 def test_a_fault_planted_in_a_later_stage_is_laid_at_its_door(stage, monkeypatch):
     if stage == "optimise":
-        monkeypatch.setattr(workarounds, "avoid_public_results", lambda it: swap(it.module, "arith.addf", "arith.subf"))
+        lowered = making.Maker._lowered
+
+        def planted(maker, packer, packed, plan, own_levels):
+            swap(plan.result.module, "arith.addf", "arith.subf")
+            return lowered(maker, packer, packed, plan, own_levels)
+
+        monkeypatch.setattr(making.Maker, "_lowered", planted)
     else:
-        planted = lambda it: swap(it.module, "lattigo.ckks.add", "lattigo.ckks.sub")  # noqa: E731
-        monkeypatch.setattr(lowering, "reuse_buffers", planted)
-    done = compile(function("%r = arith.addf %a, %b : T", count=2))
+        monkeypatch.setattr(translation, "avoid_shared_storage", lambda it: swap(it.module, "openfhe.add", "openfhe.sub"))
+    backend = "lattigo" if stage == "optimise" else "openfhe"
+    done = compile(function("%r = arith.addf %a, %b : T", count=2), backend=backend)
     assert done.exit_code == 1 and f"stage '{stage}' makes a wrong program" in done.stderr and not done.stdout
 
 
@@ -115,7 +122,8 @@ def test_the_summary_and_the_report_say_proved_or_tested(tmp_path):
     for name, source in {"product": PRODUCT, "tanh": function("%r = math.tanh %a : T")}.items():
         done = compile(source, "--report", tmp_path / name)
         found[name] = json.loads((tmp_path / name).read_text())["validation"]
-        assert re.match(rf"right for arguments in \[-1, 1\] \(assumed.*\): {found[name]['status']} ", done.stderr)
+        origin = "assumed" if name == "tanh" else "what the parameters"
+        assert re.match(rf"right for arguments in \[-(\S+), \1\] \({origin}.*\): {found[name]['status']} ", done.stderr)
     assert (found["product"]["status"], found["product"]["fits"]) == ("proved", [])
     assert found["tanh"]["status"] == "tested" and 0 < found["tanh"]["estimated_error"] < 1e-5
     (fit,) = found["tanh"]["fits"]
@@ -213,8 +221,8 @@ def test_results_get_room_for_the_range_of_indices():
 def test_only_the_function_that_has_keys_is_written():
     source = text_of("verdict_second_function_has_keys")
     first, second = compile(source), compile(source, "--backend-options", "entry-function=g")
-    assert "func F(" in first.stdout and "func G" not in first.stdout and "@g is left out" in first.stderr
-    assert "func G(" in second.stdout and "func F" not in second.stdout and "GenRelinearizationKey" in second.stdout
+    assert "func F(" in first.stdout and "func G(" not in first.stdout and "@g is left out" in first.stderr
+    assert "func G(" in second.stdout and "func F(" not in second.stdout and "p.Relinearize(" in second.stdout
 
 
 def test_every_function_of_a_managed_program_passes_the_gate():

@@ -145,10 +145,12 @@ def test_an_untested_version_of_heir_is_named_once(folder, version, named, tmp_p
         ("--heir-options=min-slot-count=8 nope=1", "heir-opt {}, --mlir-to-bgv has no option 'nope'"),
         ("--heir-options=--canonicalize=nope", "heir-opt {}, --canonicalize has no option 'nope'"),
         ("--heir-options=--csee", "heir-opt {}, there is no option '--csee' (the nearest is '--cse')"),
-        ("--backend-options=nope=1", "heir-opt {}, --scheme-to-lattigo has no option 'nope'"),
-        ("--translate-options=--nope", "heir-translate {}, there is no option '--nope'"),
+        ("--backend-options=nope=1", "for Go, --backend-options takes only entry-function=NAME"),
+        ("--translate-options=--nope", "for Go, --translate-options takes only --package-name=NAME"),
+        ("--backend=openfhe|--backend-options=nope=1", "heir-opt {}, --scheme-to-openfhe has no option 'nope'"),
+        ("--backend=openfhe|--translate-options=--nope", "heir-translate {}, there is no option '--nope'"),
     ],
 )
 def test_an_option_that_heir_lacks_is_named(option, message):
-    done = cli(*COMPILE, option, input=SQUARE)
+    done = cli(*COMPILE, *option.split("|"), input=SQUARE)
     assert done.exit_code == 1 and message.format(TESTED_VERSION) in done.stderr and not done.stdout

@@ -67,6 +67,8 @@ class Managed:
         keys, levels = rotation_keys(self.analysis), dict[int, int]()
         for op in keys.unlisted:
             help = "each rotation needs a key, so its shift must follow from constants and loops with constant bounds"
+            if op.name == "tensor_ext.rotate" and op.operands[1].type != "index":
+                help = "HEIR packs this shift as if it were data: make it an index, with arith.index_cast"
             raise self.module.error(op, "the shift of this rotation is not known", help)
         for op, shifts in keys.by_op.items():
             for shift in {shift % self.slots for shift in shifts} - {0}:

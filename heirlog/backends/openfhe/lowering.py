@@ -26,9 +26,6 @@ _EXTENDED = ", encryptionTechnique = extended"
 _PROPERTIES = {"depth": "mulDepth", "digits": "numLargeDigits", "plaintext_modulus": "plainMod"}
 _PROPERTIES |= {"additions": "evalAddCount", "first_bits": "firstModSize", "scale_bits": "scalingModSize"}
 _OPTIONS = {"depth": "mul-depth", "log_n": "ring-dim", "insecure": "insecure"}
-_IN_PLACE = {"add": "commute", "add_plain": "commute", "sub": "ordered", "sub_plain": "ordered"}
-_IN_PLACE |= {"negate": "ordered", "relin": "ordered"}
-_ALLOCATING = ("mul_no_relin", "mul_plain", "rot", "fast_rotation", "fast_rotation_precompute", "eval_chebyshev_series")
 
 
 def scheme_passes(rest: Pipeline, demands: Demands) -> Pipeline:
@@ -125,9 +122,7 @@ def _require_keys(module: Module, traced: Trace, parameters: SchemeParameters) -
 
 def _reuse_buffers(analysis: Analysis) -> None:
     """Change to the in-place ops that rules/buffers.dl allows. None writes over an argument."""
-    allocating = [(f"openfhe.{name}", operands) for name, operands in _IN_PLACE.items()]
-    fresh = [(f"openfhe.{name}",) for name in (*_IN_PLACE, *_ALLOCATING)]
-    rows = analysis.assuming(allocating_name=list(allocating), fresh_name=list(fresh)).rows("may_overwrite")
+    rows = analysis.rows("may_overwrite")
     rewriter = Rewriter(analysis.module)
     for op, index in dict(reversed(rows)).items():
         rewriter.modify(op).name += "_inplace"
