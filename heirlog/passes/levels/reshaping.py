@@ -45,11 +45,14 @@ def unroll_whole(context: Context, views: list[loops.Loop], help: str) -> int:
 
 
 def bounding_inner_loops(views: list[loops.Loop]) -> list[loops.Loop]:
-    """The short loops whose trips set the bounds of others. Unrolled, they show how deep the program really is."""
+    """The short loops whose trips set the bounds of others. Unrolled, they show how deep the program really is.
+
+    So do those with no trip, whose bootstraps would never run, and would still need their ring and keys.
+    """
     unknown = [loop.op for loop in views if loop.counted and loop.counts is None]
     bounds = {bound.block.parent for op in unknown for bound in op.operands[: len(op.operands) - len(op.results)]}
     short = (loop for loop in views if loop.counts and trip_count(loop.counts) <= _MOST_TRIPS_TO_SHOW_BOUNDS)
-    return [loop for loop in short if loop.op in bounds]
+    return [loop for loop in short if loop.op in bounds] or [loop for loop in views if loop.counts == range(0)]
 
 
 def reshape(context: Context, loop: loops.Loop, top: int, refreshed: int, deadline: float) -> dict[str, Any] | None:
