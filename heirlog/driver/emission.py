@@ -22,7 +22,7 @@ from heirlog.targets.parameters import SchemeParameters
 
 
 def to_go(stages: Stages, rest: Pipeline, plan: Plan, analysis: Analysis, entry: Op) -> Lowered:
-    """`entry` is the source's function. Of `rest`, HEIR's passes after management, only one that chooses parameters runs."""
+    """`entry` is the source's function. Of `rest`, HEIR's later passes, only one that chooses parameters runs."""
     module, failure = analysis.module, None
     stages.heir.progress("write Go")
     for choice, summary in _choices(stages, rest, plan, analysis):

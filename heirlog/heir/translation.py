@@ -14,9 +14,7 @@ def refuse_names_that_are_not_code(module: Module) -> None:
     for function in module.functions():
         if not attributes.symbol_name(function).isidentifier():
             name = attributes.symbol_name(function).partition("__")[0]
-            raise module.error(
-                function, f"{name!r} cannot name a C++ function", "use letters, digits and underscores"
-            )
+            raise module.error(function, f"{name!r} cannot name a C++ function", "use letters, digits and underscores")
 
 
 def refuse_unsigned_arithmetic(module: Module) -> None:

@@ -51,7 +51,7 @@ def test_ckks_scales_must_fit_and_match():
     with pytest.raises(Misuse, match="scales"):
         evaluator.add(x, Element(2, 1, x.scale * Decimal("1.5")))
     with pytest.raises(Misuse, match="not been rescaled"):
-        evaluator.bootstrap(evaluator.relinearize(evaluator.mul(x, x)))
+        evaluator.bootstrap(evaluator.relinearize(evaluator.mul(x, x)), 2)
     assert evaluator.add(evaluator.modreduce(evaluator.mul(x, x)), low).level == 0
 
 
@@ -108,7 +108,9 @@ def test_the_report_counts_the_emitted_code_against_heirs_own(unrolled, tmp_path
     done = compile((CASES / "lattigo_product_of_sums.mlir").read_text(), *options, "--report", tmp_path / "report.json")
     report = json.loads((tmp_path / "report.json").read_text())
     for key, call in (("relinearizations", "Relinearize"), ("modreduces", "Rescale"), ("products", "Mul")):
-        assert report["after"][key] == len(re.findall(rf":= p\.{call}\(", done.stdout.partition("// The rest is")[0])) > 0
+        assert (
+            report["after"][key] == len(re.findall(rf":= p\.{call}\(", done.stdout.partition("// The rest is")[0])) > 0
+        )
     assert report["after"]["relinearizations"] == 1 and report["before"]["products"] == 3
     assert report["estimate"]["baseline"] == "heir" and "against HEIR alone" in done.stderr
     assert report["parameters"]["prime_bits"] == [55, 45] and report["target"] == "lattigo"

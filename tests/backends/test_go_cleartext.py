@@ -23,14 +23,30 @@ from heirlog.support.options import Options
 from heirlog.targets.parameters import SchemeParameters
 
 WIDTHS = {"i1": 1, "i8": 8, "i13": 13, "i32": 32, "i64": 64, "index": 64}
-FLOATS = (0.0, -0.0, 0.5, -0.5, 1.0, -1.0, 2.5, -3.5, 0.1, 0.49999999999999994, 1e-30, 3e38, math.inf, -math.inf, math.nan)
+FLOATS = (
+    0.0,
+    -0.0,
+    0.5,
+    -0.5,
+    1.0,
+    -1.0,
+    2.5,
+    -3.5,
+    0.1,
+    0.49999999999999994,
+    1e-30,
+    3e38,
+    math.inf,
+    -math.inf,
+    math.nan,
+)
 TOTAL = "addi subi muli andi ori xori maxsi minsi maxui minui"
 DIVISIONS = "divsi remsi floordivsi ceildivsi divui remui ceildivui"
 COUNTS = ("math.absi", "math.ctlz", "math.cttz", "math.ctpop")
 ON_FLOATS = {
     **{name: count for name, count in ELEMENTWISE.items() if name.startswith("math") and name not in COUNTS},
     **{f"arith.{name}f": 2 for name in ("add", "sub", "mul", "div", "rem", "maximum", "minimum", "maxnum", "minnum")},
-    **{"arith.negf": 1, "math.fma": 3},
+    "arith.negf": 1, "math.fma": 3,
 }
 ON_FLOATS = {name: count for name, count in ON_FLOATS.items() if name in ARITHMETIC and not name.endswith("powi")}
 
@@ -291,14 +307,17 @@ def outcomes():
     functions, calls = [], []
     for number, (body, results) in enumerate(GROUPS.values()):
         types = ", ".join(results.values())
-        functions.append(f"func.func private @f{number}() -> ({types}) {{\n{body}\nreturn {', '.join(results)} : {types}\n}}")
+        functions.append(
+            f"func.func private @f{number}() -> ({types}) {{\n{body}\nreturn {', '.join(results)} : {types}\n}}"
+        )
         calls.append(f"%r{number}:{len(results)} = func.call @f{number}() : () -> ({types})")
     module, body = emitted("\n".join([*functions, "func.func @main() {", *calls, "return", "}"]))
     listed = "".join(
         f"\tfunc() any {{ return flat({name}(nil)) }},\n" for name in re.findall(r'(?m)^// (\w+) is "f', body.text)
     )
     data = ", ".join(map(str, body.weights.compressed))
-    code = f"{body.text}\nvar {body.weights.name} = fhe.Data([]byte{{{data}}})\n\nvar functions = []func() any{{\n{listed}}}\n"
+    code = f"{body.text}\nvar {body.weights.name} = fhe.Data([]byte{{{data}}})\n"
+    code += f"\nvar functions = []func() any{{\n{listed}}}\n"
     files = {"probe/emitted.go": f"package main\n\n{imports(code, [*PACKAGES, 'heirlog/fhe'])}{code}"}
     found = answers(files | {"probe/main.go": (ROOT / "tests" / "go" / "cleartext.go").read_text()})
     return {

@@ -218,7 +218,12 @@ def test_a_loop_stays_rolled_and_is_counted_for_each_trip_and_ciphertext():
 def test_arguments_decide_what_the_trace_would_assume():
     go = go_of(managed_of("bgv", PROGRAMS["a while loop that relinearizes afterwards"][0]))
     assumed, known = go.trace(5), go.trace(5, [X, Y, P, 1, 0])
-    assert (assumed.assumed, assumed.counts["products"], known.assumed, known.counts["products"]) == (True, 12, False, 4)
+    assert (assumed.assumed, assumed.counts["products"], known.assumed, known.counts["products"]) == (
+        True,
+        12,
+        False,
+        4,
+    )
 
 
 SQUARE = "%s = arith.mulX %x, %x : T\n"

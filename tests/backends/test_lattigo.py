@@ -14,7 +14,9 @@ from support import CASES, ROOT, cli, compiler_for, needs_go, needs_heir
 
 from benchmarks.sweep import sweep
 from heirlog.backends.lattigo.execution import measure
+from heirlog.backends.lattigo.interface import PACKAGES
 from heirlog.backends.lattigo.toolchain import go_module
+from heirlog.backends.lattigo.writer import imports
 from heirlog.backends.measurement import Invocation
 from heirlog.driver.comparison import prepare
 from heirlog.driver.conditions import Conditions
@@ -237,8 +239,11 @@ def test_compare_makes_room_for_its_arguments_and_exits_1_when_ours_fails(monkey
 def test_a_build_error_and_a_panic_spoil_only_their_own_program(tmp_path):
     source = function("f32", "%r = arith.addf %a, %a : T")
     emitted = compiler_for(source, "ckks", tmp_path).compile().emitted
-    codes = [emitted.code + "var broken int = nothing\n", re.sub("(LogN: +)", r"\g<1>9", emitted.code), emitted.code]
-    ((unbuilt, panicked, fine),) = measure([[Invocation(SimpleNamespace(code=code, entry_name="f"), [0.25]) for code in codes]])
+    code = f"package main\n{imports(emitted.own_code, [*PACKAGES, 'heirlog/fhe'])}{emitted.own_code}"
+    codes = [code + "var broken int = nothing\n", re.sub("(LogN: +)", r"\g<1>9", code), code]
+    ((unbuilt, panicked, fine),) = measure(
+        [[Invocation(SimpleNamespace(code=code, entry_name="f"), [0.25]) for code in codes]]
+    )
     assert unbuilt.status == "does not build" and re.fullmatch(
         r"emitted\.go:\d+:\d+: undefined: nothing", unbuilt.cause
     )

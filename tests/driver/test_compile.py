@@ -176,7 +176,7 @@ cat "$last"
         ("populate-scale", "exec sleep 30", "stage 'lower to bgv' failed: heir-opt did not finish in 2 s"),
         ("populate-scale", "echo 'x.mlir:3:1: error: no' >&2", "exited with status 0\n  x.mlir:3:1: error: no"),
         (
-            "scheme-to-openfhe",
+            "lower-affine",
             "echo why >&2; exit 4",
             "'lower to openfhe' failed: heir-opt exited with status 4\n  why",
         ),
@@ -189,7 +189,7 @@ def test_a_failure_names_its_stage_and_writes_nothing(failing_pass, action, mess
     output.write_text("old")
     tools = fake_heir(tmp_path, failing_pass, action)
     source = UNMODELLED if failing_pass == "secret-insert-mgmt" else THREE_PRODUCTS
-    tools += ("--backend", "openfhe", "--emit", "code") if "openfhe" in failing_pass else ()
+    tools += ("--backend", "openfhe", "--emit", "code") if failing_pass in ("lower-affine", "emit-openfhe") else ()
     done = compile(source, *tools, "-o", output, "--stage-time-limit", 2, "--keep", tmp_path / "kept")
     assert done.exit_code == 1 and message in done.stderr and output.read_text() == "old"
     assert (tmp_path / "kept" / "03-source.mlir").read_text() == source

@@ -100,7 +100,9 @@ def test_a_fault_planted_in_a_later_stage_is_laid_at_its_door(stage, monkeypatch
 
         monkeypatch.setattr(making.Maker, "_lowered", planted)
     else:
-        monkeypatch.setattr(translation, "avoid_shared_storage", lambda it: swap(it.module, "openfhe.add", "openfhe.sub"))
+        monkeypatch.setattr(
+            translation, "avoid_shared_storage", lambda it: swap(it.module, "openfhe.add", "openfhe.sub")
+        )
     backend = "lattigo" if stage == "optimise" else "openfhe"
     done = compile(function("%r = arith.addf %a, %b : T", count=2), backend=backend)
     assert done.exit_code == 1 and f"stage '{stage}' makes a wrong program" in done.stderr and not done.stdout

@@ -28,7 +28,7 @@ _CIPHERTEXTS, _PLAINTEXTS = "[]*rlwe.Ciphertext", "[]*rlwe.Plaintext"
 def body_of(managed: Managed, source: Op) -> Body:
     """The function's name goes into the code, so it must be one of Go's."""
     name = attributes.symbol_name(managed.entry)
-    if not exported(name)[:1].isalpha() or not all(c.isalpha() or c.isdecimal() or c == "_" for c in name):
+    if not exported(name)[:1].isupper() or not all(c.isalpha() or c.isdecimal() or c == "_" for c in name):
         cause = f"{name!r} cannot name a Go function"
         raise managed.module.error(managed.entry, cause, "use letters, digits and underscores")
     return emit(managed, f"_{exported(name)}__", [value.name for value in source.regions[0].args])

@@ -6,7 +6,7 @@ from itertools import product
 
 from heirlog.backends.openfhe.storage import avoid_shared_storage
 from heirlog.heir.translation import refuse_names_that_are_not_code, refuse_unsigned_arithmetic
-from heirlog.ir import attributes, constants, types
+from heirlog.ir import constants, types
 from heirlog.ir.core import Module, Op, Value
 from heirlog.ir.rewriter import Rewriter
 
