@@ -46,7 +46,8 @@ COUNTS = ("math.absi", "math.ctlz", "math.cttz", "math.ctpop")
 ON_FLOATS = {
     **{name: count for name, count in ELEMENTWISE.items() if name.startswith("math") and name not in COUNTS},
     **{f"arith.{name}f": 2 for name in ("add", "sub", "mul", "div", "rem", "maximum", "minimum", "maxnum", "minnum")},
-    "arith.negf": 1, "math.fma": 3,
+    "arith.negf": 1,
+    "math.fma": 3,
 }
 ON_FLOATS = {name: count for name, count in ON_FLOATS.items() if name in ARITHMETIC and not name.endswith("powi")}
 
