@@ -14,6 +14,11 @@ _TRANSLATIONS = {
     ("openfhe", "code"): ("--emit-openfhe-pke", "code.cpp"),
     ("openfhe", "header"): ("--emit-openfhe-pke-header", "code.h"),
 }
+GO_KEYWORDS = (
+    *("break", "case", "chan", "const", "continue", "default", "defer", "else", "fallthrough", "for", "func", "go"),
+    *("goto", "if", "import", "interface", "map", "package", "range", "return", "select", "struct", "switch", "type"),
+    "var",
+)
 _PIPELINES = ("--mlir-to-", "--torch-linalg-to-")
 
 
@@ -42,6 +47,10 @@ class Job:
             raise HeirlogError(f"there is no {self.emit} to emit for {self.backend}")
         if self.emit == "package" and self.translate_options:
             raise HeirlogError("a package takes no --translate-options: its Go packages are client and server")
+        if self.emits_go:
+            _ = self.package_name
+            if any(not word.startswith("entry-function=") for word in _words(self.backend_options)):
+                raise HeirlogError("for Go, --backend-options takes only entry-function=NAME")
 
     @property
     def emits_go(self) -> bool:
@@ -51,8 +60,9 @@ class Job:
     def package_name(self) -> str:
         """That of a single Go file."""
         words = "=".join(_words(self.translate_options))
-        if not (found := re.fullmatch(r"(?:--?package-name=([^\W\d]\w*))?", words)):
-            help = "give it a name of letters, digits and underscores"
+        found = re.fullmatch(r"(?:--?package-name=([^\W\d]\w*))?", words, re.ASCII)
+        if not found or found[1] in (*GO_KEYWORDS, "_"):
+            help = "give it a name of letters, digits and underscores that is no keyword of Go"
             raise HeirlogError("for Go, --translate-options takes only --package-name=NAME", help=help)
         return found[1] or "main"
 

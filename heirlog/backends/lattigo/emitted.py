@@ -15,7 +15,7 @@ from heirlog.backends.lattigo.managed import Managed
 from heirlog.backends.lattigo.script import exported
 from heirlog.backends.lattigo.toolchain import MODULE
 from heirlog.backends.lattigo.trace import Trace, trace
-from heirlog.backends.lattigo.writer import Data, call, imports, listed, quoted
+from heirlog.backends.lattigo.writer import NOT_CODE, Data, call, imports, listed, quoted
 from heirlog.ir import attributes
 from heirlog.ir.core import Op
 from heirlog.targets.parameters import SchemeParameters
@@ -23,13 +23,12 @@ from heirlog.targets.security import Ring
 
 RUNTIME = MODULE / "fhe"
 _CIPHERTEXTS, _PLAINTEXTS = "[]*rlwe.Ciphertext", "[]*rlwe.Plaintext"
-_NOT_CODE = r'"(?:\\.|[^"\\\n])*"|//.*'
 
 
 def body_of(managed: Managed, source: Op) -> Body:
     """The function's name goes into the code, so it must be one of Go's."""
     name = attributes.symbol_name(managed.entry)
-    if not exported(name)[:1].isalpha() or not all(c.isalpha() or c.isdecimal() or c == "_" for c in name):
+    if not exported(name)[:1].isupper() or not all(c.isalpha() or c.isdecimal() or c == "_" for c in name):
         cause = f"{name!r} cannot name a Go function"
         raise managed.module.error(managed.entry, cause, "use letters, digits and underscores")
     return emit(managed, f"_{exported(name)}__", [value.name for value in source.regions[0].args])
@@ -112,7 +111,7 @@ class Go:
         suffix = "_" + hashlib.sha256(self.entry_name.encode()).hexdigest()[:6]
 
         def renamed(pattern: str, text: str) -> str:
-            return re.sub(f"{_NOT_CODE}|{pattern}", lambda found: found[1] + suffix if found[1] else found[0], text)
+            return re.sub(f"{NOT_CODE}|{pattern}", lambda found: found[1] + suffix if found[1] else found[0], text)
 
         own = renamed(r"(?<![\w.])fhe\.(\w+)", self.own_code)
         runtime = renamed(rf"(?<!\w)(?<![^.]\.)({names})\b", runtime)

@@ -6,7 +6,7 @@ from itertools import product
 
 from heirlog.backends.openfhe.storage import avoid_shared_storage
 from heirlog.heir.translation import refuse_names_that_are_not_code, refuse_unsigned_arithmetic
-from heirlog.ir import attributes, constants, types
+from heirlog.ir import constants, types
 from heirlog.ir.core import Module, Op, Value
 from heirlog.ir.rewriter import Rewriter
 
@@ -15,14 +15,14 @@ _SIGNED = ("cmpi", "divsi", "remsi", "floordivsi", "maxsi", "minsi")
 
 def before_translation(module: Module) -> None:
     """No pass may follow, since it would fold the copies away."""
-    refuse_names_that_are_not_code(module, "C++", attributes.symbol_name)
+    refuse_names_that_are_not_code(module)
     rewriter = Rewriter(module)
     for op in list(module.walk()):
         mender = _Mender(module, op)
         if (value := mender.mended()) is not None:
             rewriter.replace(op, mender.ops, [value])
     rewriter.commit()
-    refuse_unsigned_arithmetic(module, "C++")
+    refuse_unsigned_arithmetic(module)
     avoid_shared_storage(rewriter)
 
 
