@@ -64,6 +64,7 @@ _ALL = (
         options=("degree", "domain", "max_error"),
         lowers=True,
     ),
+    Pass("pack", "Lay a source's tensors out in the slots of ciphertexts.", "packing.pack", lowers=True),
     Pass(
         "lower-poly",
         "Write each polynomial as sums and products.",

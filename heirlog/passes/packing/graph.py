@@ -1,0 +1,189 @@
+"""The tensors that get a layout, and the linear maps between them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+
+import numpy as np
+
+from heirlog.ir import types
+from heirlog.ir.arrays import Array
+from heirlog.passes.packing.elements import NOTHING, ONE, Batch, Elements, Terms
+
+_ENDS = ("argument", "received", "sent", "result")
+_FAN_WORTH_KEEPING = 4
+
+
+def runs_of(starts: Array, counts: Array) -> tuple[Array, Array]:
+    """For runs of numbers with these starts and lengths: which run each number is in, and the numbers."""
+    which = np.repeat(np.arange(len(counts)), counts)
+    return which, np.arange(len(which)) + (starts - np.cumsum(counts) + counts)[which]
+
+
+@dataclass(eq=False)
+class Map:
+    """What `source` adds to each of `size` elements. The rows of `terms` rise, and its columns count in the source.
+
+    `leads` has the column that each sum names first, or -1. Like sums name like terms first.
+    """
+
+    source: "Node"
+    size: int
+    terms: Terms
+    leads: Array
+
+    @cached_property
+    def counts(self) -> Array:
+        return np.bincount(self.terms.rows, minlength=self.size)
+
+    @cached_property
+    def starts(self) -> Array:
+        return np.cumsum(self.counts) - self.counts
+
+    @cached_property
+    def fan(self) -> int:
+        return int(self.counts.max())
+
+
+@dataclass(eq=False)
+class Operand:
+    """The sum of some maps and of a public `offset`."""
+
+    type: str
+    maps: list[Map]
+    offset: Terms
+
+
+@dataclass(eq=False)
+class Node:
+    """Like batches, side by side. A square has one operand."""
+
+    batches: list[Batch]
+    operands: list[Operand] = field(default_factory=list)
+
+    @property
+    def first(self) -> Batch:
+        return self.batches[0]
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.batches), *self.first.shape) if self.batches[1:] else self.first.shape
+
+    @property
+    def size(self) -> int:
+        return len(self.batches) * self.first.size
+
+
+def nodes_of(elements: Elements) -> list[Node]:
+    """Each comes after those that it reads."""
+    live = _live(elements.batches)
+    depths: dict[Batch, int] = {}
+    groups: dict[Hashable, list[Batch]] = defaultdict(list)
+    for batch in live:
+        depths[batch] = max((depths[read] for read in batch.reads), default=0) + batch.kept
+        if batch.kept:
+            alike = batch.looped and batch.kind in ("sum", "product", "function")
+            key = batch.op, batch.kind, batch.shape, batch.stretch, depths[batch]
+            groups[key if alike else batch].append(batch)
+    nodes = sorted(map(Node, groups.values()), key=lambda node: (node.first.stretch.number, depths[node.first]))
+    merger = _Merger(elements, live, nodes)
+    for node in nodes:
+        node.operands = merger.operands(node)
+    return nodes
+
+
+def _live(batches: Sequence[Batch]) -> list[Batch]:
+    """Those that are needed. Sums are kept where they would otherwise be computed twice, or inside a loop."""
+    users: dict[Batch, set[Batch]] = defaultdict(set)
+    readers: Counter[Batch] = Counter()
+    live = []
+    for batch in reversed(batches):
+        found = users.pop(batch, set())
+        if not found and batch.kind not in _ENDS:
+            continue
+        if batch.looped and batch.size == 1:
+            shared = readers[batch] > 2 and batch.fan > _FAN_WORTH_KEEPING
+        else:
+            shared = len(found) > 1
+        inside = any(user.stretch.block is not batch.stretch.block for user in found)
+        batch.kept |= batch.fan > 0 and (shared or inside)
+        live.append(batch)
+        readers.update(set(batch.reads))
+        for read in batch.reads:
+            if len(users[read]) < 2:
+                users[read] |= {batch} if batch.kept else found
+    return live[::-1]
+
+
+class _Merger:
+    """Writes sums out, down to the elements of nodes."""
+
+    def __init__(self, elements: Elements, live: Sequence[Batch], nodes: Sequence[Node]) -> None:
+        self._nodes = nodes
+        self._node, self._place = np.full(elements.count, -1, np.int32), np.zeros(elements.count, np.int32)
+        self._node[ONE] = len(nodes)
+        for number, node in enumerate(nodes):
+            numbers = _joined(batch.numbers for batch in node.batches)
+            self._node[numbers], self._place[numbers] = number, np.arange(node.size)
+        self._sums = [batch.terms for batch in live if batch.terms]
+        rows = _joined(batch.start + batch.terms.rows for batch in live if batch.terms)
+        self._counts = np.bincount(rows, minlength=elements.count)
+        self._starts = np.cumsum(self._counts) - self._counts
+        self._columns = _joined(terms.columns for terms in self._sums)
+        self._factors = _joined(terms.factors for terms in self._sums)
+        self._weights = cache(lambda wide: _joined((terms.weights for terms in self._sums), wide))
+
+    def operands(self, node: Node) -> list[Operand]:
+        first = node.first
+        if first.kind == "sum":
+            return [self._operand(_joined(batch.numbers for batch in node.batches), first.type, opened=True)]
+        sides = [
+            _joined(np.broadcast_to(batch.operands[side], batch.shape) for batch in node.batches)
+            for side in range(len(first.operands))
+        ]
+        sides = sides[:1] if sides[1:] and np.array_equal(*sides) else sides
+        type = types.element(first.op.operands[0].type) if first.kind == "function" else first.type
+        return [self._operand(numbers, type) for numbers in sides]
+
+    def _operand(self, numbers: Array, type: str, opened: bool = False) -> Operand:
+        size, wide = len(numbers), np.float64 if types.is_float(type) else np.int64
+        terms = Terms(np.arange(size), numbers, np.ones(size, wide), np.full(size, ONE)).at(numbers != NOTHING)
+        terms, parts = self._opened(terms) if opened else terms, []
+        while not (done := self._node[terms.columns] >= 0).all():
+            parts.append(terms.at(done))
+            terms = self._opened(_added_up(terms.at(~done)))
+        terms = Terms(*map(np.concatenate, zip(*parts, terms, strict=True))) if parts else terms
+        sources, maps = self._node[terms.columns], []
+        for number in np.unique(sources[sources < len(self._nodes)]):
+            own = terms.at(sources == number)
+            own, leads = own._replace(columns=self._place[own.columns]), np.full(size, -1)
+            leads[own.rows[::-1]] = own.columns[::-1]
+            if len((own := _added_up(own)).rows):
+                maps.append(Map(self._nodes[number], size, own, leads))
+        return Operand(type, maps, _added_up(terms.at(sources == len(self._nodes))))
+
+    def _opened(self, terms: Terms) -> Terms:
+        which, inner = runs_of(self._starts[terms.columns], self._counts[terms.columns])
+        weights = terms.weights[which] * self._weights(terms.weights.dtype)[inner]
+        factors = np.maximum(terms.factors[which], self._factors[inner])  # one of the two is ONE
+        return Terms(terms.rows[which], self._columns[inner], weights, factors)
+
+
+def _joined(parts: Iterable[Array], dtype: type = np.int64) -> Array:
+    with np.errstate(invalid="ignore"):  # weights of the other kind are never read
+        return np.concatenate([np.zeros(0, dtype), *(part.ravel().astype(dtype, copy=False) for part in parts)])
+
+
+def _added_up(terms: Terms) -> Terms:
+    """In order, with like terms as one."""
+    if len(terms.rows) < 2:
+        return terms
+    keys = terms.rows * (int(terms.columns.max()) + 1) + terms.columns
+    if (keys[1:] > keys[:-1]).all():
+        return terms
+    order = np.lexsort((terms.factors, keys)) if np.ptp(terms.factors) else np.argsort(keys, kind="stable")
+    terms = terms.at(order)
+    firsts = np.flatnonzero(np.r_[True, (np.diff(keys[order]) != 0) | (np.diff(terms.factors) != 0)])
+    terms = terms.at(firsts)._replace(weights=np.add.reduceat(terms.weights, firsts))
+    return terms.at(terms.weights != 0)
