@@ -33,11 +33,14 @@ def _graph_path(context: click.Context, parameter: click.Parameter, path: Path |
 @click.option("--line", type=click.IntRange(1), help="Of the values with this name, the one defined on this line.")
 @click.option("--graph", type=common.PATH, callback=_graph_path, help="Draw the dataflow into a .dot or .svg file.")
 @click.option("--profile", is_flag=True, help="Instead, estimate the time of each kind of op and of each line.")
+@click.option("--layouts", is_flag=True, help="Instead, say how a source would be packed, and draw the %VALUE's slots.")
 @common.analysis_options
 @common.assumed_trips_option
 @common.noise_options
 @common.time_limit_option
-def command(file: str, value: str | None, line: int | None, graph: Path | None, profile: bool, **chosen: Any) -> None:
+def command(
+    file: str, value: str | None, line: int | None, graph: Path | None, profile: bool, layouts: bool, **chosen: Any
+) -> None:
     """Say why each relinearization and bootstrap is there, or why a value is as it is.
 
     With no value: how often each relinearization runs, which products it serves and which op forces it;
@@ -50,7 +53,14 @@ def command(file: str, value: str | None, line: int | None, graph: Path | None, 
         raise click.UsageError("--line needs a %VALUE")
     if profile and (value or graph):
         raise click.UsageError("--profile takes no %VALUE and no --graph")
+    if layouts and (profile or graph):
+        raise click.UsageError("--layouts takes no --profile and no --graph")
     options = Options(**chosen)
+    if layouts:
+        from heirlog.passes.packing.explanation import explain
+
+        common.write_output("\n".join(explain(common.read_module(file), options, value, line)) + "\n")
+        return
     analysis = Analysis(common.read_module(file), options)
     if profile:
         common.write_output("\n".join(_profile(analysis, options)) + "\n")

@@ -11,14 +11,14 @@ from heirlog.ir import types
 from heirlog.ir.core import Module
 from heirlog.passes.packing import proposals
 from heirlog.passes.packing.elements import ONE
-from heirlog.passes.packing.graph import Map, Node
+from heirlog.passes.packing.graph import ELEMENTWISE, Map, Node
 from heirlog.passes.packing.layouts import JUNK, ZERO, Layout
 from heirlog.passes.packing.routes import Demand, are_small_wholes, route
 from heirlog.passes.packing.tariff import Tariff, degree_of, levels_of
 from heirlog.solvers import layouts as solver
 from heirlog.targets.prices import Prices
 
-_TERMS_PRICED, _SUMS_PRICED_IN_A_ROW = 8000, 8
+_TERMS_PRICED, _SUMS_PRICED_IN_A_ROW = 5000, 8
 _ROTATIONS_FOR_A_LEVEL, _SHARE_OFF_THE_DEEPEST_PATH, _HIGHEST_LEVEL_PRICED = 6, 0.25, 12
 _KEPT, _KEPT_IF_MANY, _MANY_NODES = 8, 3, 100
 _MAPS_FOLLOWED, _STEPS_BACK = 3, 3
@@ -38,6 +38,9 @@ class Candidate:
     @cached_property
     def key(self) -> Hashable:
         return self.layout.key, *(each.key for each in self.operands)
+
+
+_Wishes = list[tuple[Node, Candidate]]
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,7 @@ class Chooser:
         self._tariffs = cache(lambda level: Tariff(prices, level))
         self._demand, self._price = cache(_sampled), cache(self._priced)
         self._candidates: dict[Node, list[Candidate]] = {}
+        self._bases: dict[Node, float] = {}  # what has been taken off each node's scores
         self._kept = _KEPT if len(problem.nodes) < _MANY_NODES else _KEPT_IF_MANY
         self._level_price = _ROTATIONS_FOR_A_LEVEL * self._tariff(problem.depth // 2).rotation
 
@@ -126,7 +130,7 @@ class Chooser:
     def _variants(self, node: Node, layout: Layout) -> list[Candidate]:
         """Its unused slots hold zeros, or else junk where that may be."""
         kind, clean, count = node.first.kind, layout.padded(ZERO), len(node.operands)
-        if kind not in ("sum", "product", "function") or len(layout.used) == layout.cells.size:
+        if kind not in ELEMENTWISE or len(layout.used) == layout.cells.size:
             return [] if layout.fold else [Candidate(clean, (clean,) * (count or kind == "received"))]
         junk = layout.padded(JUNK)
         if kind == "function":
@@ -156,28 +160,28 @@ class Chooser:
     def _of(self, node: Node) -> list[Candidate]:
         return self._candidates[self._problem.leaders[node]]
 
-    def _scored(self, node: Node, candidate: Candidate, steps: int) -> list[tuple[Node, Candidate]]:
+    def _scored(self, node: Node, candidate: Candidate, steps: int) -> _Wishes:
         """Gives it a score, and returns the new candidates of earlier nodes on which that rests."""
         candidate.score, wishes = self._own(node, candidate), []
         for side, map in _maps(node):
-            target, source = candidate.operands[side], map.source
-            ways: list[tuple[Candidate, list[tuple[Node, Candidate]]]] = [(each, []) for each in self._of(source)]
-            computed = steps and map.fan == 1 and source.first.kind in ("sum", "product", "function")
-            if source.first.kind == "argument" or computed:
-                for layout in proposals.feeding(map, target, self._slots, self._most_rows(source)):
-                    made = self._variants(source, layout)[0]
-                    if all(made.key != each.key for each, _ in ways):
-                        ways.append((made, [*self._scored(source, made, max(steps - 1, 0)), (source, made)]))
-                        made.score -= self._bases[source]
-            costs = [each.score + self._cost(node, map, each, target) for each, _ in ways]
-            candidate.score += min(costs)
-            wishes += ways[costs.index(min(costs))][1]
+            target, least, needs = candidate.operands[side], math.inf, _Wishes()
+            ways = {each: _Wishes() for each in self._of(map.source)} | dict(self._tailored(map, target, steps))
+            for each in sorted(ways, key=lambda each: each.score):
+                if each.score < least and (cost := each.score + self._cost(node, map, each, target)) < least:
+                    least, needs = cost, ways[each]
+            candidate.score += least
+            wishes += needs
         return wishes
 
-    @cached_property
-    def _bases(self) -> dict[Node, float]:
-        """What has been taken off the scores of each node."""
-        return {}
+    def _tailored(self, map: Map, target: Layout, steps: int) -> Iterator[tuple[Candidate, _Wishes]]:
+        """New candidates for the source of a map: for an argument, or for a node up to so many `steps` back."""
+        source, known = map.source, {each.key for each in self._of(map.source)}
+        if source.first.kind == "argument" or (steps and map.fan == 1 and source.first.kind in ELEMENTWISE):
+            for layout in proposals.feeding(map, target, self._slots, self._most_rows(source)):
+                if (made := self._variants(source, layout)[0]).key not in known:
+                    wishes = self._scored(source, made, max(steps - 1, 0))
+                    made.score -= self._bases[source]
+                    yield made, [*wishes, (source, made)]
 
     def _consider(self, node: Node) -> None:
         """Keeps the plain layout, which always works, and the most promising of the others."""
@@ -243,4 +247,4 @@ def _sampled(map: Map, layout: Layout) -> Demand:
         cells = layout.cells.copy()
         cells.ravel()[np.random.default_rng(0).permutation(layout.used)[count:]] = JUNK
         layout = Layout(cells, fold=layout.fold, roll=(1, 1))
-    return Demand.of(map, layout)
+    return Demand.of(map.terms, layout)

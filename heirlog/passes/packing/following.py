@@ -143,7 +143,7 @@ class Follower:
             return [item]
         if op.name.startswith("mgmt."):
             raise Fault(f"{op.name} has no place in a source", "pack the program before it is managed")
-        fits = op.name in ARITHMETIC and any(types.is_float(value.type) for value in op.operands)
+        fits = op.name in ARITHMETIC and types.is_float(op.operands[-1].type) and ".fpto" not in op.name
         remedy = "run the pass approximate first" if fits else "write it with sums and products"
         raise Fault(f"{op.name} of a secret is no sum, product or movement, so it cannot be packed", remedy)
 

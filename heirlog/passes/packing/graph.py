@@ -12,6 +12,7 @@ from heirlog.ir.arrays import Array
 from heirlog.passes.packing.elements import NOTHING, ONE, Batch, Elements, Terms
 
 _ENDS = ("argument", "received", "sent", "result")
+ELEMENTWISE = ("sum", "product", "function")
 _FAN_WORTH_KEEPING = 4
 
 
@@ -23,15 +24,19 @@ def runs_of(starts: Array, counts: Array) -> tuple[Array, Array]:
 
 @dataclass(eq=False)
 class Map:
-    """What `source` adds to each of `size` elements. The rows of `terms` rise, and its columns count in the source.
+    """What `source` adds to each element of a tensor of this `shape`. The rows of `terms` rise, and its columns count in the source.
 
     `leads` has the column that each sum names first, or -1. Like sums name like terms first.
     """
 
     source: "Node"
-    size: int
+    shape: tuple[int, ...]
     terms: Terms
     leads: Array
+
+    @property
+    def size(self) -> int:
+        return len(self.leads)
 
     @cached_property
     def counts(self) -> Array:
@@ -57,22 +62,51 @@ class Operand:
 
 @dataclass(eq=False)
 class Node:
-    """Like batches, side by side. A square has one operand."""
+    """Like batches, side by side. A square has one operand.
+
+    `box` says which of their elements it holds, counted through them all: along each axis, those that are read.
+    """
 
     batches: list[Batch]
+    box: Array
     operands: list[Operand] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, batches: list[Batch]) -> "Node":
+        shape = (len(batches), *batches[0].shape) if batches[1:] else batches[0].shape
+        return cls(batches, np.arange(len(batches) * batches[0].size).reshape(shape))
 
     @property
     def first(self) -> Batch:
         return self.batches[0]
 
-    @cached_property
+    @property
     def shape(self) -> tuple[int, ...]:
-        return (len(self.batches), *self.first.shape) if self.batches[1:] else self.first.shape
+        return self.box.shape
 
     @property
     def size(self) -> int:
-        return len(self.batches) * self.first.size
+        return self.box.size
+
+    @property
+    def numbers(self) -> Array:
+        return self.within(batch.numbers for batch in self.batches)
+
+    def within(self, parts: Iterable[Array]) -> Array:
+        """Of an array for each batch, the entries for its own elements."""
+        return np.asarray(_joined(parts)[self.box.ravel()])
+
+    def narrow(self, readers: Sequence[Map]) -> None:
+        read = np.zeros(self.shape, bool)
+        for map in readers:
+            read.reshape(-1)[map.terms.columns] = True
+        axes = range(read.ndim)
+        box = self.box[np.ix_(*(read.any(tuple(other for other in axes if other != axis)) for axis in axes))]
+        if box.size < self.size:
+            places = np.full(self.size + 1, -1)
+            places[box.ravel()], self.box = np.arange(box.size), box
+            for map in readers:
+                map.terms, map.leads = map.terms._replace(columns=places[map.terms.columns]), places[map.leads]
 
 
 def nodes_of(elements: Elements) -> list[Node]:
@@ -83,14 +117,20 @@ def nodes_of(elements: Elements) -> list[Node]:
     for batch in live:
         depths[batch] = max((depths[read] for read in batch.reads), default=0) + batch.kept
         if batch.kept:
-            alike = batch.looped and batch.kind in ("sum", "product", "function")
+            alike = batch.looped and batch.kind in ELEMENTWISE
             key = batch.op, batch.kind, batch.shape, batch.stretch, depths[batch]
             groups[key if alike else batch].append(batch)
-    nodes = sorted(map(Node, groups.values()), key=lambda node: (node.first.stretch.number, depths[node.first]))
-    merger = _Merger(elements, live, nodes)
-    for node in nodes:
-        node.operands = merger.operands(node)
-    return nodes
+    nodes = sorted(map(Node.of, groups.values()), key=lambda node: (node.first.stretch.number, depths[node.first]))
+    merger, readers = _Merger(elements, live, nodes), defaultdict[Node, list[Map]](list)
+    for node in reversed(nodes):
+        if node in readers and node.first.kind in ELEMENTWISE:
+            node.narrow(readers[node])
+        if node in readers or node.first.kind in _ENDS:
+            node.operands = merger.operands(node)
+        for operand in node.operands:
+            for each in operand.maps:
+                readers[each.source].append(each)
+    return [node for node in nodes if node in readers or node.first.kind in _ENDS]
 
 
 def _live(batches: Sequence[Batch]) -> list[Batch]:
@@ -124,7 +164,7 @@ class _Merger:
         self._node, self._place = np.full(elements.count, -1, np.int32), np.zeros(elements.count, np.int32)
         self._node[ONE] = len(nodes)
         for number, node in enumerate(nodes):
-            numbers = _joined(batch.numbers for batch in node.batches)
+            numbers = node.numbers
             self._node[numbers], self._place[numbers] = number, np.arange(node.size)
         self._sums = [batch.terms for batch in live if batch.terms]
         rows = _joined(batch.start + batch.terms.rows for batch in live if batch.terms)
@@ -137,16 +177,16 @@ class _Merger:
     def operands(self, node: Node) -> list[Operand]:
         first = node.first
         if first.kind == "sum":
-            return [self._operand(_joined(batch.numbers for batch in node.batches), first.type, opened=True)]
+            return [self._operand(node.numbers, node.shape, first.type, True)]
         sides = [
-            _joined(np.broadcast_to(batch.operands[side], batch.shape) for batch in node.batches)
+            node.within(np.broadcast_to(batch.operands[side], batch.shape) for batch in node.batches)
             for side in range(len(first.operands))
         ]
         sides = sides[:1] if sides[1:] and np.array_equal(*sides) else sides
         type = types.element(first.op.operands[0].type) if first.kind == "function" else first.type
-        return [self._operand(numbers, type) for numbers in sides]
+        return [self._operand(numbers, node.shape, type) for numbers in sides]
 
-    def _operand(self, numbers: Array, type: str, opened: bool = False) -> Operand:
+    def _operand(self, numbers: Array, shape: tuple[int, ...], type: str, opened: bool = False) -> Operand:
         size, wide = len(numbers), np.float64 if types.is_float(type) else np.int64
         terms = Terms(np.arange(size), numbers, np.ones(size, wide), np.full(size, ONE)).at(numbers != NOTHING)
         terms, parts = self._opened(terms) if opened else terms, []
@@ -160,7 +200,7 @@ class _Merger:
             own, leads = own._replace(columns=self._place[own.columns]), np.full(size, -1)
             leads[own.rows[::-1]] = own.columns[::-1]
             if len((own := _added_up(own)).rows):
-                maps.append(Map(self._nodes[number], size, own, leads))
+                maps.append(Map(self._nodes[number], shape, own, leads))
         return Operand(type, maps, _added_up(terms.at(sources == len(self._nodes))))
 
     def _opened(self, terms: Terms) -> Terms:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 from heirlog.ir import attributes, types
 from heirlog.ir.core import Op, Value
-from heirlog.ir.symbols import callees, interface, is_private, secret_arguments
+from heirlog.ir.symbols import callees, interface, secret_arguments
 from heirlog.passes.context import Context
 from heirlog.passes.packing import functions, summary
 from heirlog.passes.packing.choice import Chooser, Plan, Problem
@@ -84,7 +85,7 @@ class Packer:
     @cached_property
     def plans(self) -> list[Plan]:
         """For the ring of `--ring-size`. Or else for the smallest that the depth seems to allow, and the next if
-        that is full. A plan whose own depth would need a larger ring is left out.
+        a tensor overflows it. A plan whose own depth would need a larger ring is left out.
         """
         if ring_size := self._context.options.ring_size:
             return [self.plan(max(ring_size // 2, self._least))]
@@ -92,7 +93,8 @@ class Packer:
         plan = self.plan(min(max(self._slots_for(self._problem.depth), *turned, 1), MOST_SLOTS))
         while self._slots_for(plan.depth) > plan.slots:
             plan = self.plan(2 * plan.slots)
-        return [plan, self.plan(2 * plan.slots)] if plan.width == plan.slots < MOST_SLOTS else [plan]
+        overflows = any(node.size > plan.slots for node in self._problem.nodes) and plan.slots < MOST_SLOTS
+        return [plan, self.plan(2 * plan.slots)] if overflows else [plan]
 
     def best(self) -> Plan:
         return min(self.plans, key=lambda plan: plan.time)
@@ -100,6 +102,9 @@ class Packer:
     def slots_of(self, plan: Plan) -> int:
         """Those of its ciphertexts. A backend repeats them, so any ring with at least so many will do."""
         return max(plan.width, self._least)
+
+    def section(self, plan: Plan) -> dict[str, Any]:
+        return summary.section(self.outliner.entries, plan, self.slots_of(plan), list(self._plans.values()))
 
     def write(self, plan: Plan) -> None:
         context, outliner, slots = self._context, self.outliner, self.slots_of(plan)
@@ -115,7 +120,7 @@ class Packer:
                 self._refuse_taken_names(made[1:])
                 rewriter.replace(outline.source, made, [])
         self._drop_sources()
-        context.sections["pack"] = summary.section(outliner.entries, plan, slots, list(self._plans.values()))
+        context.sections["pack"] = self.section(plan)
         context.summary += summary.lines(context.sections["pack"])
 
     def _refuse_taken_names(self, helpers: Sequence[Op]) -> None:

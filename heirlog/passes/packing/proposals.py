@@ -8,8 +8,9 @@ import numpy as np
 from heirlog.ir.arrays import Array
 from heirlog.passes.packing.graph import Map, Node, runs_of
 from heirlog.passes.packing.layouts import JUNK, ZERO, Layout, power_of_two
+from heirlog.passes.packing.routes import Demand
 
-_LEAST_FAN_TO_SPREAD, _MOST_OFFSETS_TRIED, _MOST_SPARSENESS = 8, 2000, 16
+_LEAST_FAN_TO_SPREAD, _MOST_OFFSETS_TRIED, _MOST_SPARSENESS, _MOST_TAPS = 8, 2000, 16, 200
 
 
 def plain(node: Node, slots: int) -> Layout:
@@ -37,8 +38,8 @@ def by_shape(node: Node, slots: int) -> Iterator[Layout]:
 
 def _stacked(node: Node, slots: int) -> Layout:
     """Each batch in ciphertexts of its own."""
-    room = _aligned(node.first.size, slots)
-    return Layout.at(np.arange(len(node.batches))[:, None] * room + np.arange(node.first.size), min(room, slots))
+    room = _aligned(size := node.size // node.shape[0], slots)
+    return Layout.at(np.arange(node.shape[0])[:, None] * room + np.arange(size), min(room, slots))
 
 
 def following(node: Node, map: Map, source: Layout, slots: int) -> Iterator[Layout]:
@@ -51,7 +52,8 @@ def following(node: Node, map: Map, source: Layout, slots: int) -> Iterator[Layo
     if (ranks.max() + 1) * source.cells.size <= _MOST_SPARSENESS * max(node.size, slots):
         yield from _placed(np.where(anchors < 0, -1, ranks * source.cells.size + anchors), source, slots)
     if map.fan > 1 and anchors.min() >= 0:
-        yield from _strided(anchors.reshape(node.shape), source, slots)
+        window = source.first(map.terms.columns[map.terms.rows == map.counts.argmax()])
+        yield from _strided(anchors.reshape(node.shape), np.sort(window) - window.min(), source, slots)
     if map.fan >= _LEAST_FAN_TO_SPREAD:
         yield from _spread(node, source, slots)
 
@@ -84,10 +86,11 @@ def _placed(places: Array, source: Layout, slots: int) -> Iterator[Layout]:
         yield Layout.at(places % width, slots, width)
 
 
-def _strided(anchors: Array, source: Layout, slots: int) -> Iterator[Layout]:
+def _strided(anchors: Array, window: Array, source: Layout, slots: int) -> Iterator[Layout]:
     """As a convolution's: the axes that move the window keep the source's strides, and channels take the room left.
 
-    A border can hide the first term of a window, so strides are read at the far end of each axis.
+    A border can hide the first term of a window, so strides are read at the far end of each axis. A channel that is
+    offset by one of the shifts in the `window` needs few new ones.
     """
     indices = np.indices(anchors.shape, sparse=True)
     places, channel = np.zeros(anchors.shape, np.int64), np.zeros(anchors.shape, np.int64)
@@ -103,7 +106,8 @@ def _strided(anchors: Array, source: Layout, slots: int) -> Iterator[Layout]:
     if len(np.unique(taken)) < len(taken) or block > source.cells.size * 2:
         return
     channels, offsets, filled = channel.max() + 1, [], np.zeros(block, bool)
-    for offset in range(min(block - taken.max(), _MOST_OFFSETS_TRIED)):
+    room = block - taken.max()
+    for offset in [*window[window < room], *range(min(room, _MOST_OFFSETS_TRIED))][:_MOST_OFFSETS_TRIED]:
         if len(offsets) < channels and not filled[taken + offset].any():
             filled[taken + offset] = True
             offsets.append(offset)
@@ -191,6 +195,38 @@ def feeding(map: Map, target: Layout, slots: int, most_rows: int) -> Iterator[La
         for rows, blocks in dict.fromkeys([(1, most), (1, most // 4), (2, most)]):
             if rows * blocks > 1 and rows <= most_rows and (layout := _shared_out(map, target, rows, blocks)):
                 yield layout
+        if map.size > 1 and 1 < most < map.fan <= _MOST_TAPS and (layout := _by_phase(map, target, most)):
+            yield layout
+
+
+def _by_phase(map: Map, target: Layout, most_blocks: int) -> Layout | None:
+    """For windows that overlap. What one tap reads for all sums is a vector, and the vectors of taps that are whole
+    strides apart are rotations of each other. So each such phase needs just one block.
+    """
+    _, terms, _, slots = Demand.of(map.terms, target)
+    ends = map.terms.columns[map.starts[terms.rows] + map.counts[terms.rows] - 1]
+    whole = map.counts[terms.rows] == map.fan
+    # A window that a border cuts short is placed by the whole ones.
+    indices = np.column_stack([*np.unravel_index(terms.rows, map.shape), np.ones_like(slots)])
+    anchors = np.rint(indices @ np.linalg.lstsq(indices[whole], ends[whole], rcond=None)[0])
+    taps, blocks = np.unique(terms.columns - anchors), np.full((most_blocks, target.width), ZERO)
+    if len(taps) > map.fan:
+        return None
+    count = 0
+    for tap in taps:
+        own = terms.columns - anchors == tap
+        columns, at = terms.columns[own], slots[own]
+        for block in blocks[:count]:
+            places = Layout(block[None]).first(columns)
+            moved = (at + (places - at)[np.argmax(places >= 0)]) % target.width
+            if (places >= 0).any() and ((block[moved] == columns) | (block[moved] < 0)).all():
+                block[moved] = columns
+                break
+        else:
+            if (count := count + 1) > most_blocks:
+                return None
+            blocks[count - 1, at] = columns
+    return Layout(blocks[: power_of_two(count)].reshape(1, -1))
 
 
 def _overlaid(cells: Array, run: int, rows: int, step: int) -> Array:
@@ -212,6 +248,8 @@ def _shared_out(map: Map, target: Layout, rows: int, blocks: int) -> Layout | No
     if each > 1 and len(alike) < 2:
         return None
     step = int(alike[1] - alike[0]) if each > 1 else 1
+    if (each - 1) * step >= target.width or map.source.size > rows * blocks * target.width:
+        return None
     which, terms = runs_of(map.starts[elements], map.counts[elements])
     order, slot, columns = terms - map.starts[elements][which], target.used[which], map.terms.columns[terms]
     for run in dict.fromkeys((each, power_of_two(each))):

@@ -10,7 +10,7 @@ import numpy as np
 from heirlog.ir.arrays import Array
 from heirlog.passes.linear.synthesis import SMALL_WHOLE
 from heirlog.passes.packing.elements import ONE, Terms
-from heirlog.passes.packing.graph import Map, runs_of
+from heirlog.passes.packing.graph import runs_of
 from heirlog.passes.packing.layouts import JUNK, ZERO, Layout
 
 _CELLS_AT_ONCE = 1 << 20
@@ -32,10 +32,11 @@ class Demand(NamedTuple):
     slots: Array
 
     @classmethod
-    def of(cls, map: Map, layout: Layout) -> "Demand":
+    def of(cls, terms: Terms, layout: Layout) -> "Demand":
         elements = layout.cells.ravel()[layout.used]
-        which, terms = runs_of(map.starts[elements], map.counts[elements])
-        return cls(layout, map.terms.at(terms), *np.divmod(layout.used[which], layout.width))
+        starts = np.searchsorted(terms.rows, elements)
+        which, own = runs_of(starts, np.searchsorted(terms.rows, elements, "right") - starts)
+        return cls(layout, terms.at(own), *np.divmod(layout.used[which], layout.width))
 
 
 class Stencil(NamedTuple):

@@ -1,6 +1,5 @@
 """Writing the ops on ciphertexts into the outlines, one row at a time."""
 
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -12,9 +11,9 @@ from heirlog.ir.core import Block, Op, Value
 from heirlog.ir.faults import FAULTS, Fault
 from heirlog.ir.kernels import LinearMap
 from heirlog.passes.packing.choice import Plan, drops_junk
-from heirlog.passes.packing.cleartext import Builder, Pick, tensor_type
+from heirlog.passes.packing.cleartext import Builder, tensor_type
 from heirlog.passes.packing.control import Outliner, reached
-from heirlog.passes.packing.elements import ONE, Stretch, Terms
+from heirlog.passes.packing.elements import Stretch, Terms
 from heirlog.passes.packing.graph import Map, Node, Operand
 from heirlog.passes.packing.layouts import Layout
 from heirlog.passes.packing.plaintexts import Plaintexts, cast
@@ -125,31 +124,31 @@ class Writer:
         return results
 
     def _operand(self, operand: Operand, layout: Layout) -> list[Row]:
-        unfolded: dict[tuple[int, Run], list[tuple[Value, int]]] = defaultdict(list)
-        totals: list[list[tuple[Value, int]]] = [[] for _ in layout.cells]
+        """Maps that have the same fold and no mask share it."""
+        out, node, element = self._out, self._node, operand.type
+        parts: dict[tuple[int, Run, Map | None], list[tuple[Value, int]]] = defaultdict(list)
+        masks: dict[Map | None, Array] = {}
         for map in operand.maps:
-            way = route(Demand.of(map, layout), self._plan.chosen[map.source].layout, drops_junk(self._node))
-            if way is None:
-                raise Fault("the layout that was chosen lacks an element")
+            way = route(Demand.of(map.terms, layout), self._plan.chosen[map.source].layout, drops_junk(node))
+            assert way, "a source that lacks an element has an infinite price"
             rows = self._rows[map.source]
-            sources = {
-                at: row and cast(self._out, row, operand.type) for at, row in enumerate(rows) if at in way.sources
-            }
-            parts: dict[int, list[tuple[Value, int]]] = defaultdict(list)
-            for target, value, sign in self._weighted(way, sources, operand.type):
-                (parts[target] if way.kind == "masked" else unfolded[target, way.fold]).append((value, sign))
-            for target, terms in parts.items():
-                assert way.mask is not None
-                mask = self._plaintexts.constant(self._out, way.mask[target, None], operand.type)
-                totals[target].append((self._out.arithmetic("mul", self._run(self._sum(terms), way.fold), mask), 1))
-        for (target, fold), terms in unfolded.items():
-            totals[target] += terms if fold.count == 1 else [(self._run(self._sum(terms), fold), 1)]
-        _, terms_, targets, slots = Demand.of(Map(self._node, self._node.size, operand.offset, np.zeros(0)), layout)
-        for target in np.unique(targets):
-            own = terms_._replace(rows=targets * 0, columns=slots).at(targets == target)
-            totals[target].append(
-                (self._plaintexts.matrix(self._out, self._node, (1, layout.width), own, operand.type), 1)
-            )
+            sources = {at: cast(out, row, element) for at in np.unique(way.sources) if (row := rows[at])}
+            if way.mask is not None:
+                masks[map] = way.mask
+            for target, value, sign in self._weighted(way, sources, element):
+                parts[target, way.fold, map if map in masks else None].append((value, sign))
+        totals: list[list[tuple[Value, int]]] = [[] for _ in layout.cells]
+        for (target, fold, masked), terms in parts.items():
+            if masked or fold.count > 1:
+                terms = [(self._run(self._sum(terms), fold), 1)]
+            if masked:
+                mask = self._plaintexts.constant(out, masks[masked][target, None], element)
+                terms = [(out.arithmetic("mul", terms[0][0], mask), 1)]
+            totals[target] += terms
+        offset = Demand.of(operand.offset, layout)
+        for target in np.unique(offset.rows):
+            own = offset.terms._replace(rows=offset.rows * 0, columns=offset.slots).at(offset.rows == target)
+            totals[target].append((self._plaintexts.matrix(out, node, (1, layout.width), own, element), 1))
         return [self._sum(terms) if terms else None for terms in totals]
 
     def _sum(self, terms: Iterable[tuple[Value, int]]) -> Value:
@@ -178,17 +177,17 @@ class Writer:
                 total, count = self._out.arithmetic("add", total, self._rotated(value, count * run.stride)), count + 1
         return total
 
-    def _weighted(self, way: Route, rows: dict[int, Row], element: str) -> Iterable[tuple[int, Value, int]]:
+    def _weighted(self, way: Route, rows: dict[int, Value], element: str) -> Iterable[tuple[int, Value, int]]:
         """The terms of each row of the target before the fold, with their signs."""
         if way.kind != "diagonals":
             for stencil in way.stencils:
-                if sources := [(row, 1) for at in stencil.sources if (row := rows[at])]:
+                if sources := [(row, 1) for at in stencil.sources if (row := rows.get(at))]:
                     yield from ((stencil.target, *term) for term in self._stencil(self._sum(sources), stencil))
             return
         order = np.argsort(way.diagonals, kind="stable")
         terms = way.demand.terms._replace(rows=way.diagonals, columns=way.slots).at(order)
         for pair in way.pairs:
-            if source := rows[way.sources[pair.start]]:
+            if source := rows.get(way.sources[pair.start]):
                 own = terms.at(slice(*np.searchsorted(terms.rows, [pair.start, pair.stop])))
                 own = own._replace(rows=own.rows - pair.start)
                 yield way.targets[pair.start], self._diagonals(source, way.shifts[pair], own, way.width, element), 1
