@@ -17,32 +17,32 @@ _NEUTRAL |= dict.fromkeys(("shrsi", "shrui", "ori", "xori"), 0) | {"andi": -1}
 def elementwise(algebra: Algebra, op: Op, items: Sequence[Item]) -> Item | None:
     """What `op` gives of operands among which is a secret. None if no sums and products compute it."""
     type, name = types.element(op.results[0].type), op.name.partition(".")[2]
-    match name, *items:
-        case "addf" | "addi", left, right:
+    match name, items:
+        case "addf" | "addi", [left, right]:
             return algebra.add(op, type, left, right)
-        case "subf" | "subi", left, right:
+        case "subf" | "subi", [left, right]:
             return algebra.add(op, type, left, right, -1)
-        case "mulf" | "muli", left, right:
+        case "mulf" | "muli", [left, right]:
             return algebra.multiply(op, type, left, right)
-        case "negf", only:
+        case "negf", [only]:
             return algebra.multiply(op, type, only, Known(-1))
-        case "fma", left, right, term:
+        case "fma", [left, right, term]:
             return algebra.add(op, type, algebra.multiply(op, type, left, right), term)
-        case "divf", left, Known(data):
+        case "divf", [left, Known(data)]:
             return algebra.multiply(op, type, left, Known(1 / np.asarray(data, np.float64)))
-        case "divf", left, Clear() as right:
+        case "divf", [left, Clear() as right]:
             return algebra.multiply(op, type, left, algebra.in_cleartext(op, op, [Known(1), right]))
-        case "shli", left, Known(data):
+        case "shli", [left, Known(data)]:
             return algebra.multiply(op, type, left, Known(np.left_shift(1, data)))
-        case "fpowi" | "ipowi" | "powf", Secret() as base, Known(data) if _is_one_count(data):
+        case "fpowi" | "ipowi" | "powf", [Secret() as base, Known(data)] if _is_one_count(data):
             return _power(algebra, op, type, base, int(np.max(data)))
-        case "extf" | "truncf", only:  # A ciphertext has one precision.
+        case "extf" | "truncf", [only]:  # A ciphertext has one precision.
             return only
-        case "select", condition, yes, no:
+        case "select", [condition, yes, no]:
             return select(algebra, op, type, condition, yes, no)
-        case _, left, Known(data) if name in _NEUTRAL and np.all(data == _NEUTRAL[name]):
+        case _, [left, Known(data)] if name in _NEUTRAL and np.all(data == _NEUTRAL[name]):
             return left
-        case _, Secret(numbers) if op.name in _CASTS or op.name in SERIES_OPS:
+        case _, [Secret(numbers)] if op.name in _CASTS or op.name in SERIES_OPS:
             return algebra.apply("function", op, type, [numbers])
     return None
 

@@ -19,7 +19,8 @@ from heirlog.solvers import layouts as solver
 from heirlog.targets.prices import Prices
 
 _TERMS_PRICED, _SUMS_PRICED_IN_A_ROW = 5000, 8
-_ROTATIONS_FOR_A_LEVEL, _SHARE_OFF_THE_DEEPEST_PATH, _HIGHEST_LEVEL_PRICED = 6, 0.25, 12
+_ROTATIONS_FOR_A_LEVEL, _ROTATIONS_FOR_A_LEVEL_IF_FRUGAL = 6, 60
+_SHARE_OFF_THE_DEEPEST_PATH, _HIGHEST_LEVEL_PRICED = 0.25, 12
 _KEPT, _KEPT_IF_MANY, _MANY_NODES = 8, 3, 100
 _MAPS_FOLLOWED, _STEPS_BACK = 3, 3
 
@@ -98,14 +99,17 @@ class Problem:
 
 
 class Chooser:
-    def __init__(self, problem: Problem, slots: int, prices: Prices) -> None:
+    """A `frugal` one gives up much more time for a level, as when that keeps the ring small."""
+
+    def __init__(self, problem: Problem, slots: int, prices: Prices, frugal: bool) -> None:
         self._problem, self._slots = problem, slots
         self._tariffs = cache(lambda level: Tariff(prices, level))
         self._demand, self._price = cache(_sampled), cache(self._priced)
         self._candidates: dict[Node, list[Candidate]] = {}
         self._bases: dict[Node, float] = {}  # what has been taken off each node's scores
         self._kept = _KEPT if len(problem.nodes) < _MANY_NODES else _KEPT_IF_MANY
-        self._level_price = _ROTATIONS_FOR_A_LEVEL * self._tariff(problem.depth // 2).rotation
+        rotations = _ROTATIONS_FOR_A_LEVEL_IF_FRUGAL if frugal else _ROTATIONS_FOR_A_LEVEL
+        self._level_price = rotations * self._tariff(problem.depth // 2).rotation
 
     def _tariff(self, depth: int) -> Tariff:
         return self._tariffs(min(max(self._problem.depth - depth, 0), _HIGHEST_LEVEL_PRICED))
@@ -154,8 +158,13 @@ class Chooser:
         most = self._most_rows(node) * (1 if kind == "argument" else 8) + len(node.batches) - 1
         for layout in {layout.key: layout for layout in layouts if layout.rows <= most}.values():
             yield from self._variants(node, layout)
-        for left, right in proposals.for_contraction(node, slots):
-            yield Candidate(Layout(np.where(right.cells == ZERO, ZERO, left.cells)), (left, right))
+
+    def _for_contraction(self, node: Node) -> Iterator[Candidate]:
+        for left, right in proposals.for_contraction(node, self._slots):
+            if left.roll:
+                yield Candidate(Layout(np.where(right.cells == ZERO, ZERO, left.cells)), (left, right))
+            else:
+                yield from self._variants(node, left)
 
     def _of(self, node: Node) -> list[Candidate]:
         return self._candidates[self._problem.leaders[node]]
@@ -185,14 +194,17 @@ class Chooser:
 
     def _consider(self, node: Node) -> None:
         """Keeps the plain layout, which always works, and the most promising of the others."""
-        found = list({each.key: each for each in self._proposed(node)}.values())
+        foldable = {each.key: each for each in self._for_contraction(node)}
+        found = _distinct([*self._proposed(node), *foldable.values()])
         steps = _STEPS_BACK * bool(node.first.summed_axes)
         wishes = {each: self._scored(node, each, steps) for each in found}
         ranked = sorted((each for each in found if each.score < math.inf), key=lambda each: each.score)
         # What is dearer now may be cheaper to go on from, if it has another size or no junk.
         sorts = {(each.layout.cells.shape, each.layout.is_clean): each for each in reversed(ranked)}
         varied = [*ranked[: self._kept // 3], *(each for each in ranked if each in sorts.values()), *ranked]
-        self._candidates[node] = _distinct([found[0], *varied])[: 1 + self._kept]
+        # A score leaves out the sum that follows products, which these layouts are made for.
+        summed = [each for each in ranked if each.key in foldable and each.layout.is_clean][: self._kept]
+        self._candidates[node] = _distinct([*_distinct([found[0], *varied])[: 1 + self._kept], *summed])
         self._bases[node] = ranked[0].score
         for each in self._candidates[node]:
             each.score -= self._bases[node]

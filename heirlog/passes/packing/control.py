@@ -35,13 +35,14 @@ class Outline(NamedTuple):
 
 
 class Outliner(Follower):
-    """`sends` says which operand of which new op a sent batch or a result is."""
+    """`sends` says which operand of which new op a sent batch or a result is. If it `inlines`, no call stays."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, inlines: bool) -> None:
         super().__init__(context.module)
         analysis = context.analysis
         analysis.need(*RELATIONS)
         self._secret, self._picking = analysis.members("secret"), analysis.members("picks_elements")
+        self._picking |= self.machine.callees.keys() if inlines else set()
         self._targets = {(op, index): target for op, index, target in analysis.rows("packed_for")}
         self._assumed_trips = context.options.assumed_trips
         self.stretches: list[Stretch] = []

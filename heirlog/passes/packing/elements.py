@@ -104,7 +104,7 @@ class Elements:
         batch.operands = operands
         for operand in operands:
             for read, uses in self._uses(operand):
-                read.kept |= _grows(read, uses * batch.size // operand.size, batch.size)
+                _keep_if_it_grows(read, uses * batch.size // operand.size, batch.size)
                 batch.reads = [*batch.reads, read]
         return batch
 
@@ -128,10 +128,11 @@ class Elements:
         batch.terms, batch.kept, batch.reads = terms, False, [read for read, _ in uses]
         batch.fan, batch.weight, batch.factored = 0, 0 if uses else 1, factored
         for read, count in uses:
+            _keep_if_it_grows(read, count, rows)
             # A term has one cleartext factor, and each further term between the same elements costs a gather.
             layered = (factored or read.factored) and min(read.fan, count / rows) > _MOST_LAYERS
             faint = read.weight * weight < min(SMALLEST_FOLDED, read.weight, weight)
-            read.kept |= (factored and read.factored) or layered or faint or _grows(read, count, rows)
+            read.kept |= (factored and read.factored) or layered or faint
             batch.fan += count / rows * (1 if read.kept else read.fan)
             batch.reach += read.size if read.kept else read.reach
             batch.weight = max(batch.weight, weight * (1 if read.kept else read.weight))
@@ -144,10 +145,21 @@ class Elements:
         """The shape of an operand's own batch, if it is all of that in order: its axes mean more than a flat one's."""
         for numbers in operands:
             if numbers.shape == shape and numbers.size > 1 and numbers.flat[0] > ONE:
-                batch = self.batches[self.owners[numbers.flat[0]]]
+                batch = self.batches[int(self.owners[numbers.flat[0]])]
                 if len(batch.shape) > len(shape) and np.array_equal(numbers.ravel(), batch.numbers.ravel()):
                     return batch.shape
         return shape
+
+
+def _keep_if_it_grows(read: Batch, uses: int, rows: int) -> None:
+    if read.kept or not _grows(read, uses, rows):
+        return
+    # Of a mean, keep the sum: that takes no level, and its reader's weights can take in the scaling.
+    (total, *others) = (each for each in read.reads if each.fan)
+    plain = total.terms and not total.factored and total.weight == 1 and (total.terms.weights == 1).all()
+    if plain and not others and not total.kept and read.fan == total.fan > 1:
+        total.kept, read.fan, read.reach = True, 1, total.size
+    read.kept = _grows(read, uses, rows)
 
 
 def _grows(read: Batch, uses: int, rows: int) -> bool:

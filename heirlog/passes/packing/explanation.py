@@ -74,8 +74,8 @@ def _of_nodes(module: Module, plan: Plan, nodes: Sequence[Node]) -> list[str]:
                 if way.kind == "diagonals":
                     steps.append(counted(len(way.shifts), "diagonal"))
                 elif way.shifts.any():
-                    steps.append(counted(np.count_nonzero(way.shifts), "shift"))
-                steps += [f"a fold of {way.fold.count}"] * (way.fold.count > 1) + ["a level"] * levels
+                    steps.append(counted(int(np.count_nonzero(way.shifts)), "shift"))
+                steps += [f"a fold of {way.fold.length}"] * (way.fold.length > 1) + ["a level"] * levels
                 origin = f"{_name(map.source)} (line {module.position(_op(map.source)).line})"
                 found.append(f"  from {origin}: {', '.join([*steps, duration(time / 1e6)]) if steps else 'as it lies'}")
     return found

@@ -28,7 +28,7 @@ _OBSERVERS = ("debug.validate", "cf.assert")
 
 
 class Follower:
-    """Of straight code. A subclass follows control flow. `point` has the loop indices while a linalg body is followed."""
+    """Of straight code: a subclass follows control flow. In a linalg body, `point` has the indices of its loops."""
 
     def __init__(self, module: Module) -> None:
         self.module, self.algebra, self.machine = module, Algebra(module), Machine(module)

@@ -78,7 +78,7 @@ def _enclose(outline: Outline) -> None:
     *ops, end = body.ops
     secrets = [body.args[index] for index in outline.arguments]
     hidden = reached(ops, set(), secrets)
-    returned = [end.operands[index] for index in outline.results]
+    returned = list(dict.fromkeys(end.operands[index] for index in outline.results))
     generic = Op("secret.generic", (), [types.secret_of(value.type) for value in returned], offset=end.offset)
     inner = generic.add_region()
     for index, value in zip(outline.arguments, secrets, strict=True):
@@ -87,8 +87,8 @@ def _enclose(outline: Outline) -> None:
     inner.args, generic.operands = secrets, [body.args[index] for index in outline.arguments]
     inside = dict.fromkeys(op for op in ops if any(not hidden.isdisjoint(each.operands) for each in op.walk()))
     inner.set_ops([*inside, Op("secret.yield", returned, offset=end.offset)])
-    for index, value in zip(outline.results, generic.results, strict=True):
-        end.operands[index] = value
+    for index in outline.results:
+        end.operands[index] = generic.results[returned.index(end.operands[index])]
     body.set_ops([*(op for op in ops if op not in inside), generic, end])
 
 

@@ -24,9 +24,10 @@ def runs_of(starts: Array, counts: Array) -> tuple[Array, Array]:
 
 @dataclass(eq=False)
 class Map:
-    """What `source` adds to each element of a tensor of this `shape`. The rows of `terms` rise, and its columns count in the source.
+    """What `source` adds to each element of a tensor of this `shape`.
 
-    `leads` has the column that each sum names first, or -1. Like sums name like terms first.
+    The rows of `terms` rise, and its columns count in the source. `leads` has the column that each sum names first,
+    or -1. Like sums name like terms first.
     """
 
     source: "Node"
@@ -44,7 +45,7 @@ class Map:
 
     @cached_property
     def starts(self) -> Array:
-        return np.cumsum(self.counts) - self.counts
+        return np.asarray(np.cumsum(self.counts) - self.counts)
 
     @cached_property
     def fan(self) -> int:
@@ -182,7 +183,7 @@ class _Merger:
             node.within(np.broadcast_to(batch.operands[side], batch.shape) for batch in node.batches)
             for side in range(len(first.operands))
         ]
-        sides = sides[:1] if sides[1:] and np.array_equal(*sides) else sides
+        sides = sides[:1] if sides[1:] and np.array_equal(sides[0], sides[1]) else sides
         type = types.element(first.op.operands[0].type) if first.kind == "function" else first.type
         return [self._operand(numbers, node.shape, type) for numbers in sides]
 

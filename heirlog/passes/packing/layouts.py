@@ -33,8 +33,10 @@ class Layout:
 
     def __post_init__(self) -> None:
         self.cells = self.cells.astype(np.int32, copy=False)
-        while not (self.fold or self.roll) and self.width > 1 and np.array_equal(*np.split(self.cells, 2, 1)):
-            self.cells = self.cells[:, : self.width // 2]
+        while not (self.fold or self.roll) and (half := self.width // 2):
+            if (self.cells[:, :half] != self.cells[:, half:]).any():
+                break
+            self.cells = self.cells[:, :half]
 
     @classmethod
     def at(cls, places: Array, slots: int, least: int = 1) -> "Layout":
@@ -86,7 +88,7 @@ class Layout:
 
     def nearest(self, elements: Array, rows: Array, slots: Array, period: int) -> Array:
         """The place of each element that the least rotation brings to its slot, counting modulo `period`. Or -1."""
-        places = self.first(elements)
+        places: Array = self.first(elements)
         if not self.has_copies:
             return places
 

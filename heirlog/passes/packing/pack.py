@@ -44,21 +44,24 @@ def run(context: Context) -> None:
     pack(context)
 
 
-def pack(context: Context, least_slots: int = LEAST_SLOTS) -> Plan:
+def pack(context: Context, least_slots: int = LEAST_SLOTS, inlines: bool = False) -> Plan:
     """Pack for the ring that seems fastest, in ciphertexts of at least so many slots."""
-    packer = Packer(context, least_slots)
+    packer = Packer(context, least_slots, inlines)
     packer.write(plan := packer.best())
     return plan
 
 
 class Packer:
-    """Reads a source once. It can then `plan` for any number of slots, and `write` one plan, which uses it up."""
+    """Reads a source once. It can then `plan` for any number of slots, and `write` one plan, which uses it up.
 
-    def __init__(self, context: Context, least_slots: int = LEAST_SLOTS) -> None:
+    If it `inlines`, no call on secrets stays: HEIR's later passes cannot lower one.
+    """
+
+    def __init__(self, context: Context, least_slots: int = LEAST_SLOTS, inlines: bool = False) -> None:
         if least_slots > MOST_SLOTS:
             raise HeirlogError(f"no ring has {least_slots} slots: the largest has {MOST_SLOTS}")
         self._context, self._least = context, power_of_two(least_slots)
-        self.outliner = Outliner(context)
+        self.outliner = Outliner(context, inlines)
         for function in _entries(context):
             self.outliner.entry(function)
         nodes = nodes_of(self.outliner.elements)
@@ -73,19 +76,28 @@ class Packer:
         return Prices(load_target("lattigo", analysis.scheme or ("ckks" if self._floats else "bgv")), ring_size)
 
     def plan(self, slots: int) -> Plan:
-        """The best for ciphertexts of at most so many slots, priced in the ring that has just so many."""
+        """The best for ciphertexts of at most so many slots, priced in the ring that has just so many.
+
+        If it seems too deep for that ring, one that saves more levels is tried.
+        """
         if slots not in self._plans:
-            chooser = Chooser(self._problem, slots, self._prices(2 * slots))
-            self._plans[slots] = chooser.plan(self._context.options.time_limit)
+            plan = self._solved(slots, frugal=False)
+            if self._slots_for(self._problem.depth) <= slots < self._slots_for(plan.depth):
+                shallow = self._solved(slots, frugal=True)
+                plan = shallow if self._slots_for(shallow.depth) <= slots else plan
+            self._plans[slots] = plan
         return self._plans[slots]
+
+    def _solved(self, slots: int, frugal: bool) -> Plan:
+        return Chooser(self._problem, slots, self._prices(2 * slots), frugal).plan(self._context.options.time_limit)
 
     def _slots_for(self, depth: int) -> int:
         return max(likely_ring(depth, self._floats) // 2, self._least)
 
     @cached_property
     def plans(self) -> list[Plan]:
-        """For the ring of `--ring-size`. Or else for the smallest that the depth seems to allow, and the next if
-        a tensor overflows it. A plan whose own depth would need a larger ring is left out.
+        """For the ring of `--ring-size`. Or else for the smallest that holds its plan's depth, and for the next if a
+        tensor overflows a ciphertext.
         """
         if ring_size := self._context.options.ring_size:
             return [self.plan(max(ring_size // 2, self._least))]

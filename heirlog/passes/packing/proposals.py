@@ -105,7 +105,7 @@ def _strided(anchors: Array, window: Array, source: Layout, slots: int) -> Itera
     taken, block = places[channel == 0], _aligned(places.max() + 1, slots)
     if len(np.unique(taken)) < len(taken) or block > source.cells.size * 2:
         return
-    channels, offsets, filled = channel.max() + 1, [], np.zeros(block, bool)
+    channels, offsets, filled = channel.max() + 1, list[int](), np.zeros(block, bool)
     room = block - taken.max()
     for offset in [*window[window < room], *range(min(room, _MOST_OFFSETS_TRIED))][:_MOST_OFFSETS_TRIED]:
         if len(offsets) < channels and not filled[taken + offset].any():
@@ -147,6 +147,10 @@ def for_contraction(node: Node, slots: int) -> Iterator[tuple[Layout, Layout]]:
     yield _rolled(points, slots, 1, False)
     if height * width == 1:
         return
+    # With sides that are powers of two, a factor that was computed needs no copies: its ciphertext repeats.
+    room = [(0, 0), (0, 0), (0, power_of_two(height) - height), (0, power_of_two(width) - width)]
+    if (padded := np.pad(points, room, constant_values=ZERO)).size <= 2 * slots:
+        yield from (_rolled(each, slots, 1, False) for each in (padded, padded.swapaxes(2, 3)))
     runs = sorted({-(-summed // (1 << bits)) for bits in range(summed.bit_length())} - {1})
     rooms = {run: batches * (height + run - 1) * (width + run - 1) for run in runs}
     fitting = [run for run in runs if -(-summed // run) * power_of_two(rooms[run]) <= 2 * slots >= 2 * rooms[run]]
@@ -157,7 +161,7 @@ def for_contraction(node: Node, slots: int) -> Iterator[tuple[Layout, Layout]]:
 
 
 def _rolled(points: Array, slots: int, run: int, margins: bool) -> tuple[Layout, Layout]:
-    summed, _, height, width = points.shape
+    summed, _, height, width = tuple(points.shape)
     pitch = width + (run - 1) * margins
     area = (height + (run - 1) * margins) * pitch
     block, parts = _aligned(points.shape[1] * area, slots), -(-summed // run)
@@ -259,6 +263,6 @@ def _shared_out(map: Map, target: Layout, rows: int, blocks: int) -> Layout | No
         places = start - start % (blocks * target.width) + ahead % (blocks * target.width)
         cells[places] = columns
         if np.array_equal(cells[places], columns):
-            cells = cells.reshape(rows, -1)
-            return Layout(cells[(cells >= 0).any(1)], step)
+            table = cells.reshape(rows, -1)
+            return Layout(table[(table >= 0).any(1)], step)
     return None

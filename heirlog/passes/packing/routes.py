@@ -17,10 +17,10 @@ _CELLS_AT_ONCE = 1 << 20
 
 
 class Run(NamedTuple):
-    """The sum of `count` rotations, each `stride` slots past the last."""
+    """The sum of `length` rotations, each `stride` slots past the last."""
 
     stride: int
-    count: int
+    length: int
 
 
 class Demand(NamedTuple):
@@ -130,11 +130,11 @@ def route(demand: Demand, source: Layout, drops_junk: bool) -> Route | None:
         slots, shifts = slots + shifts - shifts % fold.stride, shifts % fold.stride
     else:
         shifts = _centred(shifts, period)
-        slots = (found - shifts) % width if fold.count > 1 else slots
+        slots = (found - shifts) % width if fold.length > 1 else slots
     keys, diagonals = _numbered((rows * source.rows + origins) * 2 * period + shifts + period)
     pairs, steps = np.divmod(keys, 2 * period)
     way = Route(demand, *np.divmod(pairs, source.rows), steps - period, diagonals, slots, width, fold)
-    if (terms.factors != ONE).any() or (fold.count > 1 and fold.stride != period):
+    if (terms.factors != ONE).any() or (fold.length > 1 and fold.stride != period):
         return way
     uniform = np.array_equal(way.weights[diagonals], terms.weights)
     if uniform and (source.is_clean or not drops_junk) and _brings_no_more(way, source, target.cells != JUNK):

@@ -41,7 +41,8 @@ def lines(data: dict[str, Any]) -> list[str]:
     def side(name: str) -> str:
         own = data[name]
         full = own["filled_slots"] / max(own["ciphertexts"] * data["slots"], 1)
-        return f"{counted(own['ciphertexts'], 'ciphertext')} {name} ({counted(own['elements'], 'element')}, {full:.0%} full)"
+        held = f"{counted(own['elements'], 'element')}, {full:.0%} full"
+        return f"{counted(own['ciphertexts'], 'ciphertext')} {name} ({held})"
 
     among = f"{counted(data['candidates'], 'candidate layout')} for {counted(data['tensors'], 'tensor')}"
     claim = f"proved optimal: no other choice among {among} has a lower estimate"

@@ -77,9 +77,9 @@ class Tariff:
 
     def _run(self, run: Run) -> float:
         """Two doublings can be three rotations that share their decomposition and their division by P."""
-        fours, twos = divmod(run.count.bit_length() - 1, 2)
+        fours, twos = divmod(run.length.bit_length() - 1, 2)
         four = min(2 * self.rotation, self._cost("linear_transform") + 3 * self._cost("baby_step"))
-        return fours * four + (twos + run.count.bit_count() - 1) * self.rotation
+        return fours * four + (twos + run.length.bit_count() - 1) * self.rotation
 
     def _steps(self, way: Route) -> float:
         """The rotations of the best split into baby and giant steps that is tried."""

@@ -139,7 +139,7 @@ class Writer:
                 parts[target, way.fold, map if map in masks else None].append((value, sign))
         totals: list[list[tuple[Value, int]]] = [[] for _ in layout.cells]
         for (target, fold, masked), terms in parts.items():
-            if masked or fold.count > 1:
+            if masked or fold.length > 1:
                 terms = [(self._run(self._sum(terms), fold), 1)]
             if masked:
                 mask = self._plaintexts.constant(out, masks[masked][target, None], element)
@@ -171,7 +171,7 @@ class Writer:
     def _run(self, value: Value, run: Run) -> Value:
         """By doubling."""
         total, count = value, 1
-        for bit in f"{run.count:b}"[1:]:
+        for bit in f"{run.length:b}"[1:]:
             total, count = self._out.arithmetic("add", total, self._rotated(total, count * run.stride)), 2 * count
             if bit == "1":
                 total, count = self._out.arithmetic("add", total, self._rotated(value, count * run.stride)), count + 1
