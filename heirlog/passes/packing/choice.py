@@ -161,8 +161,10 @@ class Chooser:
 
     def _for_contraction(self, node: Node) -> Iterator[Candidate]:
         for left, right in proposals.for_contraction(node, self._slots):
-            if left.roll:
-                yield Candidate(Layout(np.where(right.cells == ZERO, ZERO, left.cells)), (left, right))
+            if left.roll or right.roll:
+                width = max(left.width, right.width)
+                first, second = (np.tile(each.cells, width // each.width) for each in (left, right))
+                yield Candidate(Layout(np.where(second == ZERO, ZERO, first)), (left, right))
             else:
                 yield from self._variants(node, left)
 

@@ -1,6 +1,7 @@
 """Following loops, branches and calls. Those that stay are copied as outlines, which get their ciphertexts later."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from heirlog.passes.packing.arithmetic import select
 from heirlog.passes.packing.elements import Batch, Stretch
 from heirlog.passes.packing.following import Follower
 from heirlog.passes.packing.values import Clear, Item, Known, Secret
+from heirlog.running.ranges.machine import is_memory
+from heirlog.support.limits import MAX_COMPILED_ELEMENTS
 
 RELATIONS = ("secret", "packed_for", "shares_layout", "picks_elements")
 
@@ -77,11 +80,11 @@ class Outliner(Follower):
         except RecursionError:
             raise self.module.error(source, "calls nest too deeply to be packed") from None
         new = Op(end.name, end.operands, offset=end.offset)
-        hidden = reached(body.ops, {stretch.end for stretch in self.stretches})
+        inside = set(reached(body.ops, {stretch.end for stretch in self.stretches}))
         for index, (item, value) in enumerate(zip(returned, end.operands, strict=True)):
-            if not (
-                isinstance(item, Secret) or value in self._secret or (isinstance(item, Clear) and item[0] in hidden)
-            ):
+            # What a loop on secrets counts can leave their secret.generic only as a secret.
+            hidden = item.value.owner in inside if isinstance(item, Clear) else isinstance(item, Secret)
+            if not hidden and value not in self._secret:
                 new.operands[index] = self.algebra.cleartext(end, item, value.type)
                 continue
             self._shape(end, value)
@@ -102,7 +105,9 @@ class Outliner(Follower):
         try:
             if arrays.dtype(value.type) is object:
                 raise Fault(f"a secret of type {types.element(value.type)} is too wide for a slot")
-            return arrays.sized(value.type)
+            if math.prod(shape := arrays.sized(value.type)) > MAX_COMPILED_ELEMENTS:
+                raise Fault(f"a secret has {math.prod(shape):,} elements, and the limit is {MAX_COMPILED_ELEMENTS:,}")
+            return shape
         except FAULTS as fault:
             raise self.machine.blame(op, fault) from None
 
@@ -235,10 +240,12 @@ def _constants(items: Sequence[Item]) -> list[int] | None:
     return numbers if len(numbers) == len(items) else None
 
 
-def reached(ops: Sequence[Op], seeds: set[Op | None], values: Sequence[Value] = ()) -> set[Value]:
-    """These values, the results of those `ops` that are seeds, and all that `ops` compute from them."""
-    found = set(values)
+def reached(ops: Sequence[Op], seeds: Collection[Op | None], values: Sequence[Value] = ()) -> list[Op]:
+    """Those of `ops` that are seeds, or must wait for one or for these values."""
+    found, late = [], set(values)
     for op in ops:
-        if op in seeds or any(not found.isdisjoint(inner.operands) for inner in op.walk()):
-            found.update(op.results)
+        read = [value for inner in op.walk() for value in inner.operands]
+        if op in seeds or not late.isdisjoint(read):
+            found.append(op)
+            late.update(op.results, (value for value in read if is_memory(value.type)))
     return found

@@ -10,6 +10,7 @@ from heirlog.passes.packing.cleartext import Builder, Pick, tensor_type
 from heirlog.passes.packing.control import Outline, reached
 from heirlog.passes.packing.elements import Batch
 from heirlog.passes.packing.layouts import Layout
+from heirlog.running.ranges.machine import is_memory
 
 _PURE = ("arith.", "math.", "tensor.", "tensor_ext.", "linalg.", "scf.for", "scf.yield", "affine.apply")
 
@@ -62,6 +63,7 @@ def _sweep(body: Block) -> None:
         kept = []
         for op in reversed(block.ops):
             pure = all(inner.name.startswith(_PURE) for inner in op.walk())
+            pure = pure and not any(is_memory(value.type) for inner in op.walk() for value in inner.operands)
             if not (op.results and pure and used.isdisjoint(op.results)):
                 kept.append(op)
                 used.update(op.operands)
@@ -77,7 +79,7 @@ def _enclose(outline: Outline) -> None:
     body = outline.function.regions[0]
     *ops, end = body.ops
     secrets = [body.args[index] for index in outline.arguments]
-    hidden = reached(ops, set(), secrets)
+    inside = dict.fromkeys(reached(ops, (), secrets))
     returned = list(dict.fromkeys(end.operands[index] for index in outline.results))
     generic = Op("secret.generic", (), [types.secret_of(value.type) for value in returned], offset=end.offset)
     inner = generic.add_region()
@@ -85,7 +87,6 @@ def _enclose(outline: Outline) -> None:
         body.args[index] = Value(types.secret_of(value.type), body, value.name)
         value.owner, value.name = inner, ""
     inner.args, generic.operands = secrets, [body.args[index] for index in outline.arguments]
-    inside = dict.fromkeys(op for op in ops if any(not hidden.isdisjoint(each.operands) for each in op.walk()))
     inner.set_ops([*inside, Op("secret.yield", returned, offset=end.offset)])
     for index in outline.results:
         end.operands[index] = generic.results[returned.index(end.operands[index])]

@@ -13,7 +13,7 @@ from heirlog.passes.packing.elements import NOTHING, ONE, Batch, Elements, Terms
 
 _ENDS = ("argument", "received", "sent", "result")
 ELEMENTWISE = ("sum", "product", "function")
-_FAN_WORTH_KEEPING = 4
+_FAN_WORTH_KEEPING, _MOST_SUMMED_SIDE_BY_SIDE = 4, 256
 
 
 def runs_of(starts: Array, counts: Array) -> tuple[Array, Array]:
@@ -119,7 +119,8 @@ def nodes_of(elements: Elements) -> list[Node]:
         depths[batch] = max((depths[read] for read in batch.reads), default=0) + batch.kept
         if batch.kept:
             alike = batch.looped and batch.kind in ELEMENTWISE
-            key = batch.op, batch.kind, batch.shape, batch.stretch, depths[batch]
+            alike &= not batch.summed_axes or batch.size <= _MOST_SUMMED_SIDE_BY_SIDE
+            key = batch.op, batch.kind, batch.type, batch.shape, batch.stretch, depths[batch]
             groups[key if alike else batch].append(batch)
     nodes = sorted(map(Node.of, groups.values()), key=lambda node: (node.first.stretch.number, depths[node.first]))
     merger, readers = _Merger(elements, live, nodes), defaultdict[Node, list[Map]](list)

@@ -88,12 +88,12 @@ class Layout:
 
     def nearest(self, elements: Array, rows: Array, slots: Array, period: int) -> Array:
         """The place of each element that the least rotation brings to its slot, counting modulo `period`. Or -1."""
-        places: Array = self.first(elements)
+        places = self.first(elements)
         if not self.has_copies:
             return places
 
         def keys(elements: Array, slots: Array) -> Array:
-            return (elements.astype(np.int64) * self.step + slots % self.step) * period + slots
+            return np.asarray((elements.astype(np.int64) * self.step + slots % self.step) * period + slots)
 
         if period not in self._sorted:
             own = keys(self.cells.ravel()[self.used], self.used % period)
@@ -107,4 +107,4 @@ class Layout:
         if self.rows > 1 and period == self.width:
             same = rows % self.rows * period + slots % period
             places = np.where(self.cells.ravel()[same] == elements, same, places)
-        return places
+        return np.asarray(places)

@@ -16,6 +16,7 @@ from heirlog.passes.packing.values import Algebra, Clear, Item, Known, Secret, i
 from heirlog.running.interpreter.structured import loop_sizes, subscripts
 from heirlog.running.interpreter.tensors import mixed_lists
 
+_MOST_POINTS = 1 << 25
 Body = Callable[[Block, Sequence[Item], Sequence[Any], Sequence[Value]], list[Item]]
 """From a body's first arguments and the indices of its loops, to the values of it that are wanted."""
 
@@ -50,10 +51,12 @@ class Nest:
         outputs = range(self._inputs, len(self._items))
         if not all(self._sizes):
             return list(self._items[self._inputs :])
+        if (points := math.prod(self._sizes)) > _MOST_POINTS:
+            cause = f"this {self._op.name} on secrets has {points:,} points, and packing's limit is {_MOST_POINTS:,}"
+            raise Fault(cause, "compile the program for a part of the data, and run it on each part")
         joins = [self._join(output) for output in outputs] if self._serial else [None]
         if None in joins:
             return self._trip_by_trip()
-        arrays.limited(self._sizes)
         return [self._joined(output, join) for output, join in zip(outputs, joins, strict=True) if join]
 
     def _at(self, operand: int, point: Sequence[Any]) -> tuple[Any, ...]:

@@ -152,37 +152,41 @@ def for_contraction(node: Node, slots: int) -> Iterator[tuple[Layout, Layout]]:
     if (padded := np.pad(points, room, constant_values=ZERO)).size <= 2 * slots:
         yield from (_rolled(each, slots, 1, False) for each in (padded, padded.swapaxes(2, 3)))
     runs = sorted({-(-summed // (1 << bits)) for bits in range(summed.bit_length())} - {1})
-    rooms = {run: batches * (height + run - 1) * (width + run - 1) for run in runs}
-    fitting = [run for run in runs if -(-summed // run) * power_of_two(rooms[run]) <= 2 * slots >= 2 * rooms[run]]
+    blocks = {run: power_of_two(batches * _area(points, run)) for run in runs}
+    fitting = [run for run, block in blocks.items() if block <= slots and -(-summed // run) * block <= 2 * slots]
     for run in fitting[:3]:
         yield _rolled(points, slots, run, True)
     if not fitting and (run := min(summed, height, width)) > 1:
         yield _rolled(points, slots, run, False)
 
 
+def _pitch(points: Array, run: int) -> int:
+    return int(points.shape[3] + (run - 1) * (points.shape[3] > 1))
+
+
+def _area(points: Array, run: int) -> int:
+    """Of one matrix of products, with margins for a run of rotations."""
+    return int(points.shape[2] + (run - 1) * (points.shape[2] > 1)) * _pitch(points, run)
+
+
 def _rolled(points: Array, slots: int, run: int, margins: bool) -> tuple[Layout, Layout]:
-    summed, _, height, width = tuple(points.shape)
-    pitch = width + (run - 1) * margins
-    area = (height + (run - 1) * margins) * pitch
-    block, parts = _aligned(points.shape[1] * area, slots), -(-summed // run)
+    pitch, area = _pitch(points, run if margins else 1), _area(points, run if margins else 1)
+    block, parts = _aligned(points.shape[1] * area, slots), -(-len(points) // run)
     blocks = max(1, min(slots // block, power_of_two(parts)))
-    k, b, i, j = np.indices(points.shape, sparse=True)
-    cells = np.full((-(-parts // blocks), run, blocks * block), ZERO)
+    k, b, i, j = np.ix_(*map(np.arange, points.shape))
+    cells, width = np.full((-(-parts // blocks), run, blocks * block), ZERO), min(blocks * block, slots)
     cells[k // run // blocks, (k - i - j) % run, k // run % blocks * block + b * area + i * pitch + j] = points
 
-    def factor(step: int) -> Layout:
-        own, cut = cells, min(blocks * block, slots)
-        if margins:
-            reached = np.any([np.roll(cells[:, r] >= 0, r * step, 1) for r in range(run)], 0)
-            rolls = np.stack([np.roll(reached, -r * step, 1) for r in range(run)], 1)
-            own = np.where((cells < 0) & rolls, JUNK, cells)
-        return (
-            Layout(own.reshape(-1, cut), step, roll=(run, blocks * block // cut))
-            if run > 1
-            else Layout(own.reshape(-1, cut))
-        )
+    def factor(step: int, uses: int) -> Layout:
+        """One whose elements are each used once gains nothing by rotating."""
+        if run == 1 or uses == 1:
+            return Layout(cells.reshape(-1, width))
+        reached = np.any([np.roll(cells[:, r] >= 0, r * step, 1) for r in range(run)], 0)
+        rolls = np.stack([np.roll(reached, -r * step, 1) for r in range(run)], 1)
+        own = np.where((cells < 0) & rolls & margins, JUNK, cells)
+        return Layout(own.reshape(-1, width), step, roll=(run, blocks * block // width))
 
-    return factor(1), factor(pitch)
+    return factor(1, points.shape[3]), factor(pitch, points.shape[2])
 
 
 def feeding(map: Map, target: Layout, slots: int, most_rows: int) -> Iterator[Layout]:

@@ -97,7 +97,7 @@ class Writer:
         """A secret result is a ciphertext even where it depends on no secret."""
         other = self._arguments.get((self._node.first.stretch.block, row.type))
         ops = [op for stretch in self._outliner.stretches for op in stretch.ops]
-        if other is None or row in reached(ops, set(), self._secrets):
+        if other is None or row in self._secrets or row.owner in reached(ops, (), self._secrets):
             return row
         return self._out.arithmetic("sub", self._out.arithmetic("add", other, row), other)
 
