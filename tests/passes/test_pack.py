@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from support import cli, heir_opt, needs_heir
 
 from benchmarks.tensors import tensor_program
+from heirlog.analysis.relations import Analysis
 from heirlog.driver.pipeline import optimise
 from heirlog.ir import arrays, types
 from heirlog.ir.symbols import entry_function
@@ -308,6 +309,19 @@ def test_a_packed_program_is_managed_and_read_by_heir_opt():
     module = optimise(packed(NETWORK)[0], Options(scheme="ckks", check=False)).module
     assert_gives(module, [IMAGE], [SCORES])
     assert "mgmt.modreduce" in heir_opt(str(module))
+
+
+def test_a_secret_result_that_is_constant_is_still_computed_from_a_ciphertext():
+    module, _ = packed("""func.func @f(%x: i16 SECRET) -> i32 {
+      %seven = arith.constant 7 : i32
+      %zero = arith.subi %x, %x : i16
+      %wide = arith.extsi %zero : i16 to i32
+      %r = arith.addi %wide, %seven : i32
+      return %r : i32
+    }""")
+    assert_gives(module, [5], [7])
+    generic = next(op for op in module.walk() if op.name == "secret.generic")
+    assert generic.regions[0].ops[-1].operands[0] in Analysis(module, Options()).members("secret")
 
 
 def test_the_least_slots_are_a_lower_limit():

@@ -77,6 +77,8 @@ class Follower:
         return any(types.is_secret(value.type) for inner in ops for value in inner.results)
 
     def _results(self, op: Op, items: list[Item]) -> Sequence[Item]:
+        if op.name.startswith("mgmt."):  # Packing changes the depth, so management must be placed anew.
+            return items[:1]
         read = [*items, *(self.items[value] for value in self.captured(op))] if op.regions else items
         secret = any(isinstance(item, Secret) for item in read) or self._conceals(op)
         if op.name in self.machine.control and (secret or self.point is not None):
@@ -141,8 +143,6 @@ class Follower:
             return nests.Nest(algebra, op, items, self._body).results()
         if (op.name in ARITHMETIC or op.name in SERIES_OPS) and (item := arithmetic.elementwise(algebra, op, items)):
             return [item]
-        if op.name.startswith("mgmt."):
-            raise Fault(f"{op.name} has no place in a source", "pack the program before it is managed")
         fits = op.name in ARITHMETIC and types.is_float(op.operands[-1].type) and ".fpto" not in op.name
         remedy = "run the pass approximate first" if fits else "write it with sums and products"
         raise Fault(f"{op.name} of a secret is no sum, product or movement, so it cannot be packed", remedy)

@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 from heirlog.ir import types
-from heirlog.ir.arrays import Array, held
+from heirlog.ir.arrays import Array, held, width
 from heirlog.ir.core import Block, Value
 from heirlog.ir.faults import Fault
 from heirlog.passes.packing.cleartext import Builder, Pick, tensor_type
@@ -82,7 +82,13 @@ class Plaintexts:
 
 
 def cast(out: Builder, value: Value, element: str) -> Value:
-    """Floats of another width."""
+    """To another width, or from integers to floats."""
     if (own := types.element(value.type)) == element:
         return value
-    return out.op("arith.extf" if own < element else "arith.truncf", [value], types.with_element(value.type, element))
+    if types.is_float(own):
+        name = "extf" if own < element else "truncf"
+    elif types.is_float(element) or "index" in (own, element):
+        name = "sitofp" if types.is_float(element) else "index_cast"
+    else:
+        name = "extsi" if width(own) < width(element) else "trunci"
+    return out.op(f"arith.{name}", [value], types.with_element(value.type, element))

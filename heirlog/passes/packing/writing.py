@@ -33,7 +33,7 @@ class Writer:
         self._plaintexts = Plaintexts(outliner, slots)
         self._rows: dict[Node, Sequence[Row]] = {}
         self._rotations: dict[tuple[Stretch, Value, int], Value] = {}
-        self._arguments: dict[tuple[Block, str], Value] = {}
+        self._arguments: dict[Block, list[Value]] = defaultdict(list)
         self._secrets: list[Value] = []
 
     def write(self) -> None:
@@ -62,7 +62,7 @@ class Writer:
             batch.value.type = self._type(batch.type, chosen.layout.rows)
             rows = [out.part(batch.value, [row, 0], (1, self._slots)) for row in range(chosen.layout.rows)]
             if batch.kind == "argument":
-                self._arguments.setdefault((batch.stretch.block, rows[0].type), rows[0])
+                self._arguments[batch.stretch.block].append(rows[0])
             self._secrets += rows
             return rows
         sides = [self._operand(*pair) for pair in zip(node.operands, chosen.operands, strict=True)]
@@ -94,11 +94,15 @@ class Writer:
         return whole
 
     def _encrypted(self, row: Value) -> Value:
-        """A secret result is a ciphertext even where it depends on no secret."""
-        other = self._arguments.get((self._node.first.stretch.block, row.type))
+        """A secret result is a ciphertext even where it depends on no secret, if an argument can lend it one."""
         ops = [op for stretch in self._outliner.stretches for op in stretch.ops]
-        if other is None or row in self._secrets or row.owner in reached(ops, (), self._secrets):
+        if row in self._secrets or row.owner in reached(ops, (), self._secrets):
             return row
+        arguments = self._arguments[self._node.first.stretch.block]
+        fitting = [each for each in arguments if types.is_float(row.type) or not types.is_float(each.type)]
+        if not fitting:
+            return row
+        other = cast(self._out, min(fitting, key=lambda each: each.type != row.type), types.element(row.type))
         return self._out.arithmetic("sub", self._out.arithmetic("add", other, row), other)
 
     def _function(self, node: Node, rows: Sequence[Row], layout: Layout) -> list[Row]:
