@@ -104,7 +104,8 @@ class Chooser:
     def __init__(self, problem: Problem, slots: int, prices: Prices, frugal: bool) -> None:
         self._problem, self._slots = problem, slots
         self._tariffs = cache(lambda level: Tariff(prices, level))
-        self._demand, self._price = cache(_sampled), cache(self._priced)
+        self._demand = cache(_sampled)
+        self._prices: dict[Hashable, tuple[float, int]] = {}
         self._candidates: dict[Node, list[Candidate]] = {}
         self._bases: dict[Node, float] = {}  # what has been taken off each node's scores
         self._kept = _KEPT if len(problem.nodes) < _MANY_NODES else _KEPT_IF_MANY
@@ -114,10 +115,14 @@ class Chooser:
     def _tariff(self, depth: int) -> Tariff:
         return self._tariffs(min(max(self._problem.depth - depth, 0), _HIGHEST_LEVEL_PRICED))
 
-    def _priced(self, node: Node, map: Map, source: Layout, target: Layout) -> tuple[float, int]:
-        if (way := route(self._demand(map, target), source, drops_junk(node))) is None:
-            return math.inf, 0
-        return self._tariff(self._problem.depths[map.source]).route(way) * node.first.stretch.runs, way.levels
+    def _price(self, node: Node, map: Map, source: Layout, target: Layout) -> tuple[float, int]:
+        """Its time and its levels."""
+        tariff = self._tariff(self._problem.depths[map.source])
+        if (key := (map.key, source.key, target.key, tariff, drops_junk(node))) not in self._prices:
+            way = route(self._demand(map, target), source, drops_junk(node))
+            self._prices[key] = (tariff.route(way), way.levels) if way else (math.inf, 0)
+        time, levels = self._prices[key]
+        return time * node.first.stretch.runs, levels
 
     def _cost(self, node: Node, map: Map, source: Candidate, target: Layout) -> float:
         problem, (time, levels) = self._problem, self._price(node, map, source.layout, target)

@@ -13,7 +13,7 @@ from heirlog.passes.packing.elements import NOTHING, ONE, Batch, Elements, Terms
 
 _ENDS = ("argument", "received", "sent", "result")
 ELEMENTWISE = ("sum", "product", "function")
-_FAN_WORTH_KEEPING, _MOST_SUMMED_SIDE_BY_SIDE = 4, 256
+_FAN_WORTH_KEEPING, _MOST_SUMMED_SIDE_BY_SIDE, _MOST_TERMS_COMPARED = 4, 256, 4096
 
 
 def runs_of(starts: Array, counts: Array) -> tuple[Array, Array]:
@@ -38,6 +38,12 @@ class Map:
     @property
     def size(self) -> int:
         return len(self.leads)
+
+    @cached_property
+    def key(self) -> Hashable:
+        """Equal for small maps with the same terms, of which a long program has thousands."""
+        small = len(self.terms.rows) <= _MOST_TERMS_COMPARED
+        return (self.terms.weights.dtype, *(each.tobytes() for each in self.terms)) if small else self
 
     @cached_property
     def counts(self) -> Array:
