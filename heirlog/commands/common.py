@@ -147,13 +147,13 @@ heir_options = together(
     click.option(
         "--fits",
         type=click.Choice(["heir", "heirlog"]),
-        default="heir",
+        default="heirlog",
         show_default=True,
         help="Whose polynomials stand for functions such as a sigmoid.",
     ),
     option(
         "--max-error",
-        "With --fits heirlog, take the least degree with this error.",
+        "Take the least degree with this error for each fit.",
         type=click.FloatRange(0, None, True),
     ),
     click.option("--backend-options", default="", metavar="TEXT", help="Options of --scheme-to-BACKEND."),

@@ -21,8 +21,7 @@ from heirlog.driver.lowering import Lowered
 from heirlog.driver.reference import Accuracy, Reference, reference
 from heirlog.driver.source import drawn_in_range
 from heirlog.heir.tools import StageFailure
-from heirlog.ir.symbols import entry_function, secret_arguments
-from heirlog.ir.syntax.reader import parse
+from heirlog.ir.symbols import secret_arguments
 from heirlog.running.ranges.limits import NO_MODULI
 from heirlog.support.errors import Diagnostic, HeirlogError, Position
 from heirlog.validate.checks.ranges import faults_met
@@ -115,8 +114,8 @@ class Trial:
 
 def expected_of(compiler: Compiler, ours: Lowered, conditions: Conditions) -> Reference:
     code = code_of(ours)
-    source, level = compiler.stages.source, ours.trace.result_level if ours.trace else 0
-    module, name = parse(source.text, source.name), code.entry_name
+    module, name = compiler.compilation.admitted.module, code.entry_name
+    level = ours.trace.result_level if ours.trace else 0
     given = drawn_in_range(module, name, compiler.stages.options, conditions)
     fitted = compiler.compilation.prepared.fitted
     accepted = [each.range for each in code.interface.arguments] if isinstance(code, Go) else []
@@ -130,7 +129,7 @@ def prepare(compiler: Compiler, conditions: Conditions, patience: float | None) 
     (find_go if compiler.stages.job.backend == "lattigo" else find_toolchain)()
     ours, source = compiler.compile(conditions), compiler.stages.source
     name = code_of(ours).entry_name
-    if not any(secret_arguments(entry_function(parse(source.text, source.name), name))):
+    if not any(secret_arguments(compiler.compilation.admitted.functions[0])):
         help = "mark arguments {secret.secret}"
         raise HeirlogError(
             f"@{name} has no secret argument, so there is nothing to encrypt", Position(source.name), help

@@ -11,10 +11,10 @@ from heirlog.driver.cpp_report import of_cpp
 from heirlog.driver.fitting import Prepared
 from heirlog.driver.lowering import Lowered
 from heirlog.driver.making import Made
-from heirlog.heir.passes import HeirPasses
+from heirlog.driver.packing import Packed
+from heirlog.driver.source import Admitted
 from heirlog.heir.stages import Stages
 from heirlog.heir.tools import StageFailure
-from heirlog.support.errors import HeirlogError
 from heirlog.targets.prices import Prices
 from heirlog.targets.selection import target_for
 
@@ -24,8 +24,9 @@ class Compilation:
     """`validation` is the gate's section of the report."""
 
     stages: Stages
-    passes: HeirPasses
+    admitted: Admitted
     prepared: Prepared
+    packing: Packed
     made: Made
     validation: dict[str, Any]
 
@@ -37,7 +38,7 @@ class Compilation:
     def report(self, alone: Lowered | StageFailure | None, ours: Lowered | None = None) -> dict[str, Any]:
         """The optimiser's report, with the counts of the code. `ours` is that code as traced on a run's arguments."""
         made, ours, theirs = self.made, ours or self.made.lowered, alone if isinstance(alone, Lowered) else None
-        data = {"validation": self.validation, **made.plan.result.report, **made.packer.context.sections}
+        data = {"validation": self.validation, **made.plan.result.report, **self.packing.sections}
         data["warnings"] = list(map(str, self.stages.heir.warnings))
         if ours.cpp:
             data |= of_cpp(ours.cpp, theirs.cpp if theirs else None)
@@ -51,7 +52,9 @@ class Compilation:
         if alone is not None:
             cause = alone.cause if isinstance(alone, StageFailure) else "its code cannot be followed"
             data["heir"] = {"failure": cause, "parameters": None}
-        return data | self._against_heirs_levels(data)
+        if ours.trace or ours.cpp:
+            data["before"] = report.counted(costs.by_ciphertext(made.packed.analysis, made.packed.executions))
+        return data
 
     def _of_go(self, ours: Lowered, theirs: Lowered | None) -> dict[str, Any]:
         assert isinstance(ours.emitted, Go) and ours.trace
@@ -71,29 +74,14 @@ class Compilation:
             data["heir"] = {"failure": None, "parameters": description.of_go(theirs.emitted, theirs.trace, slots)}
         return data
 
-    def _against_heirs_levels(self, data: dict[str, Any]) -> dict[str, Any]:
-        """Without code of HEIR's own, the baseline is the packed program as HEIR manages it, if it can."""
-        if not self.made.own_levels:
-            return {}
-        try:
-            managed = self.stages.run("manage", [self.passes.managing.flag], self.made.packed, "managed.mlir")
-            context = self.stages.context(managed)
-            before = costs.tally(context.analysis, context.executions)
-        except HeirlogError:
-            return {}
-        estimate = data["estimate"] and report.estimate("input", before.microseconds, data["estimate"]["after_us"])
-        emitted = self.made.lowered.trace or self.made.lowered.cpp
-        counts = costs.by_ciphertext(context.analysis, context.executions) if emitted else before.counts
-        return {"before": report.counted(counts), "estimate": estimate}
-
     def summary(self, data: dict[str, Any]) -> list[str]:
         made = self.made
         fitted = [record["line"] for record in data.get("polynomials", ()) if "function" in record]
         lines = validation.summarise(data["validation"], fitted) + report.summarise(data)
         lines += description.summarise(data["parameters"]) if "parameters" in data else []
-        lines += made.packer.context.summary + made.lowered.summary
+        lines += self.packing.summary + made.lowered.summary
         if failure := data.get("heir", {}).get("failure"):
             lines.append(f"compile: 'before' is not HEIR's own code, since HEIR alone fails: {failure}")
         elif "heir" not in data and (made.lowered.trace or made.lowered.cpp):
-            lines.append("compile: 'before' is HEIR's placement alone; --report sets HEIR's whole code beside ours")
+            lines.append("compile: 'before' is the packed program; --report sets HEIR's own code beside ours")
         return lines

@@ -1,4 +1,4 @@
-"""From a source program to backend code: HEIR's pipeline, with heirlog in the middle. See docs/heir.md."""
+"""From a source program to backend code: fit, pack, optimise, choose parameters, validate. See docs/heir.md."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -10,15 +10,17 @@ from typing import Any
 from heirlog.analysis.relations import Analysis
 from heirlog.driver.compilation import Compilation
 from heirlog.driver.conditions import Conditions
-from heirlog.driver.fitting import Prepared, prepare
+from heirlog.driver.fitting import Prepared
 from heirlog.driver.lowering import Lowered, lower_alone
-from heirlog.driver.making import Maker
+from heirlog.driver.making import make
+from heirlog.driver.packing import Packed, packed
+from heirlog.driver.preparing import prepare
 from heirlog.driver.room import security_faults, source_faults
 from heirlog.driver.source import admit, covering, naming_entry
 from heirlog.driver.validation import Validation
 from heirlog.heir import workarounds
 from heirlog.heir.job import Job
-from heirlog.heir.passes import HeirPasses
+from heirlog.heir.options import HeirOptions
 from heirlog.heir.stages import Stages
 from heirlog.heir.tools import Heir, StageFailure, workspace
 from heirlog.ir.core import Source
@@ -44,9 +46,7 @@ class Compiler:
             target = "lattigo" if stages.job.emits_go else "heir-lattigo"
             stages = replace(stages, options=replace(stages.options, target=target))
         if (budget := stages.options.level_budget) is not None:  # HEIR alone gets the same.
-            given = stages.job.heir_options
-            texts = (*((given,) if isinstance(given, str) else given), f"greedy-level-budget={budget}")
-            stages = replace(stages, job=replace(stages.job, heir_options=texts))
+            stages = replace(stages, job=stages.job.with_option(f"greedy-level-budget={budget}"))
         self.stages, self._seconds = stages, 0.0
 
     @property
@@ -59,12 +59,13 @@ class Compiler:
         options = covering(self.stages.options, admitted, conditions.arguments)
         stages = self.stages = replace(self.stages, options=options, job=naming_entry(self.stages.job, admitted))
         self._warn(*admitted.warnings, *source_faults(Analysis(admitted.module, options), options))
-        passes, gate = HeirPasses.of(stages), Validation(stages, admitted, conditions)
-        given = stages.save_source()
-        given = stages.save("admitted.mlir", admitted.for_heir) if admitted.for_heir else given
+        wanted, gate = HeirOptions.of(stages.job), Validation(stages, admitted, conditions)
+        stages.save_source()
         try:
-            prepared = prepare(stages, passes.preparing, admitted.module, given, gate.of_fits)
-            self.compilation = self._precise_enough(passes, prepared, gate)
+            prepared = prepare(stages, wanted, admitted.module, gate.of_fits)
+            self.compilation = self._precise_enough(
+                packed(stages, admitted, prepared, wanted.demands), wanted.demands, prepared, gate
+            )
         except StageFailure as failure:
             raise HeirlogError(failure.diagnostic.message, help=workarounds.advice(stages, failure)) from None
         if options.ring_size or options.prime_bits or options.plaintext_modulus:
@@ -74,13 +75,13 @@ class Compiler:
         self._seconds = time.perf_counter() - start
         return self.compilation.made.lowered
 
-    def _precise_enough(self, passes: HeirPasses, prepared: Prepared, gate: Validation) -> Compilation:
+    def _precise_enough(self, packing: Packed, demands: Demands, prepared: Prepared, gate: Validation) -> Compilation:
         """Nothing is written that has not passed the gate here. Where CKKS is too far off, its scale grows."""
         stages, job, imprecise = self.stages, self.stages.job, None
-        demands = Demands.read(job.scheme, passes.settings, job.given_options)
+        demands = replace(demands, slots=packing.slots)
         while True:
             try:
-                made = Maker(stages, passes, demands, gate.admitted).make(prepared)
+                made = make(stages, packing.forms, demands, gate.admitted.functions[0])
                 made, validation, doubts = gate.of_output(made, prepared)
                 break
             except Imprecise as refusal:
@@ -94,8 +95,8 @@ class Compiler:
         if job.backend == "lattigo":
             code = made.lowered.emitted or made.lowered.stated
             doubts += security_faults(code, made.managed.module, ours=made.plan.chooser is not None)
-        self._warn(*made.packer.context.warnings, *made.plan.result.warnings, *doubts, *made.lowered.warnings)
-        return Compilation(stages, passes, prepared, made, validation)
+        self._warn(*packing.warnings, *made.plan.result.warnings, *doubts, *made.lowered.warnings)
+        return Compilation(stages, gate.admitted, prepared, packing, made, validation)
 
     def _warn(self, *warnings: Diagnostic) -> None:
         self.warnings[:] = dict.fromkeys([*self.warnings, *warnings])
@@ -115,7 +116,11 @@ class Compiler:
     def report(self, against_heir: bool) -> dict[str, Any]:
         """Only code has a baseline in HEIR's own."""
         lowered = self.compilation.made.lowered
-        return self.compilation.report(self.heir_alone() if against_heir and (lowered.trace or lowered.cpp) else None)
+        try:
+            alone = self.heir_alone() if against_heir and (lowered.trace or lowered.cpp) else None
+        except HeirlogError as fault:  # such as that it is not installed
+            alone = StageFailure("HEIR alone", fault.diagnostic.message)
+        return self.compilation.report(alone)
 
 
 @contextmanager
@@ -131,7 +136,9 @@ def compiling(
     """A compiler with a folder to work in. Its files end up in `keep`, if that is given."""
     with workspace(keep) as folder:
         try:
-            yield Compiler(Stages(source, Heir(folder, stage_time_limit, heir_bin, progress), job, options))
+            yield Compiler(
+                Stages(source, Heir(folder, stage_time_limit, heir_bin, progress), job, options, keep is not None)
+            )
         except HeirlogError as fault:
             if isinstance(fault, Refusal) or not fault.diagnostic.message.startswith("stage "):
                 raise

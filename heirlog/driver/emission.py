@@ -11,9 +11,9 @@ from heirlog.backends.lattigo.states import NoiseExhausted
 from heirlog.backends.lattigo.trace import Unfollowable, trace
 from heirlog.driver.lowering import Lowered, widened_line
 from heirlog.driver.planning import Plan
-from heirlog.heir import workarounds
+from heirlog.heir import passes, workarounds
 from heirlog.heir.stages import Stages
-from heirlog.heir.tools import Pipeline, StageFailure
+from heirlog.heir.tools import StageFailure
 from heirlog.ir.attributes import symbol_name
 from heirlog.ir.core import Op
 from heirlog.parameters.demands import Choice
@@ -21,11 +21,12 @@ from heirlog.support.errors import HeirlogError, Position
 from heirlog.targets.parameters import SchemeParameters
 
 
-def to_go(stages: Stages, rest: Pipeline, plan: Plan, analysis: Analysis, entry: Op) -> Lowered:
-    """`entry` is the source's function. Of `rest`, HEIR's later passes, only one that chooses parameters runs."""
+def to_go(stages: Stages, plan: Plan, analysis: Analysis, entry: Op) -> Lowered:
+    """`entry` is the source's function."""
     module, failure = analysis.module, None
+    stages.keep("optimised.mlir", module)
     stages.heir.progress("write Go")
-    for choice, summary in _choices(stages, rest, plan, analysis):
+    for choice, summary in _choices(stages, plan, analysis):
         managed = Managed(analysis, symbol_name(entry), choice.parameters, choice.spare)
         body = body_of(managed, entry)
         try:
@@ -51,7 +52,7 @@ def _limit_keys(stages: Stages, managed: Managed) -> None:
         raise HeirlogError(f"the Go needs {needed} rotation keys, not {limit}", Position(stages.source.name))
 
 
-def _choices(stages: Stages, rest: Pipeline, plan: Plan, analysis: Analysis) -> Iterator[tuple[Choice, list[str]]]:
+def _choices(stages: Stages, plan: Plan, analysis: Analysis) -> Iterator[tuple[Choice, list[str]]]:
     """Each with the lines that it adds to the summary."""
     if plan.chooser:
         yield from ((choice, []) for choice in plan.chooser.choices())
@@ -60,9 +61,9 @@ def _choices(stages: Stages, rest: Pipeline, plan: Plan, analysis: Analysis) -> 
     else:
         copy, scheme = stages.context(analysis.module.clone()), stages.job.scheme
         workarounds.avoid_public_results(copy)
-        passes = workarounds.avoid_second_placement(rest).cut("generate-param-", after=True)[0]
+        choosing = passes.lowering(stages, plan.demands.slots).cut("generate-param-", after=True)[0]
         chosen = SchemeParameters.stated(
-            stages.read(stages.run("choose parameters", [passes.flag], copy.module, "parameters.mlir"))
+            stages.read(stages.run("choose parameters", [choosing.flag], copy.module, "parameters.mlir"))
         )
         wider = () if scheme == "ckks" else workarounds.avoid_too_small_primes(chosen, scheme)
         for parameters in chain([chosen] if chosen.q and all(chosen.q + chosen.p) else [], wider):

@@ -1,24 +1,16 @@
-"""Polynomials for the source's functions that are close enough on the range.
-
-`fit` is all of that, and runs none of HEIR's tools. `prepare` adds HEIR's first passes, which its fits and its packing
-need.
-"""
+"""Polynomials for the source's functions that are close enough on the range."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from heirlog.driver.room import refuse_errors
-from heirlog.heir import workarounds
 from heirlog.heir.stages import Stages
-from heirlog.heir.tools import Pipeline, StageFailure
 from heirlog.ir.core import NOWHERE, Module, Source
 from heirlog.passes.context import Context
-from heirlog.passes.loops.unroll import unroll_while_loops
 from heirlog.passes.polynomial.approximate import approximate
-from heirlog.passes.polynomial.exposing import expose, inline_calls
+from heirlog.passes.polynomial.exposing import expose
 from heirlog.polynomials import composite
 from heirlog.polynomials.patterns import ROOTS
 from heirlog.polynomials.records import SECTION, Record
@@ -27,8 +19,6 @@ from heirlog.support.errors import Diagnostic, Position, Refusal
 from heirlog.validate.checks.ranges import check_ranges
 from heirlog.validate.gate.fits import Fit, measured_fits
 
-_FITTED_BY_HEIR = {*ROOTS, "arith.cmpf", "linalg.softmax"}
-_HEIRS_PASS = "polynomial-approximation"
 _MOST_DEGREE = 127
 Judge = Callable[[Module, Module], float]
 """From a program before and after its fits to the largest error that they cause. It raises if that is too large."""
@@ -38,9 +28,9 @@ Degrees = dict[tuple[int, int], int]
 
 @dataclass
 class Prepared:
-    """`fitted` computes what `program` does, if that has polynomials for functions. They cause up to `error`."""
+    """`fitted` is `program`, if that has polynomials for functions. They cause up to `error`."""
 
-    program: Path
+    program: Module
     fitted: Module | None = None
     fits: list[Fit] = field(default_factory=list)
     error: float | None = None
@@ -59,11 +49,10 @@ def fit(stages: Stages, source: Module, judge: Judge, composite_relu: bool = Fal
         expose(unfitted)
     while True:
         own = _approximated(stages, unfitted.module, degrees, composite_relu)
-        prepared = Prepared(Path(), None, [], None, own.warnings, own.summary, own.sections)
+        prepared = Prepared(own.module, None, [], None, own.warnings, own.summary, own.sections)
         records = own.sections.get(SECTION, [])
         try:
-            prepared = _judged(stages, prepared, unfitted, own, judge) if records else prepared
-            return replace(prepared, program=stages.save("fitted.mlir", own.module))
+            return judged(stages, prepared, unfitted, own, judge) if records else prepared
         except Refusal as refusal:
             inexact = [record for record in records if record["fit_error"]]
             worst = max(inexact, key=lambda record: record["fit_error"], default=None)
@@ -97,7 +86,7 @@ def _approximated(stages: Stages, unfitted: Module, degrees: Degrees, composite_
     return own
 
 
-def _judged(stages: Stages, prepared: Prepared, unfitted: Context, fitted: Context, judge: Judge) -> Prepared:
+def judged(stages: Stages, prepared: Prepared, unfitted: Context, fitted: Context, judge: Judge) -> Prepared:
     with stages.own("validate"):
         doubts = refuse_errors(check_ranges(fitted.analysis, stages.options, NO_MODULI).diagnostics)
         error = judge(unfitted.module, fitted.module)
@@ -126,49 +115,3 @@ def _with_fit(refusal: Refusal, module: Module, record: Record) -> Refusal:
     message += f" at degree {record['degree']}: {refusal.diagnostic.message}"
     position = Position(module.source.name, *_place(record))
     return Refusal(replace(refusal.diagnostic, message=message, position=position))
-
-
-def prepare(stages: Stages, passes: Pipeline, source: Module, given: Path, judge: Judge) -> Prepared:
-    """`given` is the source as HEIR gets it. Where HEIR's fits are too far off, ours take their place."""
-    early, late = passes.cut(_HEIRS_PASS)
-    if not late.passes or _FITTED_BY_HEIR.isdisjoint(op.name for op in source.walk()):
-        return Prepared(_run(stages, passes, given) if passes.passes else given)
-    if stages.job.fits == "heirlog":
-        return _ours_for_heirs_packing(stages, passes, source, judge)
-    path = _run(stages, early, given, "unfitted.mlir")
-    with stages.own("prepare"):
-        unfitted = stages.context(path)
-    prepared, secret = Prepared(_run(stages, late, path)), unfitted.analysis.members("secret")
-    if not any(op.name in _FITTED_BY_HEIR and not secret.isdisjoint(op.operands) for op in unfitted.module.walk()):
-        return prepared
-    try:
-        with stages.own("validate"):
-            fitted = stages.context(prepared.program)
-        return _judged(stages, prepared, unfitted, fitted, judge)
-    except Refusal as refusal:
-        if refusal.diagnostic.code == "wrong_result":
-            raise
-        try:
-            prepared = _ours_for_heirs_packing(stages, passes, source, judge)
-        except StageFailure:
-            raise refusal from None
-    prepared.summary.append("compile: the fits are heirlog's, since HEIR's are too far off on this range")
-    return prepared
-
-
-def _ours_for_heirs_packing(stages: Stages, passes: Pipeline, source: Module, judge: Judge) -> Prepared:
-    prepared = fit(stages, source, judge, passes.settings(_HEIRS_PASS).get("use-composite-relu") == "true")
-    program = stages.context((prepared.fitted or source).clone())
-    inline_calls(program, {"polynomial.eval"})  # HEIR cannot inline these.
-    workarounds.avoid_unsigned_loops(program.module)
-    unroll_while_loops(program.module)
-    return replace(prepared, program=_run(stages, passes, program.module))
-
-
-def _run(stages: Stages, passes: Pipeline, given: Path | Module, output: str = "prepared.mlir") -> Path:
-    try:
-        return stages.run("prepare", [passes.flag], given, output)
-    except StageFailure as failure:
-        if workarounds.UNKNOWN_BOUND not in failure.cause:
-            raise
-        return stages.run("prepare", [passes.flag, workarounds.UNVERIFIED], given, output)

@@ -54,6 +54,12 @@ def chooses_parameters(job: Job, module: Module) -> bool:
     return ours and not any(key.endswith(".schemeParam") for key in module.attributes())
 
 
+def emission_for(job: Job, module: Module) -> Emission:
+    settings = module.resolve(module.attributes().get("backend.config_override", ""))
+    kernels = job.scheme == "ckks" and "hasKernelLinearTransform = 0" not in settings
+    return Emission(fuses=True, kernels=kernels) if job.backend == "lattigo" else Emission()
+
+
 class Planner:
     """`demands` says what HEIR's passes are set to."""
 
@@ -86,14 +92,9 @@ class Planner:
         options = replace(options, order="relinearize-first")
         return replace(options, target="heir", mixed_degree=False) if job.scheme == "bfv" else options
 
-    def emission(self, module: Module) -> Emission:
-        job, settings = self._stages.job, module.resolve(module.attributes().get("backend.config_override", ""))
-        kernels = job.scheme == "ckks" and "hasKernelLinearTransform = 0" not in settings
-        return Emission(fuses=True, kernels=kernels) if job.backend == "lattigo" else Emission()
-
     def plans(self, packed: Context) -> Iterator[Plan]:
         """Whether a level is worth more than some time shows only once the parameters are chosen."""
-        emission, traded = self.emission(packed.module), False
+        emission, traded = emission_for(self._stages.job, packed.module), False
         for each in (emission._replace(level_weight=1), emission._replace(level_weight=0)):
             for plan in self._by_budget(packed, lambda budget: self.plan(packed.module.clone(), budget, each)):  # noqa: B023
                 plan.context.summary[:0] = packed.summary

@@ -1,4 +1,4 @@
-"""What `compile` makes of the user's source before HEIR reads it: its limits, its entry and its range."""
+"""What `compile` makes of the user's source first: its limits, its entry and its range."""
 
 import itertools
 import math
@@ -9,16 +9,15 @@ from typing import Any
 import numpy as np
 
 from heirlog.driver.conditions import Conditions
-from heirlog.heir import workarounds
 from heirlog.heir.job import Job
 from heirlog.ir import types
-from heirlog.ir.attributes import symbol_name
+from heirlog.ir.attributes import symbol_name, without
 from heirlog.ir.core import Module, Op, Source
 from heirlog.ir.rewriter import Rewriter
-from heirlog.ir.symbols import callees, entry_function, is_private, secret_arguments
+from heirlog.ir.symbols import callees, entry_function, interface, is_client_helper, is_private, secret_arguments
 from heirlog.ir.syntax.reader import parse
-from heirlog.passes.loops.unroll import unroll_while_loops
 from heirlog.running.interpreter.arguments import complete_arguments
+from heirlog.running.interpreter.packing import Packing
 from heirlog.running.ranges.inputs import DEFAULT_RANGE, Input, entries
 from heirlog.support.errors import Diagnostic, HeirlogError, Position
 from heirlog.support.limits import MAX_COMPILED_ELEMENTS
@@ -30,12 +29,12 @@ from heirlog.validate.gate.trials import Draws
 class Admitted:
     """`module` is the source less the functions that are left out, and `functions` are those that its user can call.
 
-    HEIR gets `for_heir`, or the source's own text if that is None.
+    If the user has packed it, that is `packed`, and `module` calls it through its helpers.
     """
 
     module: Module
     functions: list[Op]
-    for_heir: Module | None
+    packed: Module | None
     warnings: list[Diagnostic]
 
 
@@ -49,10 +48,23 @@ def admit(source: Source, job: Job) -> Admitted:
         cause = f"@{symbol_name(entry)} has no secret argument, so there is nothing to encrypt"
         raise module.error(entry, cause, "mark arguments {secret.secret}")
     warnings = [] if job.emit in ("managed", "scheme") else _leave_out_others(rewriter, entry)
-    copy = module.clone()
-    changed = workarounds.avoid_unsigned_loops(copy) | unroll_while_loops(copy) or rewriter.revision
+    packed = module.clone() if Packing.of(module, entry) else None
+    entry = _as_called(module, entry) if packed else entry
     functions = [entry, *(op for op in entries(module) if op is not entry and not is_private(op))]
-    return Admitted(module, functions, copy if changed else None, warnings)
+    return Admitted(module, functions, packed, warnings)
+
+
+def _as_called(module: Module, entry: Op) -> Op:
+    """Turns a packed module into a source that means the same, and gives its entry."""
+    rewriter, wrapped = Rewriter(module), {}
+    for function in entries(module):
+        if packing := Packing.of(module, function):
+            wrapped[function] = packing.wrap(module)
+    for function in module.functions():
+        if function not in wrapped.values() and interface(module, function).roles:
+            rewriter.modify(function).attrs = without(function.attrs, "heir.interface")
+            function.props = {**function.props, "sym_visibility": '"private"'}
+    return wrapped[entry]
 
 
 def _refuse_large_tensors(module: Module) -> None:
@@ -74,19 +86,20 @@ def _entry(module: Module, name: str) -> Op:
 
 
 def _leave_out_others(rewriter: Rewriter, entry: Op) -> list[Diagnostic]:
-    """HEIR makes keys for one function. Those that it calls become private, and so go once they are inlined."""
-    module, reached, warnings = rewriter.module, [entry], []
+    """Keys are made for one function. Those that it calls become private, and its helpers stay."""
+    module, warnings = rewriter.module, []
+    reached = [entry, *(op for op in module.functions() if interface(module, op).serves == symbol_name(entry))]
     called = callees(module)
     for function in reached:
         reached += {called[op]: None for op in function.walk() if op in called and called[op] not in reached}
     for function in module.functions():
-        if function is entry or (is_private(function) and function in reached):
+        if function is entry or (function in reached and (is_private(function) or is_client_helper(module, function))):
             continue
         if function in reached:
             rewriter.modify(function).props = {**function.props, "sym_visibility": '"private"'}
             continue
         rewriter.erase(function)
-        if not is_private(function):
+        if not is_private(function) and not is_client_helper(module, function):
             name = symbol_name(function)
             message = f"@{name} is left out, since the keys are for @{symbol_name(entry)} alone"
             help = f"compile it with --backend-options entry-function={name}"

@@ -110,8 +110,8 @@ class Validation:
     def _trail(self, made: Made, prepared: Prepared) -> list[Stage]:
         job, lowered = self._stages.job, made.lowered
         trail = [
-            Stage("prepare", lambda: self._stages.read(prepared.program)),
-            Stage("pack", lambda: made.packed),
+            Stage("prepare", lambda: prepared.program),
+            Stage("pack", lambda: made.packed.module),
             Stage("optimise", lambda: made.managed.module),
         ]
         if scheme_level := lowered.scheme_level:

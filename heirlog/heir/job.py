@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from heirlog.support.errors import HeirlogError
 
@@ -30,7 +30,7 @@ class Job:
     backend: str
     emit: str = "code"
     parameters: str = "auto"
-    fits: str = "heir"
+    fits: str = "heirlog"
     heir_options: str | tuple[str, ...] = ()
     backend_options: str = ""
     translate_options: str = ""
@@ -66,9 +66,14 @@ class Job:
             raise HeirlogError("for Go, --translate-options takes only --package-name=NAME", help=help)
         return found[1] or "main"
 
-    def flags(self) -> list[str]:
-        """The flags that take the source to scheme level: other passes in their order, and one pipeline with all
-        the options given for it. Of two values for one option, the later holds."""
+    def with_option(self, option: str) -> "Job":
+        """With one more option of the pipeline, which holds against any before it."""
+        texts = (self.heir_options,) if isinstance(self.heir_options, str) else self.heir_options
+        return replace(self, heir_options=(*texts, option))
+
+    def flags(self, own_passes: bool = True) -> list[str]:
+        """The flags that take the source to scheme level: the user's `own_passes` in order, and one pipeline with
+        all the options given for it. Of two values for one option, the later holds."""
         flags: list[str] = []
         options: list[str] = []
         pipeline, at = f"--mlir-to-{self.scheme}", None
@@ -93,7 +98,8 @@ class Job:
                 annotate.split("=", 1)[1].split()
             ):
                 raise HeirlogError(f"'{flag}' contradicts --backend {self.backend} --scheme {self.scheme}")
-        return [annotate, *(flag for flag in flags if not flag.startswith("--annotate-module="))]
+        kept = (flag for flag in flags if own_passes or flag.startswith(_PIPELINES))
+        return [annotate, *(flag for flag in kept if not flag.startswith("--annotate-module="))]
 
     @property
     def given_options(self) -> set[str]:

@@ -51,7 +51,7 @@ _FOR_HEIR: dict[str, Setting] = {
     "ciphertext-management-style": "greedy",
     **_ORBIT,
 }
-"""Only heir-opt can do what another value of one of these asks."""
+"""These reach heir-opt where it runs: for HEIR alone, its parameters, and the passes after management."""
 DEFAULTS: Mapping[str, Setting] = _HONOURED | _MOOT | _FOR_HEIR
 _CHOICES = {
     "codegen-strategy": ("auto", "never-fold", "fold-when-possible"),
@@ -71,14 +71,11 @@ _SIZES = {
 
 @dataclass(frozen=True)
 class HeirOptions:
-    """`values` has every option of the pipeline. `needs_heir` holds each flag and option that only heir-opt can obey.
-
-    Another pass may change what the pipeline is given, but not its options.
-    """
+    """`values` has every option of the pipeline. `passes` are the other flags, to be run on the source."""
 
     values: Mapping[str, Setting]
     demands: Demands
-    needs_heir: tuple[str, ...]
+    passes: tuple[str, ...]
 
     @property
     def composite_relu(self) -> bool:
@@ -95,12 +92,11 @@ class HeirOptions:
             elif name.startswith(("--mlir-to-", "--torch-linalg-to-")):
                 raise HeirlogError(f"--heir-options has {name}, which is no pipeline of HEIR's")
             elif name != "--annotate-module":
-                others.append(name)
+                others.append(flag)
         _require_agreement(values, job.scheme)
         names = ("min-slot-count", "use-public-key", *_SIZES[job.scheme])
         settings = {re.sub("^(greedy|bfv)-", "", name): str(values[name]).lower() for name in names}
-        needs_heir = (*others, *(name for name, default in _FOR_HEIR.items() if values[name] != default))
-        return cls(values, Demands.read(job.scheme, settings, job.given_options), needs_heir)
+        return cls(values, Demands.read(job.scheme, settings, job.given_options), tuple(others))
 
 
 def _option(word: str) -> tuple[str, Setting]:

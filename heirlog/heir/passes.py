@@ -1,13 +1,12 @@
-"""HEIR's pipeline for a job, cut where heirlog steps in."""
+"""The parts of HEIR's pipeline that `compile` may run: its fits, and what follows ciphertext management."""
 
-from typing import NamedTuple
-
-from heirlog.heir import workarounds
 from heirlog.heir.stages import Stages
 from heirlog.heir.tools import Pipeline
 from heirlog.support.errors import HeirlogError
 
-_MANAGEMENT = "secret-insert-mgmt-"
+_MANAGEMENT, _FITS = "secret-insert-mgmt-", "polynomial-approximation"
+_NOT_FOR_FITS = ("linalg-fuse-linear-ops", "insert-rotate", "collapse-insertion-chains", "rotate-and-reduce")
+"""The first scales a layer's weights and not its bias. The others begin HEIR's packing."""
 
 
 def resumed(passes: Pipeline) -> Pipeline:
@@ -15,23 +14,17 @@ def resumed(passes: Pipeline) -> Pipeline:
     return passes.cut(_MANAGEMENT, after=True)[1]
 
 
-class HeirPasses(NamedTuple):
-    preparing: Pipeline
-    packing: Pipeline
-    managing: Pipeline
-    rest: Pipeline
+def fitting(stages: Stages) -> tuple[Pipeline, Pipeline]:
+    """The passes that lay a source's functions bare, and the one that fits them."""
+    early, late = stages.heir.pipeline(stages.job.flags(own_passes=False)).without(*_NOT_FOR_FITS).cut(_FITS)
+    if not late.passes:
+        raise HeirlogError("HEIR's pipeline for these options fits no function", help="leave out --fits heir")
+    return early, Pipeline(late.passes[:1])
 
-    @classmethod
-    def of(cls, stages: Stages) -> "HeirPasses":
-        passes = stages.heir.pipeline(workarounds.avoid_integer_kernels(stages.job.flags(), stages.job.scheme))
-        front, rest = workarounds.avoid_unscaled_biases(passes).cut(_MANAGEMENT, after=True)
-        if not rest.passes:
-            raise HeirlogError("HEIR's pipeline for these options has no secret-insert-mgmt pass to step in after")
-        front, managing = front.cut(_MANAGEMENT)
-        preparing, packing = front.cut("lower-polynomial-eval")
-        return cls(preparing, packing, managing, rest) if packing.passes else cls(packing, front, managing, rest)
 
-    @property
-    def settings(self) -> dict[str, str]:
-        """The options of the passes that choose levels and parameters."""
-        return self.managing.settings(_MANAGEMENT) | self.rest.settings("generate-param-")
+def lowering(stages: Stages, slots: int) -> Pipeline:
+    """The passes that take a managed program with so many slots to the scheme level."""
+    job = stages.job.with_option(f"min-slot-count={slots}")
+    if not (rest := resumed(stages.heir.pipeline(job.flags(own_passes=False)))).passes:
+        raise HeirlogError("HEIR's pipeline for these options has no secret-insert-mgmt pass to step in after")
+    return rest

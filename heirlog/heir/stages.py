@@ -28,11 +28,17 @@ class Stages:
     heir: Heir
     job: Job
     options: Options
+    keeps: bool = False
 
     def run(self, stage: str, flags: Sequence[str], given: Path | Module, output: str) -> Path:
         """heir-opt's output, in a form that `read` takes."""
         path = given if isinstance(given, Path) else self.save(f"for-{output}", given)
         return self.heir.run(stage, [*flags, *_READABLE], path, output)
+
+    def keep(self, name: str, module: Module) -> None:
+        """For the user who asked for each stage's file."""
+        if self.keeps:
+            self.heir.save(name, str(module))
 
     def save_source(self) -> Path:
         return self.heir.save_source(self.source.name, self.source.text)

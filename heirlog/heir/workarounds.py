@@ -1,15 +1,14 @@
 """The faults of heir-opt and heir-translate that `compile` steps round. docs/heir.md describes each."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from heirlog.heir.stages import Stages
 from heirlog.heir.tools import Pipeline, StageFailure
-from heirlog.ir import annotations, attributes, constants, types
+from heirlog.ir import attributes, constants, types
 from heirlog.ir.core import LOOP_OPS, Module, Op, Value
 from heirlog.ir.generics import generic_on
 from heirlog.ir.rewriter import Replacement, Rewriter
-from heirlog.ir.symbols import callees, interface
 from heirlog.ir.syntax.reader import parse
 from heirlog.passes.context import Context
 from heirlog.passes.loops import forms as loops
@@ -25,8 +24,6 @@ FOLDS_AFTER_UNROLLING = (
     *("canonicalize", "func.func(forward-insert-slice-to-extract-slice)", "apply-folders", "fold-constant-tensors"),
     *("canonicalize", "cse"),
 )
-# While an argument is still an operand of the secret.generic, no affine.for may take it as a bound.
-UNKNOWN_BOUND, UNVERIFIED = "operand cannot be used as a symbol", "--verify-each=false"
 _SAFE_ON_EITHER_SIDE = (
     "arith.add",
     "arith.sub",
@@ -40,11 +37,6 @@ _UNSUPPORTED = {
     "scf.while": "HEIR cannot lower an scf.while that carries a ciphertext: write it as a counted loop, scf.for",
     "func.call": "HEIR cannot lower a call on secrets: inline it; outside loops, --heir-options=--inline does so",
 }
-
-
-def avoid_unscaled_biases(passes: Pipeline) -> Pipeline:
-    """HEIR folds a scaling into the weights of the layer before it, and not into its bias."""
-    return passes.without("linalg-fuse-linear-ops")
 
 
 def avoid_unsigned_loops(module: Module) -> bool:
@@ -97,30 +89,12 @@ def avoid_branches_on_cleartext(context: Context) -> None:
             rewriter.commit()
 
 
-def avoid_packed_loop_bounds(module: Module) -> Module:
-    """HEIR gives a layout to a loop's bound, as if it were data."""
-    rewriter = Rewriter(module)
-    for op in module.walk():
-        for index, bound in enumerate(op.operands[: len(op.operands) - len(op.results)] if op.name in LOOP_OPS else ()):
-            if bound.op.name == "tensor_ext.assign_layout":
-                rewriter.set_operand(op, index, bound.op.operands[0])
-                rewriter.erase_if_unused([bound.op])
-    rewriter.commit()
-    return module
-
-
 def avoid_folds_that_lose_annotations(passes: Pipeline, base_level: int) -> Pipeline:
     """Once scales are assigned HEIR folds ops, such as `a + -b`, and annotates no new one.
 
     Its scale analysis also crashes on a branch that it can tell is never taken. So it is made to fold first.
     """
     return Pipeline(("canonicalize", "cse", f"annotate-mgmt{{base-level={base_level}}}", *passes.passes))
-
-
-def avoid_integer_kernels(flags: list[str], scheme: str) -> list[str]:
-    """HEIR makes a matrix product a kernel under every scheme, but can lower that under CKKS alone."""
-    override = [] if scheme == "ckks" else ["--apply-config-override=config=hasKernelLinearTransform=0"]
-    return [flags[0], *override, *flags[1:]]
 
 
 def avoid_endless_noise_analysis(context: Context, backend: str, analysed: bool) -> int:
@@ -180,19 +154,6 @@ def avoid_too_small_primes(chosen: SchemeParameters, scheme: str) -> Iterator[Sc
         tried = bits
 
 
-def avoid_packing_in_loops(context: Context) -> None:
-    """HEIR packs a public value where it is first used. Inside a loop, that call would hide a linear map."""
-    module = context.module
-    calls = [call for call, helper in callees(module).items() if "client.pack" in interface(module, helper).roles]
-    with context.rewrite() as rewriter:
-        for call in calls:
-            anchor, homes = call, {value.block for value in call.operands}
-            while anchor.block.parent.name in LOOP_OPS and anchor.block not in homes:
-                anchor = anchor.block.parent
-            if anchor is not call:
-                rewriter.replace(call, [], rewriter.insert_before(anchor, call.clone({}), call).results)
-
-
 def avoid_public_loop_inits(context: Context) -> None:
     """HEIR lowers only loops whose ciphertexts are ciphertexts from the first trip on."""
     PASSES["peel"].run(context)
@@ -215,49 +176,6 @@ def avoid_shared_loop_inits(context: Context) -> None:
                     copy = Op(name, [latest.get(init, init), *mark.results], [init.type])
                     rewriter.set_operand(loop, index, rewriter.insert_before(loop, copy).results[0])
                 latest[init] = loop.operands[index]
-
-
-def add_stand_in_arguments(module: Module) -> dict[str, int]:
-    """HEIR finds no layout for a result that depends on no secret, as when terms cancel.
-
-    A new secret argument is added to each such result. Gives how many each function has, for `drop_stand_ins`.
-    """
-    rewriter, added = Rewriter(module), dict[str, int]()
-    for function in module.functions():
-        body = function.regions[0]
-        if not any(types.is_secret(value.type) for value in body.args):
-            continue
-        for index, value in enumerate(body.ops[-1].operands):
-            if types.is_secret(value.type) and value.op.name != "secret.conceal":
-                continue
-            public = value.op.operands[0] if types.is_secret(value.type) else value
-            body.args.append(Value(types.secret_of(public.type), body))
-            generic = rewriter.insert_before(body.ops[-1], generic_on(body.args[-1]))
-            inner, name = generic.regions[0], "arith.addf" if types.is_float(public.type) else "arith.addi"
-            total = Op(name, [inner.args[0], public], [public.type], offset=value.op.offset)
-            inner.set_ops([total, Op("secret.yield", total.results)])
-            rewriter.set_operand(body.ops[-1], index, generic.results[0])
-            added[attributes.symbol_name(function)] = added.get(attributes.symbol_name(function), 0) + 1
-        _restate_signature(rewriter.modify(function))
-    rewriter.commit()
-    return added
-
-
-def drop_stand_ins(module: Module, added: Mapping[str, int]) -> Module:
-    """Once the program is packed, each stand-in becomes an encryption of zero."""
-    rewriter = Rewriter(module)
-    for function in module.functions():
-        body = function.regions[0]
-        for _ in range(added.get(attributes.symbol_name(function), 0)):
-            stand_in = body.args.pop()
-            zero = constants.constant(0, types.plain_of(stand_in.type), function.offset)
-            concealed = Op("secret.conceal", zero.results, [stand_in.type])
-            for op in (zero, concealed):
-                rewriter.insert_before(body.ops[0], op)
-            rewriter.replace_uses(stand_in, concealed.results[0])
-            _restate_signature(rewriter.modify(function))
-    rewriter.commit()
-    return module
 
 
 def avoid_public_results(context: Context) -> None:
@@ -293,13 +211,6 @@ def _public_content(secret: Value) -> Value | None:
     if op.name in ("secret.conceal", "mgmt.init") and op.operands[0].block is secret.block:
         return op.operands[0]
     return None
-
-
-def _restate_signature(function: Op) -> None:
-    body = function.regions[0]
-    signature = types.function_type(*([value.type for value in part] for part in (body.args, body.ops[-1].operands)))
-    function.props = {**function.props, "function_type": signature}
-    annotations.set_slots(function, "arg", annotations.slots(function, "arg"))
 
 
 def advice(stages: Stages, failure: StageFailure) -> str:

@@ -208,6 +208,17 @@ class Rewriter:
         self.detach(unused)
 
 
+def mark_module(rewriter: Rewriter, *names: str) -> None:
+    """Give the file's module these attributes. A file that is no single module is put into one."""
+    if missing := [name for name in names if name not in rewriter.module.attributes()]:
+        body = rewriter.module.body
+        holder = body.ops[0]
+        if len(body.ops) > 1 or holder.name != "builtin.module":
+            holder = Op("builtin.module")
+            rewriter.enclose(body, holder)
+        rewriter.modify(holder).attrs = {**holder.attrs, **dict.fromkeys(missing, "")}
+
+
 def _holds(outer: Op, op: Op) -> bool:
     return op is outer or (bool(outer.regions) and outer in op.ancestors())
 

@@ -21,6 +21,7 @@ from heirlog.targets.security import BOOTSTRAPPING_LOG_N, LARGEST_LOG_N, Ring
 _ALLOWED_GROWTH = 2
 _USUAL_HEADROOM = 10
 _MOST_EXTRA_SCALE = 10
+_LEAST_SPARE_BITS = 25
 _PRIME_EXCESS = 0.002  # bits by which a prime may lie above the scale
 # A digit as large as P adds noise of deviation 3.2 sqrt(N/12), and a rounding adds sqrt(N/18).
 _DIGIT_OVER_ROUNDING = 3.2 * math.sqrt(1.5)
@@ -89,7 +90,11 @@ def _bottom(demands: Demands, scale: int) -> list[int]:
     # One bit for the sign, and a little for the noise and for primes that are just below their size.
     total = scale + max(room, math.ceil(math.log2(max(demands.largest, 1)) + 1.01))
     count = -(-total // MAX_PRIME_BITS)
-    return [total] if count == 1 else [MAX_PRIME_BITS] * count
+    return (
+        [total]
+        if count == 1
+        else [*[MAX_PRIME_BITS] * (count - 1), max(total - MAX_PRIME_BITS * (count - 1), _LEAST_SPARE_BITS)]
+    )
 
 
 def _fitted(

@@ -1,4 +1,4 @@
-"""Measures Lattigo's ops, and the tasks of our runtime, by ring size and level, and writes what it finds as a target file."""
+"""Times Lattigo's ops and our runtime's tasks by ring size and level, and writes that as a target file."""
 
 import platform
 from collections import defaultdict

@@ -6,7 +6,7 @@ from typing import Any
 from heirlog.analysis import costs
 from heirlog.analysis.state import State, scale_kind
 from heirlog.ir.core import Op
-from heirlog.ir.rewriter import Rewriter
+from heirlog.ir.rewriter import mark_module
 from heirlog.passes.context import Context
 from heirlog.passes.levels import graph as graphs
 from heirlog.passes.levels import obstacles
@@ -107,7 +107,7 @@ class _Assignment:
                 rewriter.set_operand(user, index, rewriter.insert_before(user, mark).results[0])
             self.specialiser.merge(rewriter, signature)
             rewriter.commit()
-            _set_scheme(rewriter, self.scheme)
+            mark_module(rewriter, f"scheme.{self.scheme}")
         used = 0 if self.one_level else top
         modreduces = sum(op.name == "mgmt.modreduce" for op in context.analysis.facts.ops)
         counts = {"levels": used, "modreduces": modreduces, "unrolled": self.unrolled}
@@ -223,14 +223,3 @@ def _shortened(graph: LevelGraph, problem: LevelProblem, plan: LevelPlan) -> tup
     shorter = graph.problem(top - bottom, top - bottom)
     moved = shorter.plan([min(level, top) - bottom for level in plan.levels])
     return shorter, moved._replace(bound=moved.cost * (1 - plan.gap), solver=plan.solver)
-
-
-def _set_scheme(rewriter: Rewriter, scheme: str) -> None:
-    if f"scheme.{scheme}" in rewriter.module.attributes():
-        return
-    body = rewriter.module.body
-    holder = body.ops[0]
-    if len(body.ops) > 1 or holder.name != "builtin.module":
-        holder = Op("builtin.module")
-        rewriter.enclose(body, holder)
-    rewriter.modify(holder).attrs = {**holder.attrs, f"scheme.{scheme}": ""}

@@ -31,11 +31,7 @@ _NOISE_MARGIN, _SPARE_BITS = 2, 3
 _DRAWS, _DRAWS_AT_A_ZERO = 2, 12
 _LEAST_NOISE = 1 / 16
 """One deviation of a fresh ciphertext's noise, as a part of its bound."""
-_REMEDIES = {
-    "prepare": "HEIR's first passes change what this program computes: it cannot do a comparison of secrets, for one",
-    "pack": "HEIR packs this program wrongly: keep to sums over the last axis and rotations of a power of two, or raise"
-    " min-slot-count in --heir-options until each tensor fits one ciphertext",
-}
+_REMEDIES = {"prepare": "leave out --fits heir, and any passes in --heir-options"}
 
 
 class Imprecise(Refusal):

@@ -1,0 +1,40 @@
+"""From the source to a program of sums, products, moves and polynomials. heir-opt runs only if the user asks for it."""
+
+from dataclasses import replace
+
+from heirlog.driver.fitting import Judge, Prepared, fit, judged
+from heirlog.heir import passes
+from heirlog.heir.options import HeirOptions
+from heirlog.heir.stages import Stages
+from heirlog.ir.core import Module
+from heirlog.polynomials.patterns import ROOTS
+from heirlog.support.errors import Refusal
+
+_FITTED_BY_HEIR = {*ROOTS, "arith.cmpf", "linalg.softmax"}
+
+
+def prepare(stages: Stages, wanted: HeirOptions, source: Module, judge: Judge) -> Prepared:
+    """Where HEIR's fits are asked for and are too far off, ours take their place."""
+    if wanted.passes:
+        source = stages.read(stages.run("prepare", wanted.passes, source, "prepared.mlir"))
+    if stages.job.fits != "heir" or _FITTED_BY_HEIR.isdisjoint(op.name for op in source.walk()):
+        return fit(stages, source, judge, wanted.composite_relu)
+    try:
+        return _with_heirs_fits(stages, source, judge)
+    except Refusal as refusal:
+        if refusal.diagnostic.code == "wrong_result":
+            raise
+    prepared = fit(stages, source, judge, wanted.composite_relu)
+    line = "compile: the fits are heirlog's, since HEIR's are too far off on this range"
+    return replace(prepared, summary=[*prepared.summary, line])
+
+
+def _with_heirs_fits(stages: Stages, source: Module, judge: Judge) -> Prepared:
+    exposing, fitting = passes.fitting(stages)
+    path = stages.run("prepare", [exposing.flag], source, "unfitted.mlir")
+    fitted = stages.run("prepare", [fitting.flag], path, "fitted.mlir")
+    with stages.own("prepare"):
+        before, after = stages.context(path), stages.context(fitted)
+    if "polynomial.eval" in after.op_names or before.op_names != after.op_names:
+        return judged(stages, Prepared(after.module), before, after, judge)
+    return Prepared(source)
