@@ -196,6 +196,25 @@ PROGRAMS = {
         [([M], [2 * M.prod(1), np.cumprod(-M[:, ::-1], 1) @ [-1, -1, -1, -1, 1]])],
         {},
     ),
+    "comparisons that nothing needs": (
+        """func.func @f(%m: !m SECRET) -> tensor<3xf32> {
+          %zero = arith.constant dense<0.0> : tensor<3xf32>
+          %dead = math.absf %m : !m
+          affine.for %i = 0 to 2 {
+            %also = arith.negf %dead : !m
+          }
+          %r:2 = linalg.generic {indexing_maps = [#same, #row, #row], iterator_types = ["parallel", "reduction"]}
+              ins(%m : !m) outs(%zero, %zero : tensor<3xf32>, tensor<3xf32>) {
+          ^bb0(%a: f32, %sum: f32, %most: f32):
+            %s = arith.addf %sum, %a : f32
+            %t = arith.maximumf %most, %a : f32
+            linalg.yield %s, %t : f32, f32
+          } -> (tensor<3xf32>, tensor<3xf32>)
+          return %r#0 : tensor<3xf32>
+        }""",
+        [([M], [M.sum(1)])],
+        {},
+    ),
     "a choice by a secret bit": (
         """func.func @f(%c: i1 SECRET, %x: !v SECRET, %y: !v) -> !v {
           %r = scf.if %c -> !v {

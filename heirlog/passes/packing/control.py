@@ -20,7 +20,7 @@ from heirlog.passes.packing.values import Clear, Item, Known, Secret
 from heirlog.running.ranges.machine import is_memory
 from heirlog.support.limits import MAX_COMPILED_ELEMENTS
 
-RELATIONS = ("secret", "packed_for", "shares_layout", "picks_elements")
+RELATIONS = ("secret", "live_op", "packed_for", "shares_layout", "picks_elements")
 
 
 class Outline(NamedTuple):
@@ -41,9 +41,9 @@ class Outliner(Follower):
     """`sends` says which operand of which new op a sent batch or a result is. If it `inlines`, no call stays."""
 
     def __init__(self, context: Context, inlines: bool) -> None:
-        super().__init__(context.module)
         analysis = context.analysis
         analysis.need(*RELATIONS)
+        super().__init__(context.module, analysis.members("live_op"))
         self._secret, self._picking = analysis.members("secret"), analysis.members("picks_elements")
         self._picking |= self.machine.callees.keys() if inlines else set()
         self._targets = {(op, index): target for op, index, target in analysis.rows("packed_for")}

@@ -16,6 +16,7 @@ from heirlog.ir.faults import FAULTS, Fault
 from heirlog.ir.kernels import SERIES_OPS
 from heirlog.ir.syntax.forms import ARITHMETIC
 from heirlog.passes.packing import arithmetic, nests
+from heirlog.passes.packing.elements import NOTHING
 from heirlog.passes.packing.moves import MOVED, Mover, extracted
 from heirlog.passes.packing.values import Algebra, Clear, Item, Known, Secret, shape_of
 from heirlog.running.interpreter.machine import Machine
@@ -30,7 +31,8 @@ _OBSERVERS = ("debug.validate", "cf.assert")
 class Follower:
     """Of straight code: a subclass follows control flow. In a linalg body, `point` has the indices of its loops."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, live: set[Op]) -> None:
+        self._live, self._used = live, {value for op in live for value in op.operands}
         self.module, self.algebra, self.machine = module, Algebra(module), Machine(module)
         self.elements, self._mover = self.algebra.elements, Mover(self.algebra)
         self.items: dict[Value, Item] = {}
@@ -81,6 +83,8 @@ class Follower:
             return items[:1]
         read = [*items, *(self.items[value] for value in self.captured(op))] if op.regions else items
         secret = any(isinstance(item, Secret) for item in read) or self._conceals(op)
+        if secret and op not in self._live:
+            return [Secret(np.asarray(NOTHING))] * len(op.results)
         if op.name in self.machine.control and (secret or self.point is not None):
             return self.control(op, items)
         if op.name == "tensor.extract" and (secret or self.point is not None or isinstance(items[0], Clear)):
@@ -140,7 +144,7 @@ class Follower:
         if op.name in ("tensor.pad", "tensor.generate"):
             return [nests.filled(algebra, op, items, self._body)]
         if op.name in STRUCTURED:
-            return nests.Nest(algebra, op, items, self._body).results()
+            return nests.Nest(algebra, op, items, self._body).results(self._used)
         if (op.name in ARITHMETIC or op.name in SERIES_OPS) and (item := arithmetic.elementwise(algebra, op, items)):
             return [item]
         fits = op.name in ARITHMETIC and types.is_float(op.operands[-1].type) and ".fpto" not in op.name

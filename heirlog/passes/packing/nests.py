@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,8 +47,21 @@ class Nest:
         outputs = [affine.plain_dimensions() for affine in self._maps[self._inputs :]]
         self._serial = [at for at, size in enumerate(self._sizes) if size > 1 and any(at not in o for o in outputs)]
 
-    def results(self) -> list[Item]:
-        outputs = range(self._inputs, len(self._items))
+    def _needed(self, used: Collection[Value]) -> list[int]:
+        """The outputs that are used, or that a used one is computed from. PyTorch's maximum also gives its place."""
+        yielded, results = self._block.ops[-1].operands, self._op.results
+        needed = {value for value, result in zip(yielded, results, strict=True) if result in used}
+        for _ in results:
+            for op in reversed(self._block.ops):
+                if not needed.isdisjoint(op.results):
+                    needed.update(value for inner in op.walk() for value in inner.operands)
+            olds = self._block.args[self._inputs :]
+            needed.update(value for value, old in zip(yielded, olds, strict=False) if old in needed)
+        return [output for output, value in enumerate(yielded, self._inputs) if value in needed]
+
+    def results(self, used: Collection[Value]) -> list[Item]:
+        """One that is not needed is left as its output was."""
+        outputs = self._needed(used)
         if not all(self._sizes):
             return list(self._items[self._inputs :])
         if (points := math.prod(self._sizes)) > _MOST_POINTS:
@@ -56,13 +69,14 @@ class Nest:
             raise Fault(cause, "compile the program for a part of the data, and run it on each part")
         joins = [self._join(output) for output in outputs] if self._serial else [None]
         if None in joins:
-            return self._trip_by_trip()
-        return [self._joined(output, join) for output, join in zip(outputs, joins, strict=True) if join]
+            return self._trip_by_trip(outputs)
+        made = {output: self._joined(output, join) for output, join in zip(outputs, joins, strict=True) if join}
+        return [made.get(output, item) for output, item in enumerate(self._items)][self._inputs :]
 
     def _at(self, operand: int, point: Sequence[Any]) -> tuple[Any, ...]:
         return subscripts(self._maps[operand], self._frames[operand], point)
 
-    def _trip_by_trip(self) -> list[Item]:
+    def _trip_by_trip(self, outputs: Sequence[int]) -> list[Item]:
         """The loops that index every output still run all at once."""
         algebra, op, items = self._algebra, self._op, list(self._items)
         sides = [1 if loop in self._serial else size for loop, size in enumerate(self._sizes)]
@@ -72,8 +86,8 @@ class Nest:
                 point[loop] = index
             places = [self._at(operand, point) for operand in range(len(items))]
             arguments = [indexed(item, place) for item, place in zip(items, places, strict=True)]
-            yielded = self._body(self._block, arguments, point, self._block.ops[-1].operands)
-            for output, new in enumerate(yielded, self._inputs):
+            wanted = [self._block.ops[-1].operands[output - self._inputs] for output in outputs]
+            for output, new in zip(outputs, self._body(self._block, arguments, point, wanted), strict=True):
                 type, frame = op.operands[output].type, self._frames[output]
                 whole = math.prod(sides) == frame.size and not self._serial
                 numbers = np.full(frame.shape, NOTHING) if whole else algebra.numbers(op, items[output], type).copy()
