@@ -1,4 +1,4 @@
-"""Where HEIR's packing helpers put each element. Their loops are too long to run on intervals."""
+"""Where the client's helpers put each element. Their loops are too long to run on intervals."""
 
 import math
 from typing import Any, NamedTuple
@@ -58,10 +58,19 @@ def layout_of(module: Module, helper: Op) -> Layout | None:
 def _only_moves(module: Module, helper: Op) -> bool:
     body = helper.regions[0]
 
+    def is_table(value: Value) -> bool:
+        """Its entries may say where elements go, but may not be stored."""
+        return (
+            types.is_shaped(value.type) and value.op.name == "arith.constant" and uniform_value(module, value.op) != 0
+        )
+
     def is_element(value: Value) -> bool:
-        return not types.is_shaped(value.type) and (value is body.args[0] or value.op.name == "tensor.extract")
+        taken = value.op.name == "tensor.extract" and not is_table(value.op.operands[0])
+        return not types.is_shaped(value.type) and (value is body.args[0] or taken)
 
     def is_allowed(op: Op) -> bool:
+        if op.name != "tensor.extract" and any(map(is_table, op.operands)):
+            return False
         if op.name in _TAKE_ELEMENTS:
             stored = op.operands if op.name == "tensor.from_elements" else op.operands[:1]
             known = all(is_element(value) or uniform_value(module, value.op) == 0 for value in stored)
@@ -69,6 +78,6 @@ def _only_moves(module: Module, helper: Op) -> bool:
         if any(map(is_element, op.operands)):
             return False
         shaped = any(types.is_shaped(value.type) for value in op.operands + op.results)
-        return not shaped or op.name in _HAND_ON or uniform_value(module, op) == 0
+        return not shaped or op.name in (*_HAND_ON, "arith.constant") or uniform_value(module, op) == 0
 
     return all(types.is_shaped(value.type) for value in body.ops[-1].operands) and all(map(is_allowed, body.walk()))
