@@ -23,8 +23,11 @@ def fitting(stages: Stages) -> tuple[Pipeline, Pipeline]:
 
 
 def lowering(stages: Stages, slots: int) -> Pipeline:
-    """The passes that take a managed program with so many slots to the scheme level."""
-    job = stages.job.with_option(f"min-slot-count={slots}")
+    """The passes that take a managed program with so many slots to the scheme level.
+
+    The levels are ours, and take arguments at the scale of a fresh ciphertext.
+    """
+    job = stages.job.with_option(f"min-slot-count={slots} greedy-modulus-switch-before-first-mul=false")
     if not (rest := resumed(stages.heir.pipeline(job.flags(own_passes=False)))).passes:
         raise HeirlogError("HEIR's pipeline for these options has no secret-insert-mgmt pass to step in after")
     return rest
