@@ -18,6 +18,8 @@ from heirlog.support.options import Options
 
 _READABLE = ("--mlir-print-op-generic", "--mlir-print-debuginfo")
 _LOCATION = re.compile(r'-source\.mlir":(\d{1,9}):(\d{1,9})')
+_ON_THE_SOURCE = ("approximate", "pack", "unroll")
+"""What these stages find at a line is a fault of the user's program, and not of the stage."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,8 @@ class Stages:
         except (StageFailure, Refusal):
             raise
         except HeirlogError as fault:
+            if stage in _ON_THE_SOURCE and (position := fault.diagnostic.position) and position.line:
+                raise
             raise StageFailure(stage, f"heirlog stopped\n{fault}") from None
 
 

@@ -148,7 +148,7 @@ class Follower:
         if (op.name in ARITHMETIC or op.name in SERIES_OPS) and (item := arithmetic.elementwise(algebra, op, items)):
             return [item]
         fits = op.name in ARITHMETIC and types.is_float(op.operands[-1].type) and ".fpto" not in op.name
-        remedy = "run the pass approximate first" if fits else "write it with sums and products"
+        remedy = "write it with sums and products" + ", or with functions that approximate fits" * fits
         raise Fault(f"{op.name} of a secret is no sum, product or movement, so it cannot be packed", remedy)
 
 
