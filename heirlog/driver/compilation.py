@@ -52,9 +52,19 @@ class Compilation:
         if alone is not None:
             cause = alone.cause if isinstance(alone, StageFailure) else "its code cannot be followed"
             data["heir"] = {"failure": cause, "parameters": None}
+        return data | self._against_the_packed_program(data, ours)
+
+    def _against_the_packed_program(self, data: dict[str, Any], ours: Lowered) -> dict[str, Any]:
+        """It cannot run with no relinearization, so it is counted, as it is priced, with one after every product."""
+        packed, managed, before, estimate = self.made.packed, self.made.managed, data["before"], data["estimate"]
         if ours.trace or ours.cpp:
-            data["before"] = report.counted(costs.by_ciphertext(made.packed.analysis, made.packed.executions))
-        return data
+            before = report.counted(costs.by_ciphertext(packed.analysis, packed.executions))
+        if estimate and ours.trace:
+            work = workload.summed(workload.steps(managed.analysis, managed.executions, fused=True))
+            after = costs.prices_of(managed.analysis).total(work)
+            estimate = report.estimate(estimate["baseline"], estimate["before_us"], after)
+        relinearizations = before["relinearizations"] or before["products"]
+        return {"before": {**before, "relinearizations": relinearizations}, "estimate": estimate}
 
     def _of_go(self, ours: Lowered, theirs: Lowered | None) -> dict[str, Any]:
         assert isinstance(ours.emitted, Go) and ours.trace
@@ -83,5 +93,5 @@ class Compilation:
         if failure := data.get("heir", {}).get("failure"):
             lines.append(f"compile: 'before' is not HEIR's own code, since HEIR alone fails: {failure}")
         elif "heir" not in data and (made.lowered.trace or made.lowered.cpp):
-            lines.append("compile: 'before' is the packed program; --report sets HEIR's own code beside ours")
+            lines.append("compile: 'before' is the packed program, op by op; --report sets HEIR's own code beside ours")
         return lines

@@ -62,7 +62,7 @@ class Compiler:
         wanted, gate = HeirOptions.of(stages.job), Validation(stages, admitted, conditions)
         stages.save_source()
         try:
-            prepared = prepare(stages, wanted, admitted.module, gate.of_fits)
+            prepared = prepare(stages, wanted, admitted.packed or admitted.module, gate.of_fits)
             self.compilation = self._precise_enough(
                 packed(stages, admitted, prepared, wanted.demands), wanted.demands, prepared, gate
             )

@@ -36,7 +36,7 @@ class Packed(NamedTuple):
 
 def packed(stages: Stages, admitted: Admitted, prepared: Prepared, demands: Demands) -> Packed:
     """A program that its user has packed keeps its layouts."""
-    job, module = stages.job, (admitted.packed or prepared.program).clone()
+    job, module = stages.job, prepared.program.clone()
     mark_module(Rewriter(module), f"backend.{job.backend}", f"scheme.{job.scheme}")
     context = Context(module, replace(stages.options, ring_size=None), emission_for(job, module))
     context.warnings, context.summary = list(prepared.warnings), list(prepared.summary)

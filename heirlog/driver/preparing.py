@@ -16,7 +16,8 @@ _FITTED_BY_HEIR = {*ROOTS, "arith.cmpf", "linalg.softmax"}
 def prepare(stages: Stages, wanted: HeirOptions, source: Module, judge: Judge) -> Prepared:
     """Where HEIR's fits are asked for and are too far off, ours take their place."""
     if wanted.passes:
-        source = stages.read(stages.run("prepare", wanted.passes, source, "prepared.mlir"))
+        naming_the_backend = stages.job.flags()[0]
+        source = stages.read(stages.run("prepare", [naming_the_backend, *wanted.passes], source, "prepared.mlir"))
     if stages.job.fits != "heir" or _FITTED_BY_HEIR.isdisjoint(op.name for op in source.walk()):
         return fit(stages, source, judge, wanted.composite_relu)
     try:
