@@ -283,3 +283,33 @@ def test_a_tensor_is_unchanged_by_thousands_of_later_insertions():
     }
     %r = arith.addi %old, %new : tensor<2xindex>"""
     assert value("%t: tensor<2xindex>, %n: index", body, "tensor<2xindex>", 1, 2500) == [2500 + 2499, 2]
+
+
+@pytest.mark.parametrize("kind", ["distinct", "repeated", "outside"])
+def test_a_long_loop_that_copies_by_tables_does_what_its_trips_do(kind):
+    draw = np.random.default_rng(0)
+    taken, places = draw.integers(0, 50, 40), np.sort(draw.choice(64, 40, replace=kind == "repeated"))
+    taken[7] = -1 if kind == "outside" else taken[7]
+    module = parse(f"""func.func @f(%x: tensor<50xi32>, %y: tensor<64xi32>) -> (tensor<64xi32>, tensor<64xi32>) {{
+  %taken = arith.constant dense<{taken.tolist()}> : tensor<40xi32>
+  %places = arith.constant dense<{places.tolist()}> : tensor<40xi32>
+  %r = affine.for %i = 0 to 40 iter_args(%t = %y) -> tensor<64xi32> {{
+    %a = tensor.extract %taken[%i] : tensor<40xi32>
+    %from = arith.index_cast %a : i32 to index
+    %e = tensor.extract %x[%from] : tensor<50xi32>
+    %b = tensor.extract %places[%i] : tensor<40xi32>
+    %to = arith.index_cast %b : i32 to index
+    %u = tensor.insert %e into %t[%to] : tensor<64xi32>
+    affine.yield %u : tensor<64xi32>
+  }}
+  return %r, %y : tensor<64xi32>, tensor<64xi32>
+}}""")
+    x, y = np.arange(100, 150), np.arange(64)
+    if kind == "outside":
+        with pytest.raises(HeirlogError, match="index -1 is out of range"):
+            run(module, arguments=[x, y])
+        return
+    expected = y.copy()
+    for element, place in zip(taken, places, strict=True):
+        expected[place] = x[element]
+    assert [each.tolist() for each in run(module, arguments=[x, y]).results] == [expected.tolist(), y.tolist()]

@@ -16,6 +16,7 @@ from heirlog.ir.faults import Fault
 from heirlog.ir.literals import literal
 from heirlog.ir.symbols import callees
 from heirlog.running.interpreter.blocks import Frame, Instruction, Runner, stepped, written_out
+from heirlog.running.interpreter.copies import copy_of
 from heirlog.running.interpreter.kernels import kernel
 from heirlog.running.interpreter.structured import STRUCTURED, structured
 from heirlog.running.interpreter.tensors import tensor_op
@@ -171,6 +172,11 @@ class Machine:
             raise Fault(f"a loop's step must be positive, but this is {step}")
         body = op.regions[0]
         carried: Sequence[Any] = operands[len(operands) - len(op.results) :]
+        if copy := copy_of(op, range(lower, upper, step), self.frame):
+            source, start = settled(self.frame[copy.source]), settled(carried[0])
+            if all(isinstance(each, np.ndarray) and each.dtype != object for each in (source, start)):
+                self.spend(op, len(copy.places[0]))
+                return [copy.made(source, start)]
         if (upper - lower) // step * len(body.ops) > self._steps_left:
             raise self._too_long(op)
         half = 1 << width(body.args[0].type) - 1

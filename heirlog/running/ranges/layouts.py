@@ -1,4 +1,4 @@
-"""Where HEIR's packing helpers put each element. Their loops are too long to run on intervals."""
+"""Where packing helpers put each element. Their loops are too long to run on intervals."""
 
 import math
 from typing import Any, NamedTuple
@@ -8,18 +8,20 @@ import numpy as np
 from heirlog.ir import types
 from heirlog.ir.arrays import Array, held
 from heirlog.ir.constants import uniform_value
-from heirlog.ir.core import Module, Op, Value
+from heirlog.ir.core import Block, Module, Op, Value
 from heirlog.ir.faults import FAULTS
 from heirlog.running.interpreter.machine import Machine
 from heirlog.running.ranges.intervals import Interval, static_shape
 from heirlog.support.errors import HeirlogError
 
 PACKING_STEPS = 3_000_000
-_TAKE_ELEMENTS = ("tensor.insert", "tensor.splat", "tensor.from_elements")
-_HAND_ON = (
-    *("scf.for", "scf.if", "scf.yield", "func.return", "secret.conceal", "tensor.empty", "tensor.extract"),
-    *("tensor.extract_slice", "tensor.insert_slice", "tensor.collapse_shape", "tensor.expand_shape"),
-)
+_MOVED = {
+    **dict.fromkeys(("tensor.from_elements", "scf.yield", "func.return")),
+    **dict.fromkeys(("tensor.insert", "tensor.insert_slice"), 2),
+    **dict.fromkeys(("tensor.splat", "tensor.extract", "tensor.extract_slice", "secret.conceal"), 1),
+    **dict.fromkeys(("tensor.collapse_shape", "tensor.expand_shape"), 1),
+}
+"""How many of an op's first operands it hands on, or None for all."""
 
 
 class Layout(NamedTuple):
@@ -56,19 +58,28 @@ def layout_of(module: Module, helper: Op) -> Layout | None:
 
 
 def _only_moves(module: Module, helper: Op) -> bool:
+    """Whether its result holds nothing but elements of its argument and zeros, at places that no element decides."""
     body = helper.regions[0]
+    data = {body.args[0]}
 
-    def is_element(value: Value) -> bool:
-        return not types.is_shaped(value.type) and (value is body.args[0] or value.op.name == "tensor.extract")
+    def moves(block: Block) -> bool:
+        for op in block.ops:
+            count = _MOVED.get(op.name, 0)
+            moved = op.operands[3:] if op.name == "scf.for" else op.operands[:count]
+            others = op.operands[:3] if op.name == "scf.for" else op.operands[len(moved) :]
+            if not data.isdisjoint(others):
+                return False
+            if op.regions and op.name not in ("scf.for", "scf.if"):
+                return False
+            if op.regions or not op.results or not data.isdisjoint(moved) or (moved and all(map(is_data, moved))):
+                if not all(map(is_data, moved)):
+                    return False
+                data.update(op.results, *(region.args[1:] for region in op.regions))
+            if not all(map(moves, op.regions)):
+                return False
+        return True
 
-    def is_allowed(op: Op) -> bool:
-        if op.name in _TAKE_ELEMENTS:
-            stored = op.operands if op.name == "tensor.from_elements" else op.operands[:1]
-            known = all(is_element(value) or uniform_value(module, value.op) == 0 for value in stored)
-            return known and not any(map(is_element, op.operands[len(stored) :]))
-        if any(map(is_element, op.operands)):
-            return False
-        shaped = any(types.is_shaped(value.type) for value in op.operands + op.results)
-        return not shaped or op.name in _HAND_ON or uniform_value(module, op) == 0
+    def is_data(value: Value) -> bool:
+        return value in data or value.op.name == "tensor.empty" or uniform_value(module, value.op) == 0
 
-    return all(types.is_shaped(value.type) for value in body.ops[-1].operands) and all(map(is_allowed, body.walk()))
+    return all(types.is_shaped(value.type) for value in body.ops[-1].operands) and moves(body)

@@ -11,14 +11,16 @@ import numpy as np
 
 from heirlog.analysis.relations import Analysis
 from heirlog.ir import types
-from heirlog.ir.arrays import Function, width
+from heirlog.ir.arrays import Function, sized, width
 from heirlog.ir.core import Block, Op, Value
 from heirlog.ir.evaluator import loop_bounds, trip_count
 from heirlog.ir.faults import FAULTS
 from heirlog.ir.integers import wrap
 from heirlog.ir.symbols import is_client_helper
+from heirlog.running.interpreter.copies import Copy, copy_of
 from heirlog.running.interpreter.machine import Machine
 from heirlog.running.interpreter.structured import STRUCTURED
+from heirlog.running.interpreter.values import settled
 from heirlog.running.ranges.curves import Curves
 from heirlog.running.ranges.intervals import Interval, hull, lifted, static_shape, unknown
 from heirlog.running.ranges.layouts import PACKING_STEPS, layout_of
@@ -175,6 +177,8 @@ class RangeMachine(Machine):
         if Interval in map(type, operands[:inputs]):
             return self._uncounted(op, [lifted(data) for data in operands[:inputs]], state)
         steps = range(*loop_bounds(self.module, op, operands))
+        if copy := copy_of(op, steps, self.frame):
+            return [self._copied(copy, op.results[0], self.frame[copy.source], state[0])]
         trips, bits, before = trip_count(steps), width(body.args[0].type), self._allowance
         for done, counter in enumerate(steps):
             if self._hasty or (before - self._allowance) * (trips - done) > done * self._allowance // 2:
@@ -182,6 +186,14 @@ class RangeMachine(Machine):
                 return self._summarised(body, state, counters, trips - done)
             state = self.run_block(body, [wrap(counter, bits), *state])
         return state
+
+    def _copied(self, copy: Copy, result: Value, source: Any, start: Any) -> Any:
+        self._allowance -= len(copy.places[0]) // _SLOTS_PER_STEP
+        if Interval not in (type(source), type(start)):
+            return copy.made(settled(source), settled(start))
+        sides = (lifted(source), sized(copy.source.type)), (lifted(start), sized(result.type))
+        low = copy.made(*(np.broadcast_to(bounds.low, shape) for bounds, shape in sides))
+        return Interval(low, copy.made(*(np.broadcast_to(bounds.high, shape) for bounds, shape in sides)))
 
     def _uncounted(self, loop: Op, inputs: list[Interval], state: Contents) -> Contents:
         """The ends of its inputs give the most trips, and any of them may be the last."""
