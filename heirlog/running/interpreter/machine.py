@@ -9,7 +9,7 @@ import numpy as np
 
 from heirlog.ir import attributes, types
 from heirlog.ir.arrays import Function, dtype, width
-from heirlog.ir.core import Block, Module, Op
+from heirlog.ir.core import Block, Module, Op, Value
 from heirlog.ir.elementwise import elementwise
 from heirlog.ir.evaluator import AFFINE, affine_operation, is_taken, loop_bounds
 from heirlog.ir.faults import Fault
@@ -61,6 +61,11 @@ class Machine:
                 return [settled(data) for data in self._call(function, arguments)]
             except RecursionError:
                 raise self.module.error(function, "calls nest too deeply to run") from None
+
+    def rerun(self, function: Op, arguments: Sequence[Any]) -> list[Any]:
+        """As `run`, with the whole allowance of steps again."""
+        self._steps_left = self._max_steps
+        return self.run(function, arguments)
 
     @property
     def ops_run(self) -> int:
@@ -132,6 +137,9 @@ class Machine:
         elif visits == _VISITS_WORTH_WRITING_OUT:
             self._prepared[block] = written_out(block, self._steps(block), self.blame)
         return self._prepared[block](self.frame, arguments)
+
+    def show(self, values: Mapping[Value, Any]) -> None:
+        """For a subclass to see the values of a linalg body that ran on whole arrays, which `prepare` never meets."""
 
     def spend(self, op: Op, steps: int) -> None:
         self._steps_left -= steps

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,6 +15,7 @@ from heirlog.ir.elementwise import elementwise
 from heirlog.ir.faults import FAULTS, Fault
 from heirlog.ir.literals import literal
 from heirlog.running.interpreter.blocks import Frame
+from heirlog.running.interpreter.kernels import kernel
 from heirlog.running.interpreter.tensors import checked, fitted, mixed_lists
 from heirlog.running.interpreter.values import settled
 
@@ -33,6 +34,7 @@ class Host(Protocol):
     def run_block(self, block: Block, arguments: Sequence[Any]) -> list[Any]: ...
     def spend(self, op: Op, steps: int) -> None: ...
     def blame(self, op: Op, fault: Exception) -> Exception: ...
+    def show(self, values: Mapping[Value, Any]) -> None: ...
 
 
 def structured(host: Host, op: Op) -> Callable[..., list[Any]]:
@@ -86,6 +88,7 @@ class _Body:
                     known[op.results[0]] = point[attributes.integer(op.props["dim"]) or 0]
             except FAULTS as fault:
                 raise self.host.blame(op, fault) from None
+        self.host.show(known)
         return [read(value) for value in wanted]
 
 
@@ -96,7 +99,8 @@ def _on_arrays(module: Module, op: Op) -> Function | None:
     if op.name == "arith.constant":
         return lambda: literal(module, op.props["value"], op.results[0].type)
     operands = [Value(f"tensor<?x{value.type}>", op) for value in op.operands]
-    return elementwise(Op(op.name, operands, [f"tensor<?x{value.type}>" for value in op.results], op.props))
+    wide = Op(op.name, operands, [f"tensor<?x{value.type}>" for value in op.results], op.props, op.attrs, op.offset)
+    return kernel(module, wide) if op.name == "polynomial.eval" else elementwise(wide)
 
 
 def _generate(body: _Body, shape: tuple[int, ...]) -> Array:
