@@ -230,6 +230,7 @@ _add("linalg", "transpose", Form(structured.Listed("permutation")))
 _add("linalg", "broadcast reduce", Form(structured.Listed("dimensions")))
 _add("linalg", "map", Form(structured.Listed()))
 _add("linalg", "generic", Form(structured.LinalgGeneric()))
+_add("linalg", "softmax", Form(ATTRS, Number("dimension"), structured.InsAndOuts()))
 _add("linalg", "index", Form(Number("dim", bare=True), ATTRS, ":", RESULT))
 _add("linalg", "yield", Form(REST, ATTRS, OperandTypes()))
 

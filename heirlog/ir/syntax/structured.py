@@ -204,6 +204,19 @@ def _payload_operands(op: Op, arguments: Sequence[Value]) -> list[Value]:
     return [output, *inputs] if op.name == "linalg.reduce" else inputs
 
 
+class InsAndOuts(Piece):
+    """`ins(%x : T) outs(%y : T) -> T`, for an op with no body."""
+
+    operands, results = 2, None
+
+    def read(self, text: Input, draft: Draft) -> None:
+        _expect_counts(text, draft.op, _read_operands(text, draft.op), 1, 1)
+        text.results(draft.op)
+
+    def write(self, out: Output, draft: Draft) -> str:
+        return _write_operands(out, draft.op) + _write_results(out, draft.op)
+
+
 class ElementBody(Piece):
     regions = 1
 

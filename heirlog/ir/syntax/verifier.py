@@ -139,6 +139,11 @@ def _verify_properties(module: Module, op: Op) -> None:
     elif op.name in ("secret.conceal", "secret.reveal"):
         plain, secret = (op.operands + op.results)[:: 1 if op.name == "secret.conceal" else -1]
         _same("types", [secret], [types.secret_of(plain.type)])
+    elif op.name == "linalg.softmax":
+        type = op.operands[0].type
+        _same("types", op.operands + op.results, [type] * (2 + type.startswith("tensor")))
+        if not types.is_float(type) or attributes.integer(op.props["dimension"]) not in range(len(types.shape(type))):
+            raise Malformed("it takes floats, and the number of one of their dimensions")
     elif op.name == "linalg.index":
         _same("results", op.results, ["index"])
         if (nest := op.block.parent).name in FORMS or nest.name == "file":

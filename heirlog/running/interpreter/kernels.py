@@ -1,10 +1,10 @@
-"""The ops that stand for whole routines: polynomials and HEIR's kernels."""
+"""The ops that stand for whole routines: polynomials, softmax and HEIR's kernels."""
 
 from typing import Any
 
 import numpy as np
 
-from heirlog.ir import kernels, types
+from heirlog.ir import attributes, kernels, types
 from heirlog.ir.arrays import Array, Function, held
 from heirlog.ir.core import Module, Op
 from heirlog.running.interpreter.tensors import rotated
@@ -14,6 +14,9 @@ def kernel(module: Module, op: Op) -> Function | None:
     """What `op` computes, or None if it is no op of this file."""
     if op.name == "polynomial.eval":
         return _polynomial(module, op)
+    if op.name == "linalg.softmax" and op.results:
+        axis = attributes.integer(op.props["dimension"])
+        return lambda x, output: held(_softmax(_wide(x), axis), op.results[0].type)
     match kernels.read(module, op):
         case kernels.Chebyshev(coefficients=coefficients):
             return lambda x: held(np.polynomial.chebyshev.chebval(_wide(x), coefficients), op.results[0].type)
@@ -25,6 +28,11 @@ def kernel(module: Module, op: Op) -> Function | None:
 def _wide(data: Any) -> Array:
     array = np.asarray(data)
     return array.astype(np.float64) if array.dtype.kind == "f" else array
+
+
+def _softmax(x: Array, axis: int | None) -> Array:
+    powers = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
+    return np.asarray(powers / powers.sum(axis, keepdims=True))
 
 
 def _polynomial(module: Module, op: Op) -> Function:

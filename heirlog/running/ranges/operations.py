@@ -82,6 +82,8 @@ def _on_intervals(module: Module, op: Op, curves: Curves, secret: bool) -> Funct
             return _power
         case "arith.fptosi":
             return lambda x: Interval(np.trunc(x.low), np.trunc(x.high))
+        case "linalg.softmax":
+            return lambda x, output: Interval(0, 1)
         case "arith.select":
             return _selection(module, op)
         case "polynomial.eval":
