@@ -44,7 +44,7 @@ def admit(source: Source, job: Job) -> Admitted:
     if not any(op.regions[0].ops for op in module.functions()):
         raise HeirlogError("there is no function with a body, so there is nothing to compile", Position(source.name))
     _refuse_large_tensors(module)
-    entry, rewriter = _entry(module, job.entry_function), Rewriter(module)
+    entry, rewriter = entry_of(module, job.entry_function), Rewriter(module)
     if not any(secret_arguments(entry)) and not any(op.name == "secret.conceal" for op in entry.walk()):
         cause = f"@{symbol_name(entry)} has no secret argument, so there is nothing to encrypt"
         raise module.error(entry, cause, "mark arguments {secret.secret}")
@@ -63,7 +63,7 @@ def _refuse_large_tensors(module: Module) -> None:
                 raise module.error(op, cause, "compile the program for a part of the data, and run it on each part")
 
 
-def _entry(module: Module, name: str) -> Op:
+def entry_of(module: Module, name: str) -> Op:
     """The named function, or else the first way in that takes a secret."""
     if name:
         if name not in map(symbol_name, module.functions()):
