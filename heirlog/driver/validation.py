@@ -28,6 +28,7 @@ from heirlog.support.options import Options
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.validate.checks.wording import counted
 from heirlog.validate.gate import Gate, Output, Passed, Stage
+from heirlog.validate.gate.fits import Terms
 
 _SHOWN_FITS, _TRIES_OF_A_RANGE = 12, 3
 _DEFAULT_LOG_MESSAGE_RATIO, _BOOTSTRAP_ERROR_PER_RATIO = 8, 2.0**-32
@@ -53,9 +54,9 @@ class Validation:
             yield
         self._seconds += time.perf_counter() - start
 
-    def of_fits(self, unfitted: Module, fitted: Module) -> float:
+    def of_fits(self, unfitted: Module, fitted: Module, terms: Terms) -> float:
         with self._timed():
-            return max(gate.check_fits(unfitted, fitted) for gate in self._gates)
+            return max(gate.check_fits(unfitted, fitted, terms) for gate in self._gates)
 
     def of_output(self, made: Made, prepared: Prepared) -> tuple[Made, dict[str, Any], list[Diagnostic]]:
         """What is to be written, the report's section, and the limits on values that may not be kept."""
@@ -125,7 +126,8 @@ class Validation:
         position = self._stages.source.position
         fits = [
             {"line": position(op.offset).line, "function": name, "domain": domain, "degrees": degrees, "error": error}
-            for op, name, domain, degrees, error in prepared.fits
+            | ({"gap": gap} if gap else {})
+            for op, name, domain, degrees, error, gap in prepared.fits
         ]
         return {
             "status": "proved" if bounded and all(each.proof for each in passed) else "tested",

@@ -20,6 +20,7 @@ from heirlog.running.interpreter.lowered import LoweredMachine
 from heirlog.running.interpreter.noisy import DoublesMachine, Noise, NoisyMachine
 from heirlog.support.errors import Diagnostic, HeirlogError, Refusal
 from heirlog.support.options import Options
+from heirlog.validate.gate.fits import Excusing, Terms
 from heirlog.validate.gate.judging import NO_MISS, Miss, Standard, size_of, witness
 from heirlog.validate.gate.leaks import first_stray
 from heirlog.validate.gate.programs import Client, Program
@@ -91,16 +92,20 @@ class Gate:
         """That of `heirlog run`."""
         return Standard(self._tolerance, self._samples.floors)
 
-    def check_fits(self, unfitted: Module, fitted: Module) -> float:
+    def check_fits(self, unfitted: Module, fitted: Module, terms: Terms) -> float:
         """The largest error that the polynomials of `fitted` were seen to cause."""
-        samples, (exact, program) = self._samples, (Program.of(module, self.name) for module in (unfitted, fitted))
-        for sample in samples.usual[:FEWEST]:
+        samples, exact = self._samples, Program.of(unfitted, self.name)
+        given, run = samples.given(terms.inputs.get(self.name, ())), Excusing(unfitted, fitted, self.name, terms.ties)
+        for sample in (given or samples.usual)[:FEWEST]:
             self._require("prepare", exact, sample, self._usual)
         largest, standard = 0.0, Standard(self._fit_tolerance, samples.floors, by_element=True, slack=samples.rounding)
-        for arguments, results, _ in itertools.chain(samples.usual, samples.cancelling(), samples.across(program)):
-            if (miss := standard.worst(program(arguments), results)).excess > 1:
+        help = "keep jumps and sharp bends out of --input-range, or accept more error with --fit-tolerance"
+        if terms.budget is not None:
+            standard, help = Standard(0, samples.floors, slack=terms.budget), "accept more error"
+        tried = given or itertools.chain(samples.usual, samples.cancelling(), samples.across(run.program))
+        for arguments, results, _ in tried:
+            if (miss := standard.worst(*run(arguments, results))).excess > 1:
                 message = f"with polynomials for its functions, {_contrast(miss)}, and {miss.allowed:.2g} is allowed"
-                help = "keep jumps and sharp bends out of --input-range, or accept more error with --fit-tolerance"
                 raise Refusal(self._finding(miss, arguments, message, "imprecise_fit", help))
             largest = max(largest, miss.largest)
         return largest

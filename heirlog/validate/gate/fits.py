@@ -1,30 +1,91 @@
-"""The error of each polynomial that stands for a function, measured on the ops that were put in its place."""
+"""The polynomials that stand for functions: the terms on which they are judged, and the error of each."""
 
 import math
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
+from functools import partial
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from heirlog.analysis.relations import Analysis
-from heirlog.ir.core import Op, Value
+from heirlog.ir.arrays import Array
+from heirlog.ir.core import Module, Op, Value
 from heirlog.ir.faults import FAULTS
 from heirlog.polynomials.patterns import Match, Patterns, stated_domain
 from heirlog.polynomials.series import Domain, read_series
 from heirlog.running.interpreter.machine import Machine
+from heirlog.running.interpreter.taps import Tap, TappedMachine
 from heirlog.running.ranges import value_ranges
 from heirlog.support.options import Options
+from heirlog.validate.gate.programs import Program
+from heirlog.validate.gate.trials import Arguments
 
 _SAMPLES = 4097
 
 
 class Fit(NamedTuple):
-    """`degrees` are those of its series, of which a composite fit has several and repeated squaring none."""
+    """`degrees` are those of its series, of which a composite fit has several and repeated squaring none.
+
+    A comparison's `error` leaves out operands within `gap` of a tie.
+    """
 
     op: Op
     function: str
     domain: Domain
     degrees: list[int]
     error: float
+    gap: float = 0
+
+
+class Tie(NamedTuple):
+    """Where `operand` is within `gap` of `at`, the value that is `fitted` for `result` may be any between its `levels`."""
+
+    operand: Value
+    result: Value
+    fitted: Value
+    at: float
+    gap: float
+    levels: tuple[float, float]
+
+
+class Terms(NamedTuple):
+    """A `budget` takes the place of the tolerance, and a function's `inputs` that of the draws."""
+
+    budget: float | None = None
+    inputs: Mapping[str, Sequence[Sequence[Any]]] = MappingProxyType({})
+    ties: Sequence[Tie] = ()
+
+
+class Excusing:
+    """Runs a fitted program, and tells what it should give if its comparisons near a tie are taken as they came out.
+
+    So only those elements are left out, and all else is judged on the same input.
+    """
+
+    def __init__(self, unfitted: Module, fitted: Module, name: str, ties: Sequence[Tie]) -> None:
+        self._outcomes: dict[Tie, deque[Array]] = defaultdict(deque)
+        self._excused = False
+        watched = {tie.fitted: Tap(partial(self._note, tie)) for tie in ties}
+        followed = {tie.result: Tap(partial(self._follow, tie), [tie.operand]) for tie in ties}
+        self.program = Program(TappedMachine(fitted, watched), name)
+        self._exact = Program(TappedMachine(unfitted, followed), name) if ties else None
+
+    def __call__(self, arguments: Arguments, expected: list[Any]) -> tuple[list[Any], list[Any]]:
+        self._outcomes.clear()
+        self._excused, found = False, self.program(arguments)
+        following = self._exact(arguments) if self._exact else expected
+        return found, following if self._excused else expected
+
+    def _note(self, tie: Tie, outcome: Array) -> Array:
+        self._outcomes[tie].append(outcome)
+        return outcome
+
+    def _follow(self, tie: Tie, exact: Array, operand: Array) -> Array:
+        near, outcomes = np.abs(operand - tie.at) < tie.gap, self._outcomes[tie]
+        self._excused |= bool(near.any())
+        return np.where(near, np.clip(outcomes.popleft() if outcomes else exact, *sorted(tie.levels)), exact)
 
 
 def measured_fits(unfitted: Analysis, fitted: Analysis, options: Options) -> list[Fit]:

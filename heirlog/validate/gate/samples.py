@@ -64,6 +64,9 @@ class Samples:
             raise self._source.error(self._function, cause, "state the arguments' range with --input-range LOW HIGH")
         return found
 
+    def given(self, inputs: Iterable[Sequence[Any]]) -> list[Sample]:
+        return list(self._tried(map(list, inputs)))
+
     def across(self, program: Program) -> Iterator[Sample]:
         """Many more, for as long as the source and `program` are cheap to run."""
         return affordable(self._tried(self._draws.across(_ACROSS)), [self._meaning, program])
