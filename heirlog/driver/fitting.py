@@ -5,35 +5,36 @@ need.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from heirlog.driver.room import refuse_errors
+from heirlog.driver.source import entry_of
 from heirlog.heir import workarounds
 from heirlog.heir.stages import Stages
 from heirlog.heir.tools import Pipeline, StageFailure
+from heirlog.ir.attributes import symbol_name
 from heirlog.ir.core import NOWHERE, Module, Source
 from heirlog.passes.context import Context
 from heirlog.passes.loops.unroll import unroll_while_loops
-from heirlog.passes.polynomial.approximate import approximate
+from heirlog.passes.polynomial.approximate import warn_of
 from heirlog.passes.polynomial.exposing import expose, inline_calls
-from heirlog.polynomials import composite
+from heirlog.passes.polynomial.extremes import Bounds
+from heirlog.passes.polynomial.finding import find
+from heirlog.passes.polynomial.planning import Fitter
+from heirlog.passes.polynomial.search import Judge, Search
+from heirlog.passes.polynomial.writing import Writer
+from heirlog.polynomials.ladder import degrees_of, gap_of
 from heirlog.polynomials.patterns import ROOTS
-from heirlog.polynomials.records import SECTION, Record
 from heirlog.running.ranges.limits import NO_MODULI
-from heirlog.support.errors import Diagnostic, Position, Refusal
+from heirlog.support.errors import Diagnostic, Refusal
 from heirlog.validate.checks.ranges import check_ranges
-from heirlog.validate.gate.fits import Fit, measured_fits
+from heirlog.validate.gate.fits import Fit, Terms, measured_fits
 
 _FITTED_BY_HEIR = {*ROOTS, "arith.cmpf", "linalg.softmax"}
 _HEIRS_PASS = "polynomial-approximation"
-_MOST_DEGREE = 127
-Judge = Callable[[Module, Module], float]
-"""From a program before and after its fits to the largest error that they cause. It raises if that is too large."""
-Degrees = dict[tuple[int, int], int]
-"""By the line and column of a function."""
 
 
 @dataclass
@@ -49,30 +50,51 @@ class Prepared:
     sections: dict[str, Any] = field(default_factory=dict)
 
 
-def fit(stages: Stages, source: Module, judge: Judge, composite_relu: bool = False) -> Prepared:
-    """The source with our fits. The worst take twice the degree, and so one more level, until it is close enough.
+def fit(
+    stages: Stages,
+    source: Module,
+    judge: Judge,
+    composite_relu: bool = False,
+    *,
+    budget: float | None = None,
+    inputs: Sequence[Sequence[Any]] | None = None,
+    bounds: Bounds | None = None,
+) -> Prepared:
+    """The source with our fits, in the fewest levels found at which they are close enough.
 
+    `budget` is the largest error that they may cause in an element of a result. With none, the judge's tolerance holds.
+    Errors are measured on `inputs`, which are arguments of the entry function, and `bounds` gives ranges from samples.
     `source` is left as it is. If it has no function of a secret, `fitted` is None.
     """
-    unfitted, degrees = stages.context(_placed_in(stages.source, source)), Degrees()
+    unfitted = stages.context(_placed_in(stages.source, source))
     with stages.own("approximate"):
-        expose(unfitted)
-    while True:
-        own = _approximated(stages, unfitted.module, degrees, composite_relu)
-        prepared = Prepared(Path(), None, [], None, own.warnings, own.summary, own.sections)
-        records = own.sections.get(SECTION, [])
-        try:
-            prepared = _judged(stages, prepared, unfitted, own, judge) if records else prepared
-            return replace(prepared, program=stages.save("fitted.mlir", own.module))
-        except Refusal as refusal:
-            inexact = [record for record in records if record["fit_error"]]
-            worst = max(inexact, key=lambda record: record["fit_error"], default=None)
-            if refusal.diagnostic.code != "imprecise_fit" or worst is None:
-                raise
-            if stages.options.max_error or not _can_rise(worst, degrees):
-                raise _with_fit(refusal, own.module, worst) from None
-        rising = [each for each in inexact if each["fit_error"] >= worst["fit_error"] / 4 and _can_rise(each, degrees)]
-        degrees |= {_place(each): (1 << (_degree(each, degrees) + 1).bit_length()) - 1 for each in rising}
+        expose(unfitted, bounds)
+        found = find(unfitted)
+        warn_of(unfitted, found.left)
+        if not found.matches:
+            return Prepared(stages.save("fitted.mlir", unfitted.module), warnings=unfitted.warnings)
+        fitter = Fitter(unfitted, found.matches, composite_relu, bounds(unfitted.module) if bounds else None)
+        search = Search(fitter, found.removed, judge, Terms(budget, _by_entry(stages, source, inputs)))
+        plan, error = search.run()
+        writer = Writer(own := stages.context(unfitted.module.clone()), plan, scaled=True)
+        writer.report()
+        writer.write(found.removed)
+    doubts = []
+    if bounds is None:
+        with stages.own("validate"):
+            doubts = refuse_errors(check_ranges(own.analysis, stages.options, NO_MODULI).diagnostics)
+    doubts = [doubt for doubt in doubts if doubt.code == "outside_domain"]
+    fits = [
+        Fit(match.ops[0], match.function.name, plan.domains.of(match), degrees_of(each), each.error, gap_of(each))
+        for match, each in plan.fits.items()
+        if match.power is None
+    ]
+    program, warnings = stages.save("fitted.mlir", own.module), [*unfitted.warnings, *own.warnings, *doubts]
+    return Prepared(program, own.module, fits, error, warnings, own.summary, own.sections)
+
+
+def _by_entry(stages: Stages, source: Module, inputs: Sequence[Sequence[Any]] | None) -> dict[str, Any]:
+    return {symbol_name(entry_of(source, stages.job.entry_function)): inputs} if inputs else {}
 
 
 def _placed_in(text: Source, module: Module) -> Module:
@@ -85,47 +107,13 @@ def _placed_in(text: Source, module: Module) -> Module:
     return copy
 
 
-def _approximated(stages: Stages, unfitted: Module, degrees: Degrees, composite_relu: bool) -> Context:
-    own = stages.context(unfitted.clone())
-    with stages.own("approximate"):
-        if degrees:
-            with own.rewrite() as rewriter:
-                for op in own.module.walk():
-                    if degree := op.name in ROOTS and degrees.get(own.module.position(op)[1:]):
-                        rewriter.modify(op).attrs = {**op.attrs, "degree": f"{degree} : i32"}
-        approximate(own, composite_relu)
-    return own
-
-
 def _judged(stages: Stages, prepared: Prepared, unfitted: Context, fitted: Context, judge: Judge) -> Prepared:
     with stages.own("validate"):
         doubts = refuse_errors(check_ranges(fitted.analysis, stages.options, NO_MODULI).diagnostics)
-        error = judge(unfitted.module, fitted.module)
+        error = judge(unfitted.module, fitted.module, Terms())
         fits = measured_fits(unfitted.analysis, fitted.analysis, stages.options)
     warnings = [*prepared.warnings, *(doubt for doubt in doubts if doubt.code == "outside_domain")]
     return replace(prepared, fitted=fitted.module, fits=fits, error=error, warnings=warnings)
-
-
-def _place(record: Record) -> tuple[int, int]:
-    return record["line"], record["column"]
-
-
-def _degree(record: Record, degrees: Degrees) -> int:
-    """What was asked for, since a fit may have dropped terms."""
-    return max(int(record["degree"]), degrees.get(_place(record), 0), 5)
-
-
-def _can_rise(record: Record, degrees: Degrees) -> bool:
-    return _degree(record, degrees) < (composite.MOST_DEGREE if "stages" in record else _MOST_DEGREE - 1)
-
-
-def _with_fit(refusal: Refusal, module: Module, record: Record) -> Refusal:
-    """The refusal, at the fit that is furthest off."""
-    low, high = record["domain"]
-    message = f"{record['function']} on [{low:g}, {high:g}] is off by {record['fit_error']:.2g}"
-    message += f" at degree {record['degree']}: {refusal.diagnostic.message}"
-    position = Position(module.source.name, *_place(record))
-    return Refusal(replace(refusal.diagnostic, message=message, position=position))
 
 
 def prepare(stages: Stages, passes: Pipeline, source: Module, given: Path, judge: Judge) -> Prepared:

@@ -22,7 +22,8 @@ class RealFunction:
 
     It is defined where its formula is finite at both ends of an interval with no pole in it. Its poles and kinks
     repeat every `period`, if that is not 0. A kink is a corner, a jump or a vertical tangent. `usual` is where its
-    operand is taken to lie if bounds on that reach to where it is undefined.
+    operand is taken to lie if bounds on that reach to where it is undefined. A comparison has `levels`,
+    which are its values below and above its one kink.
     """
 
     name: str
@@ -33,6 +34,7 @@ class RealFunction:
     period: float = 0.0
     needs: str = ""
     usual: Domain = (-math.inf, math.inf)
+    levels: tuple[float, float] | None = None
 
     def __call__(self, x: Floats) -> Floats:
         with np.errstate(all="ignore"):
@@ -105,7 +107,7 @@ UNARY = {
     "math.tan": RealFunction("tan", np.tan, poles=(math.pi / 2,), period=math.pi),
     "math.absf": RealFunction("abs", np.abs, kinks=(0.0,)),
     "math.cbrt": RealFunction("cbrt", np.cbrt, kinks=(0.0,)),
-    "math_ext.sign": RealFunction("sign", np.sign, kinks=(0.0,)),
+    "math_ext.sign": RealFunction("sign", np.sign, kinks=(0.0,), levels=(-1, 1)),
     "math_ext.sigmoid": SIGMOID,
 }
 BINARY: dict[str, tuple[str, np.ufunc]] = {
@@ -146,5 +148,8 @@ def two_lines(threshold: float, below: Line, above: Line) -> RealFunction:
     def formula(x: Floats) -> Floats:
         return np.where(x < threshold, below[0] * x + below[1], above[0] * x + above[1])
 
+    if below[0] == above[0] == 0:
+        name = f"comparison with {threshold:g}"
+        return RealFunction(name, formula, (below, above), kinks=(threshold,), levels=(below[1], above[1]))
     name = "relu" if (threshold, below, above) == (0, (0, 0), (1, 0)) else f"select at {threshold:g}"
     return RealFunction(name, formula, (below, above), kinks=(threshold,))

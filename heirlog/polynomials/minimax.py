@@ -12,6 +12,7 @@ from heirlog.polynomials.series import Domain, Series
 
 MAX_FIT_DEGREE = 511
 _EXCHANGES = 60
+_WEIGHT_ELSEWHERE = 0.05
 _NOISE = 8 * float(np.finfo(float).eps)
 
 
@@ -111,6 +112,21 @@ def fit(function: RealFunction, domain: Domain, degree: int) -> Fit:
     error = float(np.abs(problem.errors(coefficients, problem.peaks(coefficients))).max())
     series = Series.of("chebyshev", dict(enumerate((coefficients * problem.size).tolist())), domain)
     return Fit(series, error * problem.size, error <= bound * 1.001)
+
+
+def fit_near(function: RealFunction, domain: Domain, degree: int, points: Floats) -> Fit:
+    """By least squares, with most of the weight where `points` lie. Its `error` is still that on all of `domain`."""
+    problem = _Problem(function, domain, degree)
+    count, angles = len(problem.nodes), np.arccos(np.clip((points - problem.middle) / problem.radius, -1, 1))
+    # Blurred over a wave of the highest term, so that no term can follow single points.
+    blur = np.hanning(min(4 * count // (degree + 1), count - 1) | 1)
+    density = np.convolve(np.histogram(angles, count, (0, np.pi))[0], blur, "same")
+    roots = np.sqrt(density / density.mean() + _WEIGHT_ELSEWHERE)
+    weighted = problem.basis(problem.nodes) * roots[:, None]
+    coefficients = np.linalg.solve(weighted.T @ weighted, weighted.T @ (problem.values(problem.nodes) * roots))
+    error = float(np.abs(problem.errors(coefficients, problem.peaks(coefficients))).max())
+    series = Series.of("chebyshev", dict(enumerate((coefficients * problem.size).tolist())), domain)
+    return Fit(series, error * problem.size, False)
 
 
 def fit_sign(gap: float, degree: int) -> Fit:

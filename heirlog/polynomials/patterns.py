@@ -22,7 +22,8 @@ class Match(NamedTuple):
     """`function` of `operand`, computed by `ops`, of which the first gives the result.
 
     `mirrored` is the op among them, if any, whose operand is the negative of `operand`. `power` is the exponent if
-    the function is a whole power, which needs no fit.
+    the function is a whole power, which needs no fit. The result is `base` plus the function, if there is a `base`.
+    `degree` is what a function of several steps has by default.
     """
 
     function: RealFunction
@@ -30,6 +31,8 @@ class Match(NamedTuple):
     ops: tuple[Op, ...]
     mirrored: Op | None = None
     power: int | None = None
+    base: Value | None = None
+    degree: int | None = None
 
 
 class Patterns:
@@ -111,12 +114,11 @@ class Patterns:
         if not _is(op.operands[0], "arith.cmpf", 2):
             return None
         compare = op.operands[0].op
-        code = attributes.integer(compare.props.get("predicate", ""))
-        relation = dict(enumerate(FLOAT_PREDICATES)).get(code or 0, "")[1:]
+        relation = ordering(compare)
         for index, x in enumerate(compare.operands):
             threshold = self.constant(compare.operands[1 - index])
             below, above = (self._line(value, x) for value in op.operands[1:])
-            if threshold is None or below is None or above is None or relation not in ("gt", "ge", "lt", "le"):
+            if threshold is None or below is None or above is None or not relation:
                 continue
             if (relation[0] == "g") == (index == 0):
                 below, above = above, below
@@ -138,6 +140,13 @@ class Patterns:
         if (other := self.constant(op.operands[sign > 0])) is None:
             return None
         return {"arith.mulf": (other, 0), "arith.addf": (1, other), "arith.subf": (sign, -sign * other)}.get(op.name)
+
+
+def ordering(op: Op) -> str:
+    """One of gt, ge, lt and le, if `op` asks which of two floats is the greater. Otherwise empty."""
+    code = attributes.integer(op.props.get("predicate", "")) if op.name == "arith.cmpf" else 0
+    relation = dict(enumerate(FLOAT_PREDICATES)).get(code or 0, "")[1:]
+    return relation if relation in ("gt", "ge", "lt", "le") else ""
 
 
 def is_nest(op: Op) -> bool:

@@ -67,4 +67,6 @@ def _describe(each: Record) -> str:
     )
     error = "not measured: no domain" if each["max_error"] is None else f"{each['max_error']:.4g}"
     remarks = ("" if each["secret"] else ", on a public value") + ("" if each["lowered"] else ", not lowered yet")
+    if "gap" in each:
+        error += f", but anywhere between its two results within {each['gap']:.3g} of a tie"
     return f"{_PREFIX} at {title(each)}: {counts} once placed, largest error {error}{remarks}"

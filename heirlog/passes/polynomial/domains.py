@@ -7,13 +7,13 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 
 import numpy as np
 
-from heirlog.ir.core import Op
+from heirlog.ir.core import Op, Value
 from heirlog.passes.context import Context
 from heirlog.passes.polynomial.lowering import blaming
 from heirlog.polynomials.arithmetic import Unfit
 from heirlog.polynomials.patterns import ANYWHERE, Match, Patterns
 from heirlog.polynomials.series import Domain
-from heirlog.running.ranges import bound, entry_inputs
+from heirlog.running.ranges import bound, entry_inputs, value_ranges
 from heirlog.running.ranges.inputs import DEFAULT_RANGE, described
 from heirlog.running.ranges.limits import domain_limits, domain_slack
 from heirlog.support.errors import HeirlogError
@@ -24,9 +24,12 @@ _WIDEN_IT = "widen the domain, or say where the inputs lie with --input-range LO
 
 
 class Domains:
-    """`ranges` complete what is `stated`, and `room` is added for the values of earlier fits."""
+    """`ranges` complete what is `stated`, and `room` is added for the values of earlier fits.
 
-    def __init__(self, context: Context, matches: Sequence[Match]) -> None:
+    `sampled` ranges take the place of interval bounds. Their margin is all the room that there is.
+    """
+
+    def __init__(self, context: Context, matches: Sequence[Match], sampled: Mapping[Value, Domain] | None) -> None:
         self.context, self.options, self.patterns = context, context.options, Patterns(context.module)
         self.stated: dict[Match, Domain] = {}
         self.ranges: dict[Match, Domain] = {}
@@ -35,11 +38,12 @@ class Domains:
         for match in matches:
             with blaming(context, match.ops[0], "approximate"):
                 self.stated[match] = self._stated(match)
-        self._inputs = entry_inputs(context.analysis, self.options)
-        self._exact = self._bounds = bound(context.analysis, self._inputs)
+        self.are_sampled = sampled is not None
+        self._exact = self._bounds = context.remember(intervals) if sampled is None else sampled
 
     def allow_for(self, errors: Mapping[Op, float]) -> None:
-        self._bounds = bound(self.context.analysis, self._inputs, errors)
+        if not self.are_sampled:
+            self._bounds = bound(self.context.analysis, entry_inputs(self.context.analysis, self.options), errors)
 
     def _stated(self, match: Match) -> Domain:
         """What the program states, completed by the options. An end that neither gives is infinite."""
@@ -96,7 +100,8 @@ class Domains:
 
     def is_open_to_all_of_its_domain(self, match: Match) -> bool:
         """With no range for the inputs, a stated domain is all that is known of what the user will give."""
-        return self.options.input_range is None and match.power is None and bool(np.isfinite(self.stated[match]).any())
+        unknown = self.options.input_range is None and not self.are_sampled
+        return unknown and match.power is None and bool(np.isfinite(self.stated[match]).any())
 
     def make_room(self, match: Match, bounds: Domain) -> None:
         if match.power is None and np.isfinite(bounds).all() and match not in self._undefined:
@@ -108,18 +113,18 @@ class Domains:
     def stays_within(self, match: Match, domain: Domain | None) -> bool:
         return domain is None or match.operand not in self._bounds or _within(self._bounds[match.operand], domain)
 
-    def tell_of_ranges(self) -> None:
+    def tell_of_ranges(self, context: Context) -> None:
         """The default range is only an assumption, so each domain that rests on it gets a warning."""
-        for match in self.ranges if self.options.input_range is None else ():
+        for match in self.ranges if self.options.input_range is None and not self.are_sampled else ():
             stated, (lower, upper) = self.stated[match], self.of(match)
             ends = " and ".join(f"{end:g}" for end, given in zip((lower, upper), stated, strict=True) if end != given)
             message = f"{match.function.name} is fitted on [{lower:g}, {upper:g}], taking {ends} from the range of"
             message += f" {match.operand.name or 'its operand'} for {described(self.options)}"
-            self.context.warn(match.ops[0], message, "pass --input-range LOW HIGH, or state the domain")
+            context.warn(match.ops[0], message, "pass --input-range LOW HIGH, or state the domain")
 
-    def require(self, matches: Mapping[Op, Match]) -> None:
+    def require(self, context: Context, matches: Mapping[Op, Match]) -> None:
         """Bounds could not keep these polynomials in their domains. If an input takes one out, nothing is written."""
-        analysis, names = self.context.analysis, {op: match.function.name for op, match in matches.items()}
+        analysis, names = context.analysis, {op: match.function.name for op, match in matches.items()}
         limits = [limit for limit in domain_limits(analysis) if limit.op in names]
         limits = [replace(each, what=each.what.replace(each.op.name, names[each.op])) for each in limits]
         found = check_limits(analysis, self.options, limits).diagnostics
@@ -130,7 +135,11 @@ class Domains:
                         match.function.require_defined(self._undefined[match], f": {_STATE_IT}")
             causes = "\n".join(map(str, errors))
             raise HeirlogError(f"a fit would be used outside its domain, so nothing was written\n{causes}")
-        self.context.warnings += found
+        context.warnings += found
+
+
+def intervals(context: Context) -> Mapping[Value, Domain]:
+    return value_ranges(context.analysis, context.options)
 
 
 def _rounded_outwards(bounds: Domain) -> Domain:

@@ -4,7 +4,8 @@ A function on whole tensors is one op for the packer and the interpreter, and on
 linalg ops can be recognised. What a wrapper states of domain and degree is handed to the functions inside it.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence, Set
 
 from heirlog.ir import attributes, linalg, types
 from heirlog.ir.constants import constant
@@ -14,24 +15,34 @@ from heirlog.ir.symbols import callees, is_private
 from heirlog.ir.syntax.forms import ARITHMETIC
 from heirlog.passes.context import Context
 from heirlog.passes.loops.forms import copy_block
+from heirlog.passes.polynomial import softmax
+from heirlog.passes.polynomial.building import Builder
+from heirlog.passes.polynomial.extremes import Bounds, grow_trees
+from heirlog.passes.polynomial.finding import secret_functions
+from heirlog.passes.polynomial.splitting import split
 from heirlog.polynomials.patterns import FIT_KEYS, ROOTS, Patterns, is_nest
+from heirlog.polynomials.series import Domain
 from heirlog.polynomials.uniform import writes_once
+from heirlog.running.ranges import value_ranges
 
 
-def secret_functions(context: Context) -> list[Op]:
-    """The ops that may each be the last of a function of a secret."""
-    ops = [op for op in context.module.walk() if op.name in ROOTS]
-    encrypted = context.analysis.members("encrypted") if ops else set()
-    # A division by a public value is a product.
-    return [op for op in ops if not encrypted.isdisjoint(op.operands[op.name == "arith.divf" :])]
+def expose(context: Context, bounds: Bounds | None = None) -> None:
+    """What is left for polynomials is functions of one value, and maxima of two. `bounds` rest on samples."""
 
+    def intervals(module: Module) -> Mapping[Value, Domain]:
+        return value_ranges(context.analysis, context.options)
 
-def expose(context: Context) -> None:
     # Each call that states a domain or a degree needs fits of its own.
     inline_calls(context, ROOTS, lambda call: bool(_stated(call)))
-    if functions := secret_functions(context):
-        _lift_nests(context, functions)
-        _drop_unused(context)
+    softmax.write_out(context)
+    if not secret_functions(context):
+        return
+    _lift_nests(context)
+    softmax.drop_maxima(context, bounds or intervals, sampled=bounds is not None)
+    grow_trees(context, bounds or intervals)
+    _lift_nests(context)
+    _drop_unused(context)
+    split(context)
 
 
 def inline_calls(context: Context, names: Set[str], wanted: Callable[[Op], bool] = lambda call: True) -> None:
@@ -75,22 +86,36 @@ def _hand_down(patterns: Patterns, stated: Mapping[str, str], ops: Sequence[Op])
             op.attrs = {**attributes.without(stated, *(key for part in parts for key in part.attrs)), **op.attrs}
 
 
-def _lift_nests(context: Context, functions: Iterable[Op]) -> None:
-    """Those that hold a function, and those that compute its operands, as the sum in a sigmoid may be."""
-    module, nests = context.module, dict[Op, None]()
-    for op in functions:
-        holder = op.block.parent if is_nest(op.block.parent) else op
-        makers = (value.op for value in holder.operands if _is_one_step(value.op))
-        nests |= dict.fromkeys(filter(is_nest, (holder, *makers)))
+def _lift_nests(context: Context) -> None:
+    """Those that hold a function, and those around them that may be further steps of it."""
+    module, patterns = context.module, Patterns(context.module)
+    holders = [op.block.parent if is_nest(op.block.parent) else op for op in secret_functions(context)]
+    secret, readers = context.analysis.members("secret"), defaultdict[Value, list[Op]](list)
+    for op in module.walk():
+        for value in op.operands:
+            readers[value].append(op)
+
+    def is_step(op: Op) -> bool:
+        if not is_nest(op):
+            return op.name in ARITHMETIC
+        if len(op.regions[0].ops) < 2 or not _is_elementwise(module, op):
+            return False
+        inputs = op.operands[: linalg.input_count(op)]
+        return all(value in secret or patterns.constant(value) is not None for value in inputs)
+
+    reached = dict.fromkeys(holders)
+    for op in holders:
+        near = [value.op for value in op.operands if value in secret]
+        near += [user for value in op.results for user in readers[value]]
+        for new in (each for each in near if each not in reached and is_step(each)):
+            reached[new] = None
+            holders.append(new)
+    nests = filter(is_nest, reached)
     if lifted := {nest: _Lifter(module, nest).lift() for nest in nests if _is_elementwise(module, nest)}:
         with context.rewrite() as rewriter:
             for nest, (ops, values) in lifted.items():
                 rewriter.replace(nest, ops, values)
                 rewriter.erase_if_unused([*ops, *(each.op for each in nest.operands if each.op.name == "tensor.empty")])
-
-
-def _is_one_step(op: Op) -> bool:
-    return is_nest(op) and len(op.regions[0].ops) == 2
 
 
 def _is_elementwise(module: Module, nest: Op) -> bool:
@@ -165,16 +190,10 @@ class _Lifter:
             return given
         element = nest.regions[0].args[index]
         texts = attributes.split(self._module.resolve(nest.props["indexing_maps"]))
-        props = {
-            "indexing_maps": f"[{texts[index]}, {texts[-1]}]",
-            "iterator_types": f"[{', '.join(['#linalg.iterator_type<parallel>'] * maps[-1].dimensions)}]",
-            "operandSegmentSizes": attributes.format_integers([1, 1], "i32"),
-        }
-        empty = self._add(Op("tensor.empty", [], [self._type(element)]))
-        copy = self._add(Op("linalg.generic", [given, *empty.results], [self._type(element)], props))
-        body = copy.add_region([element.type] * 2)
-        body.append(Op("linalg.yield", body.args[:1]))
-        return copy.results[0]
+        builder, kinds = Builder(), ["parallel"] * maps[-1].dimensions
+        copy = builder.nest([given, builder.empty(self._type(element))], [texts[index], texts[-1]], kinds)
+        self._ops += builder.ops
+        return copy
 
 
 def _drop_unused(context: Context) -> None:

@@ -1,0 +1,121 @@
+"""Looking for fits that a judge passes: those that the source states, or the shallowest within a budget."""
+
+import itertools
+from collections.abc import Callable, Set
+from dataclasses import replace
+from functools import cached_property
+
+from heirlog.ir.attributes import symbol_name
+from heirlog.ir.core import Module, Op
+from heirlog.ir.symbols import is_private, secret_arguments
+from heirlog.passes.context import Context
+from heirlog.passes.polynomial.climbing import Climber
+from heirlog.passes.polynomial.planning import Choice, Fitter, Plan, Rung
+from heirlog.passes.polynomial.probing import Probe
+from heirlog.passes.polynomial.writing import Writer
+from heirlog.polynomials.ladder import degrees_of, gap_of, levels_of
+from heirlog.polynomials.patterns import Match
+from heirlog.running.ranges.inputs import entries
+from heirlog.support.errors import HeirlogError, Refusal
+from heirlog.validate.gate.fits import Terms, Tie
+from heirlog.validate.gate.trials import Draws
+
+Judge = Callable[[Module, Module, Terms], float]
+"""From a program before and after its fits to the largest error that they cause. It raises if that is too large."""
+_CORNERS, _ACROSS = 16, 64
+_USUAL_ERROR = 0.05
+"""Without a budget, this only weighs an error in a result against one in a later operand."""
+
+
+class Search:
+    def __init__(self, fitter: Fitter, removed: Set[Op], judge: Judge, terms: Terms) -> None:
+        if terms.budget is not None and not terms.budget > 0:
+            raise HeirlogError(f"the error that fits may cause must be above 0, not {terms.budget:g}")
+        self._fitter, self._removed, self._judge, self._terms = fitter, removed, judge, terms
+        self._context, self._module = fitter.context, fitter.context.module
+        self._first = fitter.plan(dict.fromkeys(fitter.matches, Rung(3)) if terms.budget else {})
+        self._climber = Climber(fitter, self._first, lambda: self._probe, terms.budget or _USUAL_ERROR)
+        self._passed: tuple[Plan, float] | None = None
+        self._refusal: Refusal | None = None
+
+    def run(self) -> tuple[Plan, float]:
+        """The plan, and the largest error that the judge saw."""
+        climber = self._climber
+        if self._terms.budget is not None:
+            choice, met = climber.climb(climber.estimated(), self._is_within_budget)
+            if met:
+                choice = climber.descend(choice, self._is_within_budget, self._weighed_too)
+            choice, _ = climber.climb(choice, self._is_passed)
+        elif self._context.options.max_error:
+            self._is_passed(choice := {})
+        else:
+            choice, met = climber.climb({}, self._is_passed)
+            if met and len(choice) > 1:  # A fit that rose early may have been outdone by later ones.
+                climber.descend(choice, self._is_passed, self._no_worse_than_stated)
+        if self._passed is None:
+            raise self._refused(choice)
+        return self._passed
+
+    @cached_property
+    def _probe(self) -> Probe:
+        inputs = []
+        for function in (op for op in entries(self._module) if not is_private(op) or op in self._sampled):
+            name, draws = symbol_name(function), Draws(self._module, function, self._context.options)
+            corners = itertools.islice(draws.corners(secret_arguments(function)), _CORNERS)
+            inputs += [(name, each) for each in self._terms.inputs.get(name) or (*corners, *draws.across(_ACROSS))]
+        return Probe(self._module, self._first, inputs)
+
+    @property
+    def _sampled(self) -> list[Op]:
+        return [op for op in self._module.functions() if symbol_name(op) in self._terms.inputs]
+
+    def _is_within_budget(self, choice: Choice) -> bool:
+        excess = self._climber.excess
+        return excess(self._probe.effect(self._fitter.plan(choice), lambda effect: excess(effect) > 1)) <= 1
+
+    def _weighed_too(self, match: Match, number: int) -> list[Rung | None]:
+        near = self._probe.operands(match) if self._terms.inputs else ()
+        return [Rung(number), *([Rung(number, self._probe.operands(match))] if len(near) else [])]
+
+    def _no_worse_than_stated(self, match: Match, number: int) -> list[Rung | None]:
+        stated, lower = self._first.fits[match], self._fitter.fit(match, self._first.domains, Rung(number))
+        if lower.error < stated.error:
+            return [Rung(number)]
+        return [None] if levels_of(lower) <= levels_of(stated) else []
+
+    def _is_passed(self, choice: Choice) -> bool:
+        plan = self._fitter.plan(choice) if choice else self._first
+        fitted = Context(self._module.clone(), self._context.options)
+        results = Writer(fitted, plan, scaled=True).write(self._removed)
+        ties = [
+            Tie(match.operand, match.ops[0].results[0], results[match], match.function.kinks[0], gap, levels)
+            for match, fit in plan.fits.items()
+            if (gap := gap_of(fit)) and (levels := match.function.levels)
+        ]
+        try:
+            self._passed = plan, self._judge(self._module, fitted.module, self._terms._replace(ties=ties))
+        except Refusal as refusal:
+            if refusal.diagnostic.code != "imprecise_fit":
+                raise
+            self._refusal = refusal
+            return False
+        return True
+
+    def _refused(self, choice: Choice) -> Refusal:
+        """The judge's last refusal, at the fit that does most harm."""
+        assert self._refusal
+        if not self._climber.rungs:
+            return self._refusal
+        match, plan = self._climber.obstacle(choice), self._fitter.plan(choice)
+        (low, high), fit, found = plan.domains.of(match), plan.fits[match], self._refusal.diagnostic
+        cause = f"{match.function.name} on [{low:g}, {high:g}] is off by {fit.error:.2g}"
+        cause += f" at degree {' then '.join(map(str, degrees_of(fit)))}"
+        if (budget := self._terms.budget) is not None:
+            cause = f"fits cannot keep the results within {budget:g}{self._what_can_be_met(plan)}, since {cause}"
+        position = self._module.position(match.ops[0])
+        return Refusal(replace(found, message=f"{cause}: {found.message}", position=position))
+
+    def _what_can_be_met(self, plan: Plan) -> str:
+        least = self._probe.effect(plan).error
+        # Rounded up, so that asking for it succeeds.
+        return f", but can within {least * 1.06:.2g}" if (self._terms.budget or 0) < least < 1e30 else ""

@@ -1,0 +1,112 @@
+"""Quotients, and choices by a comparison, as sums and products with functions of one value."""
+
+from collections.abc import Iterator
+
+from heirlog.ir import types
+from heirlog.ir.core import Op, Value
+from heirlog.passes.context import Context
+from heirlog.passes.polynomial.building import Builder, origin_of
+from heirlog.passes.polynomial.extremes import extreme_of
+from heirlog.passes.polynomial.finding import LOGIC, Formulas, secret_functions
+from heirlog.polynomials.patterns import ANYWHERE, FIT_KEYS, ordering
+
+_COUNTING = ("arith.uitofp", "arith.sitofp")
+
+
+def split(context: Context) -> None:
+    """A function of one value is left whole, unless it jumps."""
+    ops = [op for op in secret_functions(context) if op.name in ("arith.divf", "arith.select", "arith.cmpf")]
+    if not ops:
+        return
+    splitter = _Splitter(context)
+    ops += [op for op in context.module.walk() if op.name in _COUNTING]
+    with context.rewrite() as rewriter:
+        for op in ops:
+            if value := splitter.replacement(op, builder := Builder()):
+                value.name = op.results[0].name
+                rewriter.replace(op, builder.ops, [value])
+                rewriter.erase_if_unused([*_logic(op.operands[0]), *origin_of(op.operands[-1])[1]])
+
+
+def _logic(bit: Value) -> Iterator[Op]:
+    """The ops that give a bit from comparisons."""
+    if bit.op.name in (*LOGIC, "arith.cmpf", "arith.extui"):
+        yield bit.op
+        for operand in bit.op.operands if bit.op.name != "arith.cmpf" else ():
+            yield from _logic(operand)
+
+
+def _stated(*ops: Op) -> dict[str, str]:
+    return {key: text for op in ops for key, text in op.attrs.items() if key in FIT_KEYS}
+
+
+class _Splitter:
+    def __init__(self, context: Context) -> None:
+        self._formulas, self._encrypted = Formulas(context), context.analysis.members("encrypted")
+        self._patterns = self._formulas.patterns
+
+    def replacement(self, op: Op, builder: Builder) -> Value | None:
+        formulas, result = self._formulas, op.results[0]
+        if not types.is_float(result.type):
+            return None
+        if op.name in _COUNTING:
+            bit = op.operands[0]
+            if bit.op.name == "arith.extui":
+                bit = bit.op.operands[0]
+            elif op.name == "arith.sitofp":
+                return None
+            return self._bit(builder, bit, result.type, op) if self._is_compared(bit) else None
+        if op.name == "arith.divf":
+            divisor, moves = origin_of(op.operands[1])
+            if not moves and (formulas.is_whole(result) or self._patterns.match(op)):
+                return None
+            # Before it is repeated, the reciprocal may join the function that gives the divisor.
+            reciprocal = builder.spread(builder.op("arith.divf", 1, divisor, attrs=_stated(op)), moves)
+            return builder.op("arith.mulf", op.operands[0], reciprocal)
+        if formulas.is_whole(result):
+            return self._choice(builder, op) if formulas.function(result)[0].jumps(ANYWHERE) else None
+        if (match := self._patterns.match(op)) and (match.function.levels or not match.function.jumps(ANYWHERE)):
+            return None
+        return self._choice(builder, op)
+
+    def _choice(self, builder: Builder, op: Op) -> Value | None:
+        condition, yes, no = op.operands
+        if extreme := extreme_of(op):
+            return builder.op(extreme[0], *extreme[1], attrs=_stated(condition.op, op))
+        if not self._is_compared(condition):
+            return None
+        bit = self._bit(builder, condition, types.with_element(condition.type, types.element(yes.type)), op)
+        if bit.type != yes.type:
+            bit = builder.add(Op("tensor.splat", [bit], [yes.type]))
+        if self._patterns.constant(no) == 0:
+            return builder.op("arith.mulf", bit, yes)
+        return builder.op("arith.addf", no, builder.op("arith.mulf", bit, builder.op("arith.subf", yes, no)))
+
+    def _is_compared(self, bit: Value) -> bool:
+        """Whether it is a secret bit that comparisons of floats give, with public bits and logic."""
+        if bit not in self._encrypted or types.element(bit.type) != "i1":
+            return False
+        if bit.op.name in LOGIC:
+            return all(each not in self._encrypted or self._is_compared(each) for each in bit.op.operands)
+        return bool(ordering(bit.op))
+
+    def _bit(self, builder: Builder, bit: Value, type: str, user: Op) -> Value:
+        """0 or 1, as floats of this type."""
+        op = bit.op
+        if bit not in self._encrypted:
+            return builder.add(Op("arith.uitofp", [bit], [type]))
+        if op.name in LOGIC:
+            first, second = (self._bit(builder, each, type, user) for each in op.operands)
+            both = builder.op("arith.mulf", first, second)
+            if op.name == "arith.andi":
+                return both
+            either = builder.op("arith.subf", builder.op("arith.addf", first, second), both)
+            return either if op.name == "arith.ori" else builder.op("arith.subf", either, both)
+        left, right = op.operands
+        if self._patterns.constant(left) is None and self._patterns.constant(right) is None:
+            left, right = builder.op("arith.subf", left, right), builder.number(0, left.type)
+        test = builder.add(Op(op.name, [left, right], [bit.type], op.props))
+        step = builder.op(
+            "arith.select", test, *(builder.number(n, left.type) for n in (1, 0)), attrs=_stated(op, user)
+        )
+        return builder.cast(step, type)
