@@ -31,7 +31,7 @@ from heirlog.polynomials.patterns import ROOTS
 from heirlog.running.ranges.limits import NO_MODULI
 from heirlog.support.errors import Diagnostic, Refusal
 from heirlog.validate.checks.ranges import check_ranges
-from heirlog.validate.gate.fits import Fit, Terms, measured_fits
+from heirlog.validate.gate.fits import USUAL_TERMS, Fit, Terms, measured_fits
 
 _FITTED_BY_HEIR = {*ROOTS, "arith.cmpf", "linalg.softmax"}
 _HEIRS_PASS = "polynomial-approximation"
@@ -110,7 +110,7 @@ def _placed_in(text: Source, module: Module) -> Module:
 def _judged(stages: Stages, prepared: Prepared, unfitted: Context, fitted: Context, judge: Judge) -> Prepared:
     with stages.own("validate"):
         doubts = refuse_errors(check_ranges(fitted.analysis, stages.options, NO_MODULI).diagnostics)
-        error = judge(unfitted.module, fitted.module, Terms())
+        error = judge(unfitted.module, fitted.module, USUAL_TERMS)
         fits = measured_fits(unfitted.analysis, fitted.analysis, stages.options)
     warnings = [*prepared.warnings, *(doubt for doubt in doubts if doubt.code == "outside_domain")]
     return replace(prepared, fitted=fitted.module, fits=fits, error=error, warnings=warnings)

@@ -28,7 +28,7 @@ from heirlog.support.options import Options
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.validate.checks.wording import counted
 from heirlog.validate.gate import Gate, Output, Passed, Stage
-from heirlog.validate.gate.fits import Terms
+from heirlog.validate.gate.fits import USUAL_TERMS, Terms
 
 _SHOWN_FITS, _TRIES_OF_A_RANGE = 12, 3
 _DEFAULT_LOG_MESSAGE_RATIO, _BOOTSTRAP_ERROR_PER_RATIO = 8, 2.0**-32
@@ -54,7 +54,7 @@ class Validation:
             yield
         self._seconds += time.perf_counter() - start
 
-    def of_fits(self, unfitted: Module, fitted: Module, terms: Terms) -> float:
+    def of_fits(self, unfitted: Module, fitted: Module, terms: Terms = USUAL_TERMS) -> float:
         with self._timed():
             return max(gate.check_fits(unfitted, fitted, terms) for gate in self._gates)
 

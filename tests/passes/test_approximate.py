@@ -18,6 +18,7 @@ T = "tensor<65xf64>"
 RELU = with_constant("arith.maximumf", 0.0, first=False)
 CONSTANTS = {"zero": 0.0, "one": 1.0, "minus": -1.0, "half": 0.5, "three": 3.0}
 SIGMOID_OPS = "%n = arith.negf %x; %e = math.exp %n; %d = arith.addf %one, %e; %y = arith.divf %one, %d"
+RELU_THEN_EXP = "%r = arith.maximumf %x, %zero; %y = math.exp %r {degree = 5}"
 
 
 def program(ops, marker="{secret.secret}"):
@@ -145,7 +146,7 @@ def test_a_domain_on_the_exp_of_a_sigmoid_is_that_of_minus_x():
 
 
 def test_an_exp_that_is_used_elsewhere_gets_its_own_polynomial():
-    original = program(SIGMOID_OPS.replace("%y", "%s") + "; %y = arith.addf %s, %e")
+    original = program(SIGMOID_OPS.replace("%y", "%s") + "; %y = arith.addf %s, %e {degree = 1}")
     context = approximated(original, domain=(-1.0, 1.0), degree=9)
     assert [record["function"] for record in context.sections["polynomials"]] == ["exp", "sigmoid"]
     assert difference(context.module, original, (-1, 1)) < 1e-8
@@ -175,7 +176,7 @@ def test_a_missing_domain_is_the_range_of_the_operand():
 
 
 def test_a_domain_allows_for_the_error_of_the_fits_before_it():
-    context = approximated(program("%r = arith.maximumf %x, %zero; %y = math.exp %r"), input_range=(-1.0, 1.0))
+    context = approximated(program(RELU_THEN_EXP), input_range=(-1.0, 1.0))
     first = next(op for op in context.module.walk() if op.name == "polynomial.eval")
     values = read_series(context.module, first).evaluate(np.linspace(-1, 1, 1001))
     low, high = domains(context)[1]
@@ -204,7 +205,7 @@ def test_a_fit_whose_operand_leaves_its_domain_is_refused(ops, options, reached)
 
 
 def test_a_domain_that_is_only_not_known_to_hold_is_kept_with_a_warning():
-    ops = f"%s = arith.addf %x, %x; %a = math.absf %s; %d = arith.subf %a, %s; %y = math.tanh %d {on(-1, 5)}"
+    ops = f"%s = arith.addf %x, %x; %a = math.absf %s {{degree = 5}}; %d = arith.subf %a, %s; %y = math.tanh %d {on(-1, 5)}"
     context = approximated(program(ops), input_range=(-1.0, 1.0))
     assert domains(context)[1] == [-1, 5] and "%d may leave the domain [-1, 5]" in context.warnings[0].message
 
@@ -213,7 +214,9 @@ def test_a_stated_domain_gets_room_for_the_values_of_the_fit_before_it():
     ops = f"%r = arith.maximumf %x, %zero; %y = math.exp %r {on(0, 1)}"
     low, high = domains(approximated(program(ops), input_range=(-1.0, 1.0)))[1]
     assert -0.1 < low < 0 and 1 < high < 1.1
-    low, high = domains(approximated(program("%e = math.exp %x; %y = math.tanh %e"), domain=(-2.0, 2.0)))[1]
+    low, high = domains(approximated(program("%e = math.exp %x; %y = math.tanh %e {degree = 5}"), domain=(-2.0, 2.0)))[
+        1
+    ]
     assert (low, high) == (-2, pytest.approx(np.exp(2), abs=0.02))
 
 
@@ -235,9 +238,9 @@ def test_public_values_are_left_alone():
 @pytest.mark.parametrize(
     ("ops", "warning"),
     [
-        ("%s = arith.mulf %x, %x; %y = arith.maximumf %x, %s", "left as it is"),
+        ("%y = math.atan2 %x, %x", "left as it is"),
         ("%c = arith.cmpf oeq, %x, %zero; %y = arith.select %c, %x, %one", "left as it is"),
-        ("%y = math_ext.sign %x", "jumps inside its domain"),
+        ("%y = math_ext.sign %x {degree = 5}", "jumps inside its domain"),
     ],
 )
 def test_warnings(ops, warning):

@@ -129,7 +129,7 @@ def test_each_spelling_is_one_polynomial_close_to_numpy(name):
     assert np.abs(result(context) - expected).max() <= record["fit_error"] + 1e-12 < 0.006
     assert not context.warnings
     left = {op.name for op in context.module.walk()} & {*ROOTS, "arith.cmpf"}
-    assert left == {"public function": {"math.rsqrt"}, "gelu": {"arith.divf"}}.get(name, set())
+    assert left == {"public function": {"math.rsqrt"}}.get(name, set())
 
 
 def test_a_sum_of_functions_is_fitted_in_its_body():
@@ -190,8 +190,9 @@ def test_a_domain_is_not_rounded_to_where_the_function_is_undefined():
 
 def test_loose_bounds_do_not_make_a_root_undefined():
     squares = generic("%r = arith.mulf %a, %b : f64", result="%t").replace(
-        "linalg.yield %r", "%u = arith.addf %r, %zero : f64 linalg.yield %u"
+        "linalg.yield %r", "%u = arith.addf %r, %o : f64 linalg.yield %u"
     )
+    squares = ZEROS + squares.replace("outs(%e", "outs(%z")
     context = fitted(source(f"{squares} %y = math.sqrt %t : {T}"), degree=30)
     assert stated(context) == [("sqrt", [0, 1], 30)] and "may leave" in context.warnings[0].message
     assert result(context) == pytest.approx(np.abs(X), abs=0.005)

@@ -32,10 +32,10 @@ def extreme_of(op: Op) -> tuple[str, list[Value]] | None:
 
 
 class Reduction(NamedTuple):
-    """Result `index` of `nest` is the extreme called `name` of the `term` that `steps` of its body compute."""
+    """Result `output` of `nest` is the extreme called `name` of the `term` that `steps` of its body compute."""
 
     nest: Op
-    index: int
+    output: int
     name: str
     term: Value
     steps: list[Op]
@@ -84,7 +84,7 @@ def grow_trees(context: Context, bounds: Bounds) -> None:
             if result := _tree(module, each, finite, builder := Builder()):
                 for op in builder.ops:
                     rewriter.insert_before(each.nest, op)
-                rewriter.replace_uses(each.nest.results[each.index], result)
+                rewriter.replace_uses(each.nest.results[each.output], result)
                 rewriter.erase(each.nest)
         rewriter.erase_if_unused(pads)
 

@@ -99,7 +99,7 @@ def _shift(context: Context, softmax: _Softmax, bounds: Bounds, number: float | 
 
 def _softmaxes(context: Context) -> list[_Softmax]:
     """exp(x - max) / sum, and (x - max) - log(sum), where nothing else reads what the maximum changes."""
-    maxima = {each.nest.results[each.index] for each in reductions(context) if each.name == MAXIMUM}
+    maxima = {each.nest.results[each.output] for each in reductions(context) if each.name == MAXIMUM}
     module, found = context.module, []
     uses = Counter(value for op in module.walk() for value in op.operands) if maxima else Counter()
     for last in (op for op in module.walk() if maxima and op.name in ("arith.divf", "arith.subf")):

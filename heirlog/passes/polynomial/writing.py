@@ -32,7 +32,7 @@ _MOST_SCALING = 2.0**10
 class Writer:
     """`context` holds the module of the plan, or a clone of it.
 
-    With `scaled`, an operand that a linear layer gives is taken onto [-1, 1] by plain ops, which packing merges with it.
+    With `scaled`, an operand that a linear layer gives is taken onto [-1, 1] by plain ops, for packing to merge.
     """
 
     def __init__(self, context: Context, plan: Plan, scaled: bool = False) -> None:

@@ -40,7 +40,7 @@ class Fit(NamedTuple):
 
 
 class Tie(NamedTuple):
-    """Where `operand` is within `gap` of `at`, the value that is `fitted` for `result` may be any between its `levels`."""
+    """Where `operand` is within `gap` of `at`, what is `fitted` for `result` may be anywhere between `levels`."""
 
     operand: Value
     result: Value
@@ -56,6 +56,9 @@ class Terms(NamedTuple):
     budget: float | None = None
     inputs: Mapping[str, Sequence[Sequence[Any]]] = MappingProxyType({})
     ties: Sequence[Tie] = ()
+
+
+USUAL_TERMS = Terms()
 
 
 class Excusing:
@@ -85,7 +88,9 @@ class Excusing:
     def _follow(self, tie: Tie, exact: Array, operand: Array) -> Array:
         near, outcomes = np.abs(operand - tie.at) < tie.gap, self._outcomes[tie]
         self._excused |= bool(near.any())
-        return np.where(near, np.clip(outcomes.popleft() if outcomes else exact, *sorted(tie.levels)), exact)
+        return np.where(
+            near, np.clip(outcomes.popleft() if outcomes else exact, min(tie.levels), max(tie.levels)), exact
+        )
 
 
 def measured_fits(unfitted: Analysis, fitted: Analysis, options: Options) -> list[Fit]:
