@@ -175,5 +175,6 @@ def summarise(data: Mapping[str, Any], stated: Sequence[int]) -> list[str]:
         degrees = " then ".join(map(str, fit["degrees"]))
         how = f"degree {degrees}" if degrees else "by squarings"
         where = "line {line}, {function} on [{domain[0]:g}, {domain[1]:g}]".format_map(fit)
-        lines.append(f"fit at {where}: {how}, largest error {fit['error']:.4g}")
+        gap = f", except within {fit['gap']:.3g} of a tie" if "gap" in fit else ""
+        lines.append(f"fit at {where}: {how}, largest error {fit['error']:.4g}{gap}")
     return lines
