@@ -5,9 +5,9 @@ import re
 from decimal import Decimal
 
 import pytest
-from heirlog.backends.lattigo.ciphertexts import Element, Evaluator, Misuse, NoiseExhausted
 from support import CASES, cli, compiler_for, needs_heir
 
+from heirlog.backends.lattigo.ciphertexts import Element, Evaluator, Misuse, NoiseExhausted
 from heirlog.driver import lowering
 from heirlog.heir import workarounds
 from heirlog.heir.job import Job

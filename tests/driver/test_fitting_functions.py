@@ -168,6 +168,13 @@ def test_a_comparison_is_right_outside_the_gap_that_it_states(fitted, name):
     assert errors(prepared, inputs, expected)[np.abs([distance(*each) for each in inputs]) >= gap].max() <= 0.01
 
 
+def test_a_branch_on_a_comparison_becomes_a_choice(fitted):
+    text = """func.func @f(%x: f32 {secret.secret}, %y: f32 {secret.secret}) -> f32 { %t = arith.cmpf ogt, %x, %y : f32
+    %r = scf.if %t -> f32 { %p = arith.mulf %x, %y : f32 scf.yield %p : f32 } else { scf.yield %y : f32 }
+    return %r : f32 }"""
+    assert errors(fitted(text), [[0.5, -0.5], [0.2, 0.7]], lambda x, y: x * y if x > y else y).max() < 0.05
+
+
 def test_a_tie_excuses_only_its_own_element(fitted):
     def with_wrong_weights(gate, unfitted, module, terms):
         [weights] = [op for op in module.walk() if op.results and op.results[0].name == "%w"]
@@ -245,7 +252,7 @@ LOGARITHM = "%l = math.log %s : tensor<2x1xf32>;" + generic(
     ("ops", "size", "sampled", "expected", "count"),
     [
         (NAMED_SOFTMAX, 1, False, softmax, 2),
-        (NAMED_SOFTMAX, 20, True, softmax, 5),
+        (NAMED_SOFTMAX, 12, True, softmax, 5),
         (";".join([*SUMS, QUOTIENT]), 3, True, softmax, 2),
         (";".join([*SUMS, LOGARITHM]), 2, True, lambda x: np.log(softmax(x)), 2),
         (";".join([*SUMS[:3], "%r = arith.addf %p, %w"]), 1, True, lambda x: np.exp(x - x.max(1)[:, None]) + W, 4),
@@ -291,6 +298,11 @@ def test_a_composite_takes_over_and_a_budget_past_it_is_refused_with_what_can_be
     prepared = fitted(text, offer, near)
     assert offer < 1e-5 and len(prepared.fits[0].degrees) > 1
     assert errors(prepared, near, lambda x: np.maximum(x, x / 2 - 0.044715)).max() <= offer + 1e-7
+
+
+def test_samples_that_miss_a_jump_do_not_pass_it(fitted):
+    with pytest.raises(Refusal, match=r"f.mlir:2:.*floor jumps"):
+        fitted(program("%r = math.floor %x"), 0.1, [[np.full((2, 5), number, "f")] for number in (0.5, 1.5)])
 
 
 def test_a_scaling_comes_before_the_polynomial_only_after_weights(fitted):

@@ -205,7 +205,8 @@ def test_a_fit_whose_operand_leaves_its_domain_is_refused(ops, options, reached)
 
 
 def test_a_domain_that_is_only_not_known_to_hold_is_kept_with_a_warning():
-    ops = f"%s = arith.addf %x, %x; %a = math.absf %s {{degree = 5}}; %d = arith.subf %a, %s; %y = math.tanh %d {on(-1, 5)}"
+    ops = "%s = arith.addf %x, %x; %a = math.absf %s {degree = 5}; %d = arith.subf %a, %s"
+    ops += f"; %y = math.tanh %d {on(-1, 5)}"
     context = approximated(program(ops), input_range=(-1.0, 1.0))
     assert domains(context)[1] == [-1, 5] and "%d may leave the domain [-1, 5]" in context.warnings[0].message
 

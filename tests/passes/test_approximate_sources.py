@@ -274,3 +274,10 @@ def test_each_longer_composite_is_closer_and_keeps_within_its_domains():
         values, last = x, fit.error
         for stage in fit.stages[:-1]:
             assert np.abs(values := stage.evaluate(values)).max() < 1
+
+
+def test_each_fit_of_one_op_keeps_its_own_record_when_it_is_lowered():
+    context = fitted(source(f"%y = linalg.softmax dimension(1) ins(%x : {T}) outs(%e : {T}) -> {T}"))
+    begun = stated(context)
+    lower_poly.run(context)
+    assert stated(context) == begun and [name for name, _, _ in begun] == ["exp", "div(1, x)"]

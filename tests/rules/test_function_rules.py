@@ -18,3 +18,12 @@ def test_a_second_variable_or_another_op_starts_a_new_function(derive):
     given = facts(a="x", d="ay", e="dd", M="e", f="M", s="ccf", t="ffx")
     assert derive("function_of", **given) == {("a", "x"), ("e", "d"), ("f", "M"), ("s", "M")}
     assert derive("function_end", **given) == {"a", "e", "f"}
+
+
+def test_only_logic_on_comparisons_of_floats_is_left_to_the_fits(derive):
+    given = facts(t="xy", a="tt", o="ay", i="yy")
+    names = {"t": "arith.cmpf", "a": "arith.andi", "o": "arith.ori", "i": "arith.andi"}
+    ops = [(f"op {result}", name, "block") for result, name in names.items()]
+    known = {"op": ops, "operand": given["operand"], "result": given["result"], "encrypted": list("xytaoi")}
+    assert derive("compares_floats", scheme=["ckks"], **known) == {"op t", "op a", "op o"}
+    assert derive("compares_floats", scheme=["bgv"], **known) == set()

@@ -86,7 +86,7 @@ class Builder:
         return self.add(op)
 
     def spread(self, value: Value, moves: Sequence[Op]) -> Value:
-        """`value` in place of the first operand of the first of these ops, each of which feeds the next. A nest starts from 0."""
+        """Copies of ops that each feed the next's first operand, with `value` for the first. Nests start from 0."""
         for move in moves:
             copy = move.clone({move.operands[0]: value})
             if move.regions:  # Its own output may not be defined yet.

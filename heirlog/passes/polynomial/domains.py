@@ -23,6 +23,10 @@ _STATE_IT = "give the op domain_lower and domain_upper, or pass --domain LOW,HIG
 _WIDEN_IT = "widen the domain, or say where the inputs lie with --input-range LOW HIGH"
 
 
+class LeftDomain(HeirlogError):
+    """Some input takes an operand out of its domain. Closer fits before it may mend that."""
+
+
 class Domains:
     """`ranges` complete what is `stated`, and `room` is added for the values of earlier fits.
 
@@ -60,7 +64,7 @@ class Domains:
         (lower, upper), (low, high) = self.stated[match], self.ranges.get(match, ANYWHERE)
         lower, upper = low if math.isinf(lower) else lower, high if math.isinf(upper) else upper
         if not -1e300 < lower < upper < 1e300:
-            what = f"{match.function.name} of {match.operand.name}"
+            what = f"{match.function.name} of {match.operand.name or 'its operand'}"
             if max(-lower, upper) < 1e300:
                 raise Unfit(f"the domain of {what} would run from {lower:g} down to {upper:g}", _STATE_IT)
             raise Unfit(f"no domain is stated for {what}, and no bound on it is known", _STATE_IT)
@@ -134,7 +138,7 @@ class Domains:
                     with blaming(self.context, match.ops[0], "approximate"):
                         match.function.require_defined(self._undefined[match], f": {_STATE_IT}")
             causes = "\n".join(map(str, errors))
-            raise HeirlogError(f"a fit would be used outside its domain, so nothing was written\n{causes}")
+            raise LeftDomain(f"a fit would be used outside its domain, so nothing was written\n{causes}")
         context.warnings += found
 
 

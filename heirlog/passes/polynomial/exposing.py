@@ -19,7 +19,7 @@ from heirlog.passes.polynomial import softmax
 from heirlog.passes.polynomial.building import Builder
 from heirlog.passes.polynomial.extremes import Bounds, grow_trees
 from heirlog.passes.polynomial.finding import secret_functions
-from heirlog.passes.polynomial.splitting import split
+from heirlog.passes.polynomial.splitting import flatten_branches, split
 from heirlog.polynomials.patterns import FIT_KEYS, ROOTS, Patterns, is_nest
 from heirlog.polynomials.series import Domain
 from heirlog.polynomials.uniform import writes_once
@@ -37,6 +37,7 @@ def expose(context: Context, bounds: Bounds | None = None) -> None:
     softmax.write_out(context)
     if not secret_functions(context):
         return
+    flatten_branches(context)
     _lift_nests(context)
     softmax.drop_maxima(context, bounds or intervals, sampled=bounds is not None)
     grow_trees(context, bounds or intervals)

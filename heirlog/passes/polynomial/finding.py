@@ -12,7 +12,7 @@ from heirlog.passes.polynomial.extremes import extreme_of
 from heirlog.polynomials import formulas, functions
 from heirlog.polynomials.formulas import EXTREMES, Spelled
 from heirlog.polynomials.functions import BINARY, UNARY
-from heirlog.polynomials.patterns import FIT_KEYS, ROOTS, Match, Patterns, ordering, stating_ops
+from heirlog.polynomials.patterns import FIT_KEYS, ROOTS, Match, Patterns, is_nest, ordering, stating_ops
 
 DEFAULT_DEGREE = 5
 """The same as HEIR's."""
@@ -138,7 +138,7 @@ def find(context: Context) -> Found:
         # Last first, so that the exp inside a sigmoid is gone before its own turn comes.
         for op in (op for op in reversed(ops) if op not in removed):
             match = whole.get(op) or patterns.match(op)
-            if match is None and op.name in EXTREMES and (extreme := extreme_of(op)):
+            if match is None and op.name in EXTREMES and not _finds_a_place(op) and (extreme := extreme_of(op)):
                 difference = Builder().op("arith.subf", *op.operands)
                 rewriter.insert_before(op, difference.op)
                 uses.update(op.operands)
@@ -149,6 +149,11 @@ def find(context: Context) -> Found:
                 matches.append(match)
     left = [op for op in ops if op not in removed and types.is_float(op.operands[-1].type)]
     return Found(matches[::-1], removed, left)
+
+
+def _finds_a_place(op: Op) -> bool:
+    """Whether it is in a reduction with further results, such as where the maximum is. No tree gives those."""
+    return is_nest(nest := op.block.parent) and len(nest.results) > 1
 
 
 def _serving_alone(root: Op, uses: Counter[Value]) -> list[Op]:

@@ -55,6 +55,7 @@ class Fitter:
         self.context, self.matches, self._options = context, matches, context.options
         self._composite_relu, self._sampled = composite_relu, sampled
         self._minimax, self._within = lru_cache(None)(minimax.fit), lru_cache(None)(minimax.fit_within)
+        self._weighed: dict[tuple[Match, Domain, int], Fit] = {}
 
     def plan(self, choice: Choice) -> Plan:
         """One fit's error widens the range that the next must cover, so ranges are taken until they stand still."""
@@ -97,7 +98,9 @@ class Fitter:
             best = ladder.rung(function, domain, rung.number)
             if rung.near is None or not isinstance(best, Fit):
                 return best
-            weighed = minimax.fit_near(function, domain, (1 << rung.number) - 1, rung.near)
+            if (key := (match, domain, rung.number)) not in self._weighed:
+                self._weighed[key] = minimax.fit_near(function, domain, (1 << rung.number) - 1, rung.near)
+            weighed = self._weighed[key]
             return weighed if weighed.error <= _MOST_LOSS_ELSEWHERE * best.error else best
 
     def _is_chained(self, match: Match, domain: Domain) -> bool:

@@ -10,13 +10,14 @@ from heirlog.ir.core import Module, Op
 from heirlog.ir.symbols import is_private, secret_arguments
 from heirlog.passes.context import Context
 from heirlog.passes.polynomial.climbing import Climber
+from heirlog.passes.polynomial.domains import LeftDomain
 from heirlog.passes.polynomial.planning import Choice, Fitter, Plan, Rung
 from heirlog.passes.polynomial.probing import Probe
 from heirlog.passes.polynomial.writing import Writer
 from heirlog.polynomials.ladder import degrees_of, gap_of, levels_of
 from heirlog.polynomials.patterns import Match
 from heirlog.running.ranges.inputs import entries
-from heirlog.support.errors import HeirlogError, Refusal
+from heirlog.support.errors import Diagnostic, HeirlogError, Refusal
 from heirlog.validate.gate.fits import Terms, Tie
 from heirlog.validate.gate.trials import Draws
 
@@ -36,11 +37,13 @@ class Search:
         self._first = fitter.plan(dict.fromkeys(fitter.matches, Rung(3)) if terms.budget else {})
         self._climber = Climber(fitter, self._first, lambda: self._probe, terms.budget or _USUAL_ERROR)
         self._passed: tuple[Plan, float] | None = None
-        self._refusal: Refusal | None = None
+        self._refusal: HeirlogError | None = None
 
     def run(self) -> tuple[Plan, float]:
         """The plan, and the largest error that the judge saw."""
         climber = self._climber
+        if self._terms.inputs:
+            self._refuse_jumps()
         if self._terms.budget is not None:
             choice, met = climber.climb(climber.estimated(), self._is_within_budget)
             if met:
@@ -55,6 +58,15 @@ class Search:
         if self._passed is None:
             raise self._refused(choice)
         return self._passed
+
+    def _refuse_jumps(self) -> None:
+        """Samples may happen to miss the places where such a fit is far off, and no gap is stated for those."""
+        for match in self._climber.rungs:
+            (low, high), function = self._first.domains.of(match), match.function
+            if function.levels is None and function.jumps((low, high)):
+                message = f"{function.name} jumps on [{low:g}, {high:g}], where no polynomial is close to it"
+                position, help = self._module.position(match.ops[0]), "compute it after decryption"
+                raise Refusal(Diagnostic(message, position, code="imprecise_fit", help=help))
 
     @cached_property
     def _probe(self) -> Probe:
@@ -74,8 +86,8 @@ class Search:
         return excess(self._probe.effect(self._fitter.plan(choice), lambda effect: excess(effect) > 1)) <= 1
 
     def _weighed_too(self, match: Match, number: int) -> list[Rung | None]:
-        near = self._probe.operands(match) if self._terms.inputs else ()
-        return [Rung(number), *([Rung(number, self._probe.operands(match))] if len(near) else [])]
+        near = self._probe.operands(match)
+        return [Rung(number), Rung(number, near)] if self._terms.inputs and len(near) else [Rung(number)]
 
     def _no_worse_than_stated(self, match: Match, number: int) -> list[Rung | None]:
         stated, lower = self._first.fits[match], self._fitter.fit(match, self._first.domains, Rung(number))
@@ -86,7 +98,13 @@ class Search:
     def _is_passed(self, choice: Choice) -> bool:
         plan = self._fitter.plan(choice) if choice else self._first
         fitted = Context(self._module.clone(), self._context.options)
-        results = Writer(fitted, plan, scaled=True).write(self._removed)
+        try:
+            results = Writer(fitted, plan, scaled=True).write(self._removed)
+        except LeftDomain as fault:
+            if len(self._climber.rungs) < 2:
+                raise
+            self._refusal = fault
+            return False
         ties = [
             Tie(match.operand, match.ops[0].results[0], results[match], match.function.kinks[0], gap, levels)
             for match, fit in plan.fits.items()
@@ -101,10 +119,10 @@ class Search:
             return False
         return True
 
-    def _refused(self, choice: Choice) -> Refusal:
+    def _refused(self, choice: Choice) -> HeirlogError:
         """The judge's last refusal, at the fit that does most harm."""
         assert self._refusal
-        if not self._climber.rungs:
+        if not self._climber.rungs or isinstance(self._refusal, LeftDomain):
             return self._refusal
         match, plan = self._climber.obstacle(choice), self._fitter.plan(choice)
         (low, high), fit, found = plan.domains.of(match), plan.fits[match], self._refusal.diagnostic

@@ -70,9 +70,9 @@ def drop_maxima(context: Context, bounds: Bounds, sampled: bool) -> None:
         low, high = bounds(context.module).get(softmax.shifted.operands[0], ANYWHERE)
         if not math.isfinite(high - low):
             continue
-        if context.attempt(partial(_shift, context, softmax, bounds, None if sampled else (low + high) / 2)) or sampled:
+        if context.attempt(partial(_shift, context, softmax, bounds, None if sampled else (low + high) / 2)):
             continue
-        # Intervals cannot see that no element is above the maximum. There is room for a rough fit of that.
+        # No element is above the maximum, whatever bounds say. There is room for a rough fit of that.
         domains = {softmax.exp: (low - high - 1, 1.0), softmax.reader: (0.3, 3.0 * softmax.length)}
         with context.rewrite() as rewriter:
             for op, domain in domains.items():

@@ -4,13 +4,40 @@ from collections.abc import Iterator
 
 from heirlog.ir import types
 from heirlog.ir.core import Op, Value
+from heirlog.ir.syntax.forms import ARITHMETIC
 from heirlog.passes.context import Context
+from heirlog.passes.loops.forms import copy_block
 from heirlog.passes.polynomial.building import Builder, origin_of
 from heirlog.passes.polynomial.extremes import extreme_of
 from heirlog.passes.polynomial.finding import LOGIC, Formulas, secret_functions
 from heirlog.polynomials.patterns import ANYWHERE, FIT_KEYS, ordering
 
 _COUNTING = ("arith.uitofp", "arith.sitofp")
+
+
+def flatten_branches(context: Context) -> None:
+    """Both sides of a branch on a comparison of secrets run, if they are only arithmetic, and a select picks."""
+    while branches := [op for op in context.module.walk() if _is_flat(op) and _compares(context, op.operands[0])]:
+        with context.rewrite() as rewriter:
+            for branch in branches:
+                (yes_ops, yes), (no_ops, no) = (copy_block(region, []) for region in branch.regions)
+                picks = [
+                    Op("arith.select", [*branch.operands, *pair], [pair[0].type]) for pair in zip(yes, no, strict=True)
+                ]
+                rewriter.replace(branch, [*yes_ops, *no_ops, *picks], [pick.results[0] for pick in picks])
+
+
+def _is_flat(op: Op) -> bool:
+    if op.name != "scf.if" or not op.results or not all(types.is_float(value.type) for value in op.results):
+        return False
+    inside = (inner for region in op.regions for inner in region.ops[:-1])
+    return all(
+        inner.name in ARITHMETIC and types.is_float([*inner.results, *inner.operands][-1].type) for inner in inside
+    )
+
+
+def _compares(context: Context, bit: Value) -> bool:
+    return bit in context.analysis.members("encrypted") and any(map(ordering, _logic(bit)))
 
 
 def split(context: Context) -> None:
@@ -47,7 +74,7 @@ class _Splitter:
 
     def replacement(self, op: Op, builder: Builder) -> Value | None:
         formulas, result = self._formulas, op.results[0]
-        if not types.is_float(result.type):
+        if not types.is_float(result.type) or None in types.shape(result.type):
             return None
         if op.name in _COUNTING:
             bit = op.operands[0]
