@@ -1,47 +1,35 @@
-"""Polynomials for the source's functions that are close enough on the range.
-
-`fit` is all of that, and runs none of HEIR's tools. `prepare` adds HEIR's first passes, which its fits and its packing
-need.
-"""
+"""Polynomials for the source's functions that are close enough on the range."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from heirlog.driver.room import refuse_errors
 from heirlog.driver.source import entry_of
-from heirlog.heir import workarounds
 from heirlog.heir.stages import Stages
-from heirlog.heir.tools import Pipeline, StageFailure
 from heirlog.ir.attributes import symbol_name
 from heirlog.ir.core import NOWHERE, Module, Source
 from heirlog.passes.context import Context
-from heirlog.passes.loops.unroll import unroll_while_loops
 from heirlog.passes.polynomial.approximate import warn_of
-from heirlog.passes.polynomial.exposing import expose, inline_calls
+from heirlog.passes.polynomial.exposing import expose
 from heirlog.passes.polynomial.extremes import Bounds
 from heirlog.passes.polynomial.finding import find
 from heirlog.passes.polynomial.planning import Fitter
 from heirlog.passes.polynomial.search import Judge, Search
 from heirlog.passes.polynomial.writing import Writer
 from heirlog.polynomials.ladder import degrees_of, gap_of
-from heirlog.polynomials.patterns import ROOTS
 from heirlog.running.ranges.limits import NO_MODULI
-from heirlog.support.errors import Diagnostic, Refusal
+from heirlog.support.errors import Diagnostic
 from heirlog.validate.checks.ranges import check_ranges
-from heirlog.validate.gate.fits import USUAL_TERMS, Fit, Terms, measured_fits
-
-_FITTED_BY_HEIR = {*ROOTS, "arith.cmpf", "linalg.softmax"}
-_HEIRS_PASS = "polynomial-approximation"
+from heirlog.validate.gate.fits import Fit, Terms, measured_fits
 
 
 @dataclass
 class Prepared:
-    """`fitted` computes what `program` does, if that has polynomials for functions. They cause up to `error`."""
+    """`fitted` is `program`, if that has polynomials for functions. They cause up to `error`."""
 
-    program: Path
+    program: Module
     fitted: Module | None = None
     fits: list[Fit] = field(default_factory=list)
     error: float | None = None
@@ -72,7 +60,7 @@ def fit(
         found = find(unfitted)
         warn_of(unfitted, found.left)
         if not found.matches:
-            return Prepared(stages.save("fitted.mlir", unfitted.module), warnings=unfitted.warnings)
+            return Prepared(unfitted.module, warnings=unfitted.warnings)
         fitter = Fitter(unfitted, found.matches, composite_relu, bounds(unfitted.module) if bounds else None)
         search = Search(fitter, found.removed, judge, Terms(budget, _by_entry(stages, source, inputs)))
         plan, error = search.run()
@@ -89,8 +77,8 @@ def fit(
         for match, each in plan.fits.items()
         if match.power is None
     ]
-    program, warnings = stages.save("fitted.mlir", own.module), [*unfitted.warnings, *own.warnings, *doubts]
-    return Prepared(program, own.module, fits, error, warnings, own.summary, own.sections)
+    warnings = [*unfitted.warnings, *own.warnings, *doubts]
+    return Prepared(own.module, own.module, fits, error, warnings, own.summary, own.sections)
 
 
 def _by_entry(stages: Stages, source: Module, inputs: Sequence[Sequence[Any]] | None) -> dict[str, Any]:
@@ -107,56 +95,10 @@ def _placed_in(text: Source, module: Module) -> Module:
     return copy
 
 
-def _judged(stages: Stages, prepared: Prepared, unfitted: Context, fitted: Context, judge: Judge) -> Prepared:
+def judged(stages: Stages, prepared: Prepared, unfitted: Context, fitted: Context, judge: Judge) -> Prepared:
     with stages.own("validate"):
         doubts = refuse_errors(check_ranges(fitted.analysis, stages.options, NO_MODULI).diagnostics)
-        error = judge(unfitted.module, fitted.module, USUAL_TERMS)
+        error = judge(unfitted.module, fitted.module, Terms())
         fits = measured_fits(unfitted.analysis, fitted.analysis, stages.options)
     warnings = [*prepared.warnings, *(doubt for doubt in doubts if doubt.code == "outside_domain")]
     return replace(prepared, fitted=fitted.module, fits=fits, error=error, warnings=warnings)
-
-
-def prepare(stages: Stages, passes: Pipeline, source: Module, given: Path, judge: Judge) -> Prepared:
-    """`given` is the source as HEIR gets it. Where HEIR's fits are too far off, ours take their place."""
-    early, late = passes.cut(_HEIRS_PASS)
-    if not late.passes or _FITTED_BY_HEIR.isdisjoint(op.name for op in source.walk()):
-        return Prepared(_run(stages, passes, given) if passes.passes else given)
-    if stages.job.fits == "heirlog":
-        return _ours_for_heirs_packing(stages, passes, source, judge)
-    path = _run(stages, early, given, "unfitted.mlir")
-    with stages.own("prepare"):
-        unfitted = stages.context(path)
-    prepared, secret = Prepared(_run(stages, late, path)), unfitted.analysis.members("secret")
-    if not any(op.name in _FITTED_BY_HEIR and not secret.isdisjoint(op.operands) for op in unfitted.module.walk()):
-        return prepared
-    try:
-        with stages.own("validate"):
-            fitted = stages.context(prepared.program)
-        return _judged(stages, prepared, unfitted, fitted, judge)
-    except Refusal as refusal:
-        if refusal.diagnostic.code == "wrong_result":
-            raise
-        try:
-            prepared = _ours_for_heirs_packing(stages, passes, source, judge)
-        except StageFailure:
-            raise refusal from None
-    prepared.summary.append("compile: the fits are heirlog's, since HEIR's are too far off on this range")
-    return prepared
-
-
-def _ours_for_heirs_packing(stages: Stages, passes: Pipeline, source: Module, judge: Judge) -> Prepared:
-    prepared = fit(stages, source, judge, passes.settings(_HEIRS_PASS).get("use-composite-relu") == "true")
-    program = stages.context((prepared.fitted or source).clone())
-    inline_calls(program, {"polynomial.eval"})  # HEIR cannot inline these.
-    workarounds.avoid_unsigned_loops(program.module)
-    unroll_while_loops(program.module)
-    return replace(prepared, program=_run(stages, passes, program.module))
-
-
-def _run(stages: Stages, passes: Pipeline, given: Path | Module, output: str = "prepared.mlir") -> Path:
-    try:
-        return stages.run("prepare", [passes.flag], given, output)
-    except StageFailure as failure:
-        if workarounds.UNKNOWN_BOUND not in failure.cause:
-            raise
-        return stages.run("prepare", [passes.flag, workarounds.UNVERIFIED], given, output)

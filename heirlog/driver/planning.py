@@ -15,11 +15,14 @@ from heirlog.parameters.demands import Demands
 from heirlog.passes.context import Context, Emission
 from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options
+from heirlog.targets.bootstraps import Bootstrap
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.targets.prices import Prices
 from heirlog.targets.security import BOOTSTRAPPING_LOG_N
 
 _BUDGET_STEP = 2
+_LEAST_GAIN_OF_BOOTSTRAPS = 1.25
+"""They cost precision and gigabytes of keys, so they must gain more than the prices may be off."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,8 @@ class Plan:
     def expense(self) -> tuple[float, ...]:
         """With no parameters to price it by, bootstraps outweigh all else, and a longer chain can double the ring."""
         if self.chooser:
-            return (0, self.chooser.best.microseconds) if self.chooser.best else (1, self.levels)
+            weight = _LEAST_GAIN_OF_BOOTSTRAPS if self.chooser.circuit.has("bootstrap") else 1
+            return (0, weight * self.chooser.best.microseconds) if self.chooser.best else (1, self.levels)
         data = self.result.report
         work = data["estimate"]["after_us"] if data["estimate"] else data["after"]["relinearizations"]
         return data["after"]["bootstraps"], self.levels, work
@@ -48,6 +52,12 @@ class Plan:
 def chooses_parameters(job: Job, module: Module) -> bool:
     ours = job.backend == "lattigo" and job.parameters == "auto" and "parameter-file" not in job.given_options
     return ours and not any(key.endswith(".schemeParam") for key in module.attributes())
+
+
+def emission_for(job: Job, module: Module) -> Emission:
+    settings = module.resolve(module.attributes().get("backend.config_override", ""))
+    kernels = job.scheme == "ckks" and "hasKernelLinearTransform = 0" not in settings
+    return Emission(fuses=True, kernels=kernels) if job.backend == "lattigo" else Emission()
 
 
 class Planner:
@@ -65,7 +75,7 @@ class Planner:
         context = Context(module, replace(self._options(), level_budget=budget, max_error=None), emission)
         result = run_passes(context, lambda step: stages.heir.progress(f"optimise: {step}"))
         largest = largest_result(context.analysis, stages.options, self._demands.scale_bits)
-        demands = replace(self._demands, largest=largest)
+        demands = replace(self._demands, largest=largest, own_go=stages.job.emits_go)
         if not chooses:
             return Plan(context, result, demands, None)
         circuit = circuit_of(context.analysis, context.executions)
@@ -82,14 +92,9 @@ class Planner:
         options = replace(options, order="relinearize-first")
         return replace(options, target="heir", mixed_degree=False) if job.scheme == "bfv" else options
 
-    def emission(self, module: Module) -> Emission:
-        job, settings = self._stages.job, module.resolve(module.attributes().get("backend.config_override", ""))
-        kernels = job.scheme == "ckks" and "hasKernelLinearTransform = 0" not in settings
-        return Emission(fuses=True, kernels=kernels) if job.backend == "lattigo" else Emission()
-
     def plans(self, packed: Context) -> Iterator[Plan]:
         """Whether a level is worth more than some time shows only once the parameters are chosen."""
-        emission, traded = self.emission(packed.module), False
+        emission, traded = emission_for(self._stages.job, packed.module), False
         for each in (emission._replace(level_weight=1), emission._replace(level_weight=0)):
             for plan in self._by_budget(packed, lambda budget: self.plan(packed.module.clone(), budget, each)):  # noqa: B023
                 plan.context.summary[:0] = packed.summary
@@ -128,7 +133,8 @@ class Planner:
                 best = None
         if best and best.levels <= longest and best.chooser and best.chooser.best:
             yield best
-            bootstrap = Prices(best.chooser.target, 1 << BOOTSTRAPPING_LOG_N).cost("bootstrap", 0)
+            cheapest = Bootstrap.of(BOOTSTRAPPING_LOG_N, demands.slots)
+            bootstrap = Prices(best.chooser.target, bootstrap=cheapest).cost("bootstrap", 0)
             if given is not None or best.levels <= demands.heirs_budget or best.expense < (0, bootstrap):
                 return
         yield (best := plan(budget))

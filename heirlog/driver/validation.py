@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from heirlog.analysis.noise_bounds import bounds_for, lattigo_model
+from heirlog.analysis.noise_bounds import bootstrap_error, bounds_for, lattigo_model
 from heirlog.analysis.relations import Analysis
 from heirlog.backends.lattigo.emitted import Go
 from heirlog.driver.conditions import Conditions
@@ -28,10 +28,10 @@ from heirlog.support.options import Options
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.validate.checks.wording import counted
 from heirlog.validate.gate import Gate, Output, Passed, Stage
-from heirlog.validate.gate.fits import USUAL_TERMS, Terms
+from heirlog.validate.gate.fits import Terms
 
 _SHOWN_FITS, _TRIES_OF_A_RANGE = 12, 3
-_DEFAULT_LOG_MESSAGE_RATIO, _BOOTSTRAP_ERROR_PER_RATIO = 8, 2.0**-32
+_DEFAULT_LOG_MESSAGE_RATIO = 8
 _OPENFHE_BOOTSTRAP_ERROR = 2.0**-16
 
 
@@ -54,7 +54,7 @@ class Validation:
             yield
         self._seconds += time.perf_counter() - start
 
-    def of_fits(self, unfitted: Module, fitted: Module, terms: Terms = USUAL_TERMS) -> float:
+    def of_fits(self, unfitted: Module, fitted: Module, terms: Terms) -> float:
         with self._timed():
             return max(gate.check_fits(unfitted, fitted, terms) for gate in self._gates)
 
@@ -111,8 +111,8 @@ class Validation:
     def _trail(self, made: Made, prepared: Prepared) -> list[Stage]:
         job, lowered = self._stages.job, made.lowered
         trail = [
-            Stage("prepare", lambda: self._stages.read(prepared.program)),
-            Stage("pack", lambda: made.packed),
+            Stage("prepare", lambda: prepared.program),
+            Stage("pack", lambda: made.packed.module),
             Stage("optimise", lambda: made.managed.module),
         ]
         if scheme_level := lowered.scheme_level:
@@ -151,7 +151,7 @@ def _noise(job: Job, chosen: SchemeParameters, spare: int, slots: int) -> Noise:
     if job.backend != "lattigo":
         return Noise(bounds, spare, 1, _OPENFHE_BOOTSTRAP_ERROR, math.inf)
     ratio = 2.0 ** (chosen.log_message_ratio(spare) if job.emits_go else _DEFAULT_LOG_MESSAGE_RATIO)
-    return Noise(bounds, spare, max(1, chosen.slots // slots), _BOOTSTRAP_ERROR_PER_RATIO * ratio, ratio)
+    return Noise(bounds, spare, max(1, chosen.slots // slots), bootstrap_error(chosen, slots, ratio), ratio)
 
 
 def summarise(data: Mapping[str, Any], stated: Sequence[int]) -> list[str]:

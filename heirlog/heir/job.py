@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from heirlog.support.errors import HeirlogError
 
@@ -14,6 +14,11 @@ _TRANSLATIONS = {
     ("openfhe", "code"): ("--emit-openfhe-pke", "code.cpp"),
     ("openfhe", "header"): ("--emit-openfhe-pke-header", "code.h"),
 }
+GO_KEYWORDS = (
+    *("break", "case", "chan", "const", "continue", "default", "defer", "else", "fallthrough", "for", "func", "go"),
+    *("goto", "if", "import", "interface", "map", "package", "range", "return", "select", "struct", "switch", "type"),
+    "var",
+)
 _PIPELINES = ("--mlir-to-", "--torch-linalg-to-")
 
 
@@ -25,7 +30,7 @@ class Job:
     backend: str
     emit: str = "code"
     parameters: str = "auto"
-    fits: str = "heir"
+    fits: str = "heirlog"
     heir_options: str | tuple[str, ...] = ()
     backend_options: str = ""
     translate_options: str = ""
@@ -42,6 +47,10 @@ class Job:
             raise HeirlogError(f"there is no {self.emit} to emit for {self.backend}")
         if self.emit == "package" and self.translate_options:
             raise HeirlogError("a package takes no --translate-options: its Go packages are client and server")
+        if self.emits_go:
+            _ = self.package_name
+            if any(not word.startswith("entry-function=") for word in _words(self.backend_options)):
+                raise HeirlogError("for Go, --backend-options takes only entry-function=NAME")
 
     @property
     def emits_go(self) -> bool:
@@ -51,14 +60,20 @@ class Job:
     def package_name(self) -> str:
         """That of a single Go file."""
         words = "=".join(_words(self.translate_options))
-        if not (found := re.fullmatch(r"(?:--?package-name=([^\W\d]\w*))?", words)):
-            help = "give it a name of letters, digits and underscores"
+        found = re.fullmatch(r"(?:--?package-name=([^\W\d]\w*))?", words, re.ASCII)
+        if not found or found[1] in (*GO_KEYWORDS, "_"):
+            help = "give it a name of letters, digits and underscores that is no keyword of Go"
             raise HeirlogError("for Go, --translate-options takes only --package-name=NAME", help=help)
         return found[1] or "main"
 
-    def flags(self) -> list[str]:
-        """The flags that take the source to scheme level: other passes in their order, and one pipeline with all
-        the options given for it. Of two values for one option, the later holds."""
+    def with_option(self, option: str) -> "Job":
+        """With one more option of the pipeline, which holds against any before it."""
+        texts = (self.heir_options,) if isinstance(self.heir_options, str) else self.heir_options
+        return replace(self, heir_options=(*texts, option))
+
+    def flags(self, own_passes: bool = True) -> list[str]:
+        """The flags that take the source to scheme level: the user's `own_passes` in order, and one pipeline with
+        all the options given for it. Of two values for one option, the later holds."""
         flags: list[str] = []
         options: list[str] = []
         pipeline, at = f"--mlir-to-{self.scheme}", None
@@ -83,7 +98,8 @@ class Job:
                 annotate.split("=", 1)[1].split()
             ):
                 raise HeirlogError(f"'{flag}' contradicts --backend {self.backend} --scheme {self.scheme}")
-        return [annotate, *(flag for flag in flags if not flag.startswith("--annotate-module="))]
+        kept = (flag for flag in flags if own_passes or flag.startswith(_PIPELINES))
+        return [annotate, *(flag for flag in kept if not flag.startswith("--annotate-module="))]
 
     @property
     def given_options(self) -> set[str]:

@@ -58,9 +58,6 @@ class Terms(NamedTuple):
     ties: Sequence[Tie] = ()
 
 
-USUAL_TERMS = Terms()
-
-
 class Excusing:
     """Runs a fitted program, and tells what it should give if its comparisons near a tie are taken as they came out.
 
