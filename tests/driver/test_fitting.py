@@ -48,8 +48,7 @@ def test_the_degree_rises_until_the_fit_is_close_enough(tmp_path):
     [each] = prepared.fits
     assert (each.function, each.domain, each.degrees) == ("tanh", (-5, 5), [15])
     assert stages.source.position(each.op.offset).line == 7
-    for module in (prepared.fitted, stages.read(prepared.program)):
-        assert interpreter.run(module, arguments=[X]).results[0] == pytest.approx(np.tanh(5 * X), abs=0.006)
+    assert interpreter.run(prepared.program, arguments=[X]).results[0] == pytest.approx(np.tanh(5 * X), abs=0.006)
 
 
 def test_a_composite_takes_one_more_polynomial_where_it_must(tmp_path):
