@@ -19,6 +19,8 @@ from heirlog.heir.tools import Heir
 from heirlog.ir import types
 from heirlog.ir.core import Source
 from heirlog.ir.syntax.reader import parse
+from heirlog.passes.context import Context
+from heirlog.passes.polynomial import lower_poly
 from heirlog.polynomials.patterns import ROOTS
 from heirlog.polynomials.series import read_series
 from heirlog.running import interpreter
@@ -264,6 +266,15 @@ def test_softmax_keeps_its_maximum_only_where_it_must(fitted, ops, size, sampled
     prepared = fitted(text, 0.05, inputs if sampled else None)
     assert len(prepared.fits) == count
     assert errors(prepared, inputs, expected).max() <= 0.05
+
+
+def test_scaled_fits_of_one_op_keep_their_names_and_domains_when_they_are_lowered(fitted):
+    prepared = fitted(program(NAMED_SOFTMAX))
+    context = Context(prepared.fitted, Options(scheme="ckks", engine="clingo"))
+    context.sections = dict(prepared.sections)
+    lower_poly.run(context)
+    found = [(each["function"], each["domain"][1]) for each in context.sections["polynomials"]]
+    assert found == [("exp", 1), ("div(1, x)", pytest.approx(5 * math.e, rel=0.01))]
 
 
 def test_linalg_softmax_is_printed_as_it_is_read_and_needs_a_dimension():

@@ -139,28 +139,30 @@ class _Log:
         self.context = context
         earlier: list[Record] = context.sections.get(records.SECTION, [])
         self.records = [each for each in earlier if each["lowered"]]
-        self.fits: dict[tuple[int, int], list[Record]] = {}
-        for each in (each for each in earlier if not each["lowered"]):
-            self.fits.setdefault((each["line"], each["column"]), []).append(each)
+        self.waiting = [
+            (each, n) for each in earlier if not each["lowered"] for n in each.get("stages", [each["degree"]])
+        ]
+        self.fits: dict[tuple[int, int, Series], Record] = {}
         self.drawn: set[tuple[Series, str]] = set()
 
-    def _begun(self, place: tuple[int, int], series: Series) -> Record | None:
-        """One op may have led to several fits. They take turns at the end of its list, by their domains."""
-        fits = self.fits.get(place, [])
-        if (at := next((n for n, each in enumerate(fits) if tuple(each["domain"] or ()) == series.domain), -1)) >= 0:
-            fits.append(fits.pop(at))
-        return fits[-1] if fits else None
+    def _begun(self, key: tuple[int, int, Series], degree: int) -> Record | None:
+        """One op may have led to several fits. A new polynomial there is the next of them that has its degree."""
+        for at, (fit, wanted) in enumerate(() if key in self.fits else self.waiting):
+            if (fit["line"], fit["column"]) == key[:2] and wanted in (degree, key[2].degree):
+                self.fits[key] = self.waiting.pop(at)[0]
+                break
+        return self.fits.get(key)
 
     def add(self, op: Op, series: Series, planner: Planner, lowering: Lowering, secret: bool) -> None:
         context, arithmetic = self.context, planner.circuit.arithmetic
         position = context.module.position(op)
         record = records.record(position, series, arithmetic.name, planner.method, lowering, secret)
-        fit = self._begun((position.line, position.column), series)
+        fit = self._begun(key := (position.line, position.column, series), lowering.degree)
         if fit and "stages" in fit:  # One record stands for all polynomials of a composite.
             record = fit
         elif fit:
-            record = {**fit, **record, "max_error": fit["fit_error"] + (lowering.error or 0)}
-            self.fits[position.line, position.column][-1] = {key: fit[key] for key in fit if key != "curve"}
+            record = {**fit, **record, "domain": fit["domain"], "max_error": fit["fit_error"] + (lowering.error or 0)}
+            self.fits[key] = {name: fit[name] for name in fit if name != "curve"}
             if fit["fit_error"] <= (context.options.max_error or 0) < record["max_error"] / (1 + 1e-6):
                 message = f"rounding in {arithmetic.name} takes the error to {record['max_error']:.4g}"
                 raise context.module.error(op, f"{message}, which is past --max-error", "use a wider type")
