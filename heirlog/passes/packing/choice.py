@@ -79,6 +79,8 @@ class Problem:
         self.degrees = {node: degree_of(module, node) for node in nodes}
         maps = (map for node in nodes for _, map in _maps(node))
         self.needed = {m: int((m.terms.factors != ONE).any() or not are_small_wholes(m.terms.weights)) for m in maps}
+        products = ([m for m in each.maps if m.source.first.kind == "product"] for n in nodes for each in n.operands)
+        self.summed_products = {map for maps in products if len(maps) > 1 for map in maps}
         self.depths = self.depths_with(self.needed)
         self.depth = max(self.depths.values(), default=0)
         self.heights = dict.fromkeys(nodes, 0)
@@ -118,9 +120,11 @@ class Chooser:
     def _price(self, node: Node, map: Map, source: Layout, target: Layout) -> tuple[float, int]:
         """Its time and its levels."""
         tariff = self._tariff(self._problem.depths[map.source])
-        if (key := (map.key, source.key, target.key, tariff, drops_junk(node))) not in self._prices:
+        shares = map in self._problem.summed_products
+        if (key := (map.key, source.key, target.key, tariff, drops_junk(node), shares)) not in self._prices:
             way = route(self._demand(map, target), source, drops_junk(node))
-            self._prices[key] = (tariff.route(way), way.levels) if way else (math.inf, 0)
+            unshared = tariff.unshared(way) if way and shares else 0
+            self._prices[key] = (tariff.route(way) + unshared, way.levels) if way else (math.inf, 0)
         time, levels = self._prices[key]
         return time * node.first.stretch.runs, levels
 

@@ -75,6 +75,10 @@ class Tariff:
             time += int(direct) * (self._cost("hoisted_rotate") + self._cost("add"))
         return time + rows * way.levels * self._cost("mul_plain")
 
+    def unshared(self, way: Route) -> float:
+        """Products that are added share a relinearization, but for those that are rotated first."""
+        return len(np.unique(way.sources[way.shifts != 0])) * self._cost("relinearize")
+
     def _run(self, run: Run) -> float:
         """Two doublings can be three rotations that share their decomposition and their division by P."""
         fours, twos = divmod(run.length.bit_length() - 1, 2)

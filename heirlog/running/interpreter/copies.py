@@ -37,10 +37,7 @@ def copy_of(loop: Op, counters: range, frame: Mapping[Value, Any]) -> Copy | Non
     *ops, insert, end = body.ops
     if insert.name != "tensor.insert" or insert.operands[1] is not body.args[1] or end.operands != insert.results:
         return None
-    if (
-        max(abs(counters.start), abs(counters.stop)) > _LARGEST_INDEX
-        or not _FEWEST_TRIPS <= len(counters) < _MOST_TRIPS
-    ):
+    if max(abs(counters.start), abs(counters.stop)) > _LARGEST_INDEX or len(counters) not in _TRIPS:
         return None
     numbers: dict[Value, Array] = {body.args[0]: np.arange(counters.start, counters.stop, counters.step)}
 
