@@ -1,11 +1,12 @@
 import re
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
-from support import ROOT, cli
+from support import ROOT, cli, heir_opt, needs_heir
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -35,6 +36,24 @@ def test_the_readme_shows_what_the_demo_prints(checkout):
         assert (line[1:].strip() in done.stdout) == (line[0] == "+")
 
 
+@pytest.mark.parametrize("page", ["docs/parameters.md", "docs/validation.md"])
+def test_the_summary_shown_is_what_compile_prints(page, checkout):
+    command, *shown = blocks(page, "console")[0].splitlines()
+    printed = cli(*shlex.split(command)[2:]).stderr
+    assert "\n".join(line for line in shown if line != "...") in printed
+
+
+@needs_heir
+def test_heirs_layouts_are_kept_by_the_commands_shown(checkout):
+    (block,) = (block for block in blocks("docs/heir.md", "bash") if "--mlir-to-secret-arithmetic" in block)
+    (_, *flags, source, _, packed), *ours = map(shlex.split, block.splitlines())
+    Path(packed).write_text(heir_opt(Path(source).read_text(), *flags))
+    for _, *arguments in ours:
+        done = cli(*arguments)
+        assert done.exit_code == 0, done.stderr
+    assert re.search(r"Slots: +1024,", Path("pairs.go").read_text())
+
+
 def test_the_python_example_runs(checkout, capsys):
     exec(blocks("docs/python.md", "python")[0], {})
     assert "mgmt.relinearize" in capsys.readouterr().out
@@ -50,7 +69,15 @@ def test_the_relation_reference_is_current():
     assert written == cli("query", "--list").stdout, "run: heirlog query --list > docs/relation-reference.md"
 
 
+def anchors(page):
+    """As GitHub makes them of the headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text(encoding="utf-8"))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / link if link else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), f"{link}#{anchor}"
