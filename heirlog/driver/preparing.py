@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
-from heirlog.driver.fitting import Judge, Prepared, fit, judged
+from heirlog.driver.fitting import Prepared, fit, judged
 from heirlog.heir import passes
 from heirlog.heir.options import HeirOptions
 from heirlog.heir.stages import Stages
 from heirlog.ir.core import Module
+from heirlog.passes.polynomial.search import Judge
 from heirlog.polynomials.patterns import ROOTS
 from heirlog.support.errors import Refusal
 

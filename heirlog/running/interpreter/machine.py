@@ -9,13 +9,14 @@ import numpy as np
 
 from heirlog.ir import attributes, types
 from heirlog.ir.arrays import Function, dtype, width
-from heirlog.ir.core import Block, Module, Op
+from heirlog.ir.core import Block, Module, Op, Value
 from heirlog.ir.elementwise import elementwise
 from heirlog.ir.evaluator import AFFINE, affine_operation, is_taken, loop_bounds
 from heirlog.ir.faults import Fault
 from heirlog.ir.literals import literal
 from heirlog.ir.symbols import callees
 from heirlog.running.interpreter.blocks import Frame, Instruction, Runner, stepped, written_out
+from heirlog.running.interpreter.copies import copy_of
 from heirlog.running.interpreter.kernels import kernel
 from heirlog.running.interpreter.structured import STRUCTURED, structured
 from heirlog.running.interpreter.tensors import tensor_op
@@ -61,6 +62,11 @@ class Machine:
                 return [settled(data) for data in self._call(function, arguments)]
             except RecursionError:
                 raise self.module.error(function, "calls nest too deeply to run") from None
+
+    def rerun(self, function: Op, arguments: Sequence[Any]) -> list[Any]:
+        """As `run`, with the whole allowance of steps again."""
+        self._steps_left = self._max_steps
+        return self.run(function, arguments)
 
     @property
     def ops_run(self) -> int:
@@ -133,6 +139,9 @@ class Machine:
             self._prepared[block] = written_out(block, self._steps(block), self.blame)
         return self._prepared[block](self.frame, arguments)
 
+    def show(self, values: Mapping[Value, Any]) -> None:
+        """For a subclass to see the values of a linalg body that ran on whole arrays, which `prepare` never meets."""
+
     def spend(self, op: Op, steps: int) -> None:
         self._steps_left -= steps
         if self._steps_left < 0:
@@ -171,6 +180,11 @@ class Machine:
             raise Fault(f"a loop's step must be positive, but this is {step}")
         body = op.regions[0]
         carried: Sequence[Any] = operands[len(operands) - len(op.results) :]
+        if copy := copy_of(op, range(lower, upper, step), self.frame):
+            source, start = settled(self.frame[copy.source]), settled(carried[0])
+            if all(isinstance(each, np.ndarray) and each.dtype != object for each in (source, start)):
+                self.spend(op, len(copy.places[0]))
+                return [copy.made(source, start)]
         if (upper - lower) // step * len(body.ops) > self._steps_left:
             raise self._too_long(op)
         half = 1 << width(body.args[0].type) - 1
