@@ -55,13 +55,13 @@ def compilation(
     "a client and a server into the folder of -o.",
 )
 @common.heir_options
-@click.option("--translate-options", default="", metavar="TEXT", help="Flags of heir-translate.")
+@click.option("--translate-options", default="", metavar="TEXT", help="Flags of heir-translate. For Go, only --package-name.")
 @common.tolerance_options
 @common.report_option
 @common.optimiser_options
 @common.noise_options
 def command(file: str, output: Path | None, report: Path | None, **chosen: Any) -> None:
-    """Compile a source program to backend code, through HEIR with heirlog in the middle. It needs --scheme.
+    """Compile a source program to Go for Lattigo or C++ for OpenFHE. It needs --scheme.
 
     Example: heirlog compile dot.mlir --scheme bgv --backend lattigo -o dot.go
     """

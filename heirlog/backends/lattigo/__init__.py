@@ -1,1 +1,1 @@
-"""The Go that heir-translate emits for Lattigo: making it safe, checking it, building it and running it."""
+"""Go for Lattigo: writing it, checking it, building it and running it."""
