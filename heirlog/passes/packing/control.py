@@ -80,13 +80,8 @@ class Outliner(Follower):
         except RecursionError:
             raise self.module.error(source, "calls nest too deeply to be packed") from None
         new = Op(end.name, end.operands, offset=end.offset)
-        inside = set(reached(body.ops, {stretch.end for stretch in self.stretches}))
+        # A public result is encrypted too, since a response holds nothing but ciphertexts.
         for index, (item, value) in enumerate(zip(returned, end.operands, strict=True)):
-            # What a loop on secrets counts can leave their secret.generic only as a secret.
-            hidden = item.value.owner in inside if isinstance(item, Clear) else isinstance(item, Secret)
-            if not hidden and value not in self._secret:
-                new.operands[index] = self.algebra.cleartext(end, item, value.type)
-                continue
             self._shape(end, value)
             numbers = self.algebra.numbers(end, item, value.type)
             # The client can read one slot many times.
