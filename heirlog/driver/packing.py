@@ -18,7 +18,7 @@ from heirlog.parameters.demands import Demands
 from heirlog.passes.context import Context
 from heirlog.passes.masks import mask
 from heirlog.passes.packing.pack import LEAST_SLOTS, pack
-from heirlog.support.errors import Diagnostic
+from heirlog.support.errors import Diagnostic, HeirlogError, Position
 from heirlog.validate.gate.leaks import masks
 
 _FOR_ANALYSIS = " for HEIR's noise analysis"
@@ -41,17 +41,20 @@ def packed(stages: Stages, admitted: Admitted, prepared: Prepared, demands: Dema
     context = Context(module, replace(stages.options, ring_size=None), emission_for(job, module))
     context.warnings, context.summary = list(prepared.warnings), list(prepared.summary)
     context.sections = dict(prepared.sections)
+    least = demands.slots if "min-slot-count" in demands.fixed else 1
     with stages.own("pack"):
         if admitted.packed:
             _mask(stages, admitted, context)
         else:
-            least = demands.slots if "min-slot-count" in demands.fixed else LEAST_SLOTS
             pack(context, max(least, LEAST_SLOTS), inlines=not job.emits_go)
     if "polynomial.eval" in context.op_names:
         with stages.own("lower polynomials"):
             _lower_polynomials(context)
     stages.keep("packed.mlir", module)
     slots = max((types.row_length(value.type) for value in context.analysis.members("secret")), default=LEAST_SLOTS)
+    if admitted.packed and slots < least:
+        cause = f"the program is packed already, in ciphertexts of {slots} slots, and min-slot-count asks for {least}"
+        raise HeirlogError(cause, Position(stages.source.name), "pack it with that option, or leave it out here")
     forms = [stages.context(module)] if job.scheme == "ckks" else _loop_forms(stages, module)
     return Packed(forms, slots, context.warnings, context.summary, context.sections)
 

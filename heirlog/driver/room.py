@@ -11,6 +11,7 @@ from heirlog.backends.lattigo.baseline import HeirsGo
 from heirlog.backends.lattigo.emitted import Go
 from heirlog.ir import types
 from heirlog.ir.core import Module
+from heirlog.ir.kernels import LinearMap
 from heirlog.running.ranges import value_ranges
 from heirlog.running.ranges.inputs import entries
 from heirlog.running.ranges.limits import NO_MODULI, Limit, limits, moduli_of
@@ -44,13 +45,32 @@ def source_faults(source: Analysis, options: Options) -> list[Diagnostic]:
     refuse_errors(impossible_ops(source), "no ciphertext can do what this program asks")
     found = check_ranges(source, replace(options, prime_bits=(), plaintext_modulus=None), NO_MODULI).diagnostics
     doubts = refuse_errors(replace(each, severity="error") if each.code == "cast_range" else each for each in found)
-    secret = source.members("secret")
-    for function in entries(source.module) if source.scheme == "ckks" else ():
-        body = function.regions[0]
-        if any(value in secret and not types.is_float(value.type) for value in (*body.args, *body.ops[-1].operands)):
-            cause = "CKKS computes approximately, so it cannot take or give a secret integer"
-            raise source.module.error(function, cause, "secret integers need --scheme bgv or bfv")
+    _refuse_other_numbers(source)
+    _refuse_integer_kernels(source)
     return doubts
+
+
+def _refuse_other_numbers(source: Analysis) -> None:
+    """Every result is encrypted, even one that no secret decides."""
+    secret, reals = source.members("secret"), source.scheme == "ckks"
+    for function in entries(source.module):
+        body = function.regions[0]
+        sent = [*(value for value in body.args if value in secret), *body.ops[-1].operands]
+        if secret.isdisjoint(sent) or all(types.is_float(value.type) == reals for value in sent):
+            continue
+        if reals:
+            cause = "CKKS computes approximately, so it cannot take a secret integer or give any integer"
+            raise source.module.error(function, cause, "secret integers need --scheme bgv or bfv")
+        cause = "BGV and BFV compute with integers, so they cannot take a secret float or give any float"
+        raise source.module.error(function, cause, "secret floats need --scheme ckks")
+
+
+def _refuse_integer_kernels(source: Analysis) -> None:
+    """HEIR's packing for Lattigo writes them under every scheme."""
+    for op in () if source.scheme == "ckks" else source.module.walk():
+        if op.name == LinearMap.OP:
+            help = "pack with heir-opt --apply-config-override=config=hasKernelLinearTransform=0"
+            raise source.module.error(op, f"only CKKS has a routine for {op.name}", help)
 
 
 def range_faults(
