@@ -37,7 +37,6 @@ def test_a_wrong_setting_is_refused_by_name(call, message):
         call(case("linear_all_shifts"))
 
 
-@needs_heir
 def test_compile_can_use_our_fits():
     module, options = heirlog.parse(SIGMOID), heirlog.Options(scheme="ckks", engine="clingo", max_error=1e-5)
     done = heirlog.compile(module, options, emit="managed", fits="heirlog")
@@ -57,10 +56,10 @@ def test_compare_gives_the_report_with_both_sides():
     assert report["comparison"]["rounds"] == 2
 
 
-@needs_heir
 @needs_go
 def test_a_profile_counts_the_calls_that_ran():
     ran = heirlog.run(case("linear_all_shifts"), CKKS, [1], backend="lattigo", profile=True)
     ops = ran["encrypted"]["ops"]
-    assert np.allclose(ran["results"], 16, atol=1e-4) and ran["counts"]["rotations"] == 4
-    assert ops["rotate"]["count"] == 4 and ops["rotate"]["seconds"] > 0
+    # Two sums of three rotations each, which share a decomposition, are faster than four rotations in a row.
+    assert np.allclose(ran["results"], 16, atol=1e-4) and ran["counts"]["rotations"] == 6
+    assert ops["rotate"]["count"] == 6 and ops["rotate"]["seconds"] > 0

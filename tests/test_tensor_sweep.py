@@ -85,16 +85,7 @@ def test_a_traceback_is_a_failure_and_is_shown_while_a_refusal_is_only_counted(m
 
 
 @needs_go
-@needs_heir
-def test_no_swept_program_gives_a_wrong_result():
-    mispacked = {
-        36: "a pad of two axes",
-        111: "insert_slice",
-        138: "column sums",
-        170: "a rotation of three floats",
-        225: "a strided slice",
-    }
-    sound = (7, 11, 27, 39, 66, 85)
-    statuses = {finding.seed: finding.status for finding in sweep.sweep([*mispacked, *sound], "tensors")}
-    assert not [kind for seed, kind in mispacked.items() if statuses[seed] in sweep.FAILURES]
-    assert [statuses[seed] for seed in sound] == ["right"] * len(sound)
+def test_swept_programs_are_right():
+    """Among them are a pad of two axes, an insert_slice, column sums, a rotation of three, and a strided slice."""
+    seeds = (36, 111, 138, 170, 225, 7, 11, 27, 39, 66, 85)
+    assert {each.seed: each.status for each in sweep.sweep(seeds, "tensors")} == dict.fromkeys(seeds, "right")

@@ -55,7 +55,9 @@ def compilation(
     "a client and a server into the folder of -o.",
 )
 @common.heir_options
-@click.option("--translate-options", default="", metavar="TEXT", help="Flags of heir-translate. For Go, only --package-name.")
+@click.option(
+    "--translate-options", default="", metavar="TEXT", help="Flags of heir-translate. For Go, only --package-name."
+)
 @common.tolerance_options
 @common.report_option
 @common.optimiser_options

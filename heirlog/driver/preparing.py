@@ -19,7 +19,9 @@ def prepare(stages: Stages, wanted: HeirOptions, source: Module, judge: Judge) -
     """Where HEIR's fits are asked for and are missing or too far off, ours take their place."""
     if wanted.passes:
         naming_the_backend = stages.job.flags()[0]
-        source = stages.read(stages.run("prepare", [naming_the_backend, *wanted.passes], source, "prepared.mlir"))
+        path = stages.run("prepare", [naming_the_backend, *wanted.passes], source, "prepared.mlir")
+        with stages.own("prepare"):
+            source = stages.read(path)
     if stages.job.fits != "heir" or _FITTED_BY_HEIR.isdisjoint(op.name for op in source.walk()):
         return fit(stages, source, judge, wanted.composite_relu)
     try:

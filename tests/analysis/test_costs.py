@@ -6,7 +6,7 @@ import re
 
 import pytest
 from programs import random_program
-from support import CASES, cli, compiler_for, needs_heir
+from support import CASES, cli, compiler_for
 
 from heirlog.support.units import duration
 from heirlog.targets import load_target
@@ -79,15 +79,15 @@ def straight_source(seed):
     return "\n".join([f"!t = tensor<{rng.randint(2, 3)}x1024xf32>", head, *lines, "return %v4 : !t }"])
 
 
-@needs_heir
 @pytest.mark.parametrize("seed", range(2))
 def test_compile_prices_its_go_as_the_profile_does_its_managed_program(seed, tmp_path):
-    """Both at the ring that `compile` chooses. The Go is counted call by call, by code that shares only the prices."""
+    """Op by op, the Go is counted by code that shares only the prices. Our runtime then fuses some of those ops."""
     source, flags = straight_source(seed), ["--scheme", "ckks", "--backend", "lattigo", "--target", "lattigo"]
-    go, target = compiler_for(source, "ckks", tmp_path / "go").compile(), load_target("lattigo", "ckks")
-    managed, planned = reported("compile", source, tmp_path, *flags, "--emit", "managed")
-    priced = Prices.under(target, go.parameters).total(go.trace.work)
-    assert profiled(managed, "--target", "lattigo") == duration(priced / 1e6)
+    compiler, unfused = compiler_for(source, "ckks", tmp_path / "go"), load_target("heir-lattigo", "ckks")
+    go, managed = compiler.compile(), reported("compile", source, tmp_path, *flags, "--emit", "managed")[0]
+    priced = Prices.under(unfused, go.parameters).total(go.trace.work)
+    assert profiled(managed, "--target", "heir-lattigo") == duration(priced / 1e6)
+    planned = compiler.report(against_heir=False)["estimate"]["after_us"]
     assert profiled(managed, "--target", "lattigo", "--ring-size", 16384) == duration(planned / 1e6)
 
 

@@ -126,7 +126,6 @@ def test_primes_are_widened_where_heirs_fail_its_noise_validation(tmp_path):
     assert lowered.trace.bits_left > 0
 
 
-@needs_heir
 def test_no_message_names_a_temporary_file():
     done = compile(SUM + SUM.replace("@dot_plus_sum", "@other"))
     assert (
@@ -137,7 +136,6 @@ def test_no_message_names_a_temporary_file():
     assert done.exit_code == 1 and "need --scheme bgv" in done.stderr and "heirlog-" not in done.stderr
 
 
-@needs_heir
 def test_a_name_that_is_no_go_identifier_is_refused():
     done = compile(SUM.replace("@dot_plus_sum", '@"f() {}; func g"'))
     assert done.exit_code == 1 and "cannot name a Go function" in done.stderr and not done.stdout
@@ -157,19 +155,16 @@ WIDENING = """func.func @f(%a: i16 {secret.secret}, %k: i8) -> i16 {
 }"""
 
 
-@needs_heir
 def test_unsigned_cleartext_is_read_without_its_sign():
     done = compile(WIDENING, scheme="bgv")
     assert done.exit_code == 0 and re.search(r"Unsigned\w*\(k, 8\)", done.stdout)
 
 
-@needs_heir
 def test_a_loop_whose_noise_has_no_bound_is_refused_with_its_line():
     done = compile(POWER.replace("f32", "i16").replace("mulf", "addi"), scheme="bgv")
-    assert done.exit_code == 1 and "<stdin>:2:8: error: the noise of this loop has no bound" in done.stderr
+    assert done.exit_code == 1 and done.stderr.startswith("<stdin>:2:3: error: the noise of this loop has no bound")
 
 
-@needs_heir
 def test_an_unrolled_loop_of_unknown_length_is_counted_for_the_assumed_trips(tmp_path):
     compile(POWER, "--level-budget", 2, "--report", tmp_path / "report.json")
     report = json.loads((tmp_path / "report.json").read_text())

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 from go_support import answers
-from support import CASES, ROOT, cli, compiler_for, needs_go, needs_heir
+from support import CASES, ROOT, cli, compiler_for, heir_opt, needs_go, needs_heir
 
 import heirlog
 from heirlog.backends.lattigo.execution import measure
@@ -15,7 +15,6 @@ from heirlog.driver import packing
 from heirlog.heir.job import Job
 from heirlog.support.errors import HeirlogError, Refusal
 
-pytestmark = needs_heir
 FEW_SLOTS = "min-slot-count=8"
 DOT = """func.func @dot(%x: tensor<5xf32> {secret.secret}, %weights: tensor<5xf32>) -> tensor<f32> {
   %z = arith.constant dense<0.0> : tensor<f32>
@@ -84,7 +83,7 @@ def test_concurrent_calls_on_four_threads_give_the_bits_of_one_and_change_no_arg
         ("short", "argument %a0 has 2 elements, and needs 5"),
         ("below", r"element 2 of argument %a0 is outside \[0, 10000\], .* --input-range"),
         ("no ciphertext", "argument %a0 has 0 ciphertexts, and needs 1"),
-        ("a result again", "argument %a0 must be a fresh ciphertext of total, .*"),
+        ("a result again", "argument %x must be a fresh ciphertext of dot, .*"),
         ("secret NaN", r"element 1 of argument %x is outside \[-1, 1\].*"),
         ("cleartext NaN", r"element 1 of argument %weights is outside \[-1, 1\].*"),
         ("cleartext above", r"element 4 of argument %weights is outside \[-1, 1\], .* --input-range"),
@@ -108,19 +107,29 @@ def test_a_package_name_that_go_would_refuse_is_refused(options):
         Job(scheme="ckks", backend="lattigo", translate_options=options)
 
 
+def packed_by_heir(text, scheme):
+    """Its sums leave partial ones in the other slots. Our own packing leaves none."""
+    return heir_opt(
+        text, f"--annotate-module=backend=lattigo scheme={scheme}", f"--mlir-to-secret-arithmetic={FEW_SLOTS}"
+    )
+
+
+@needs_heir
 def test_a_mask_merges_into_the_last_plaintext_product(tmp_path):
     weighted = DOT.replace(", %weights: tensor<5xf32>", "").replace(
         "  %z =", "  %weights = arith.constant dense<[0.5, 0.25, -1.0, 0.75, 2.0]> : tensor<5xf32>\n  %z ="
     )
-    lowered = compiler_for(weighted, "ckks", tmp_path, FEW_SLOTS).compile()
+    lowered = compiler_for(packed_by_heir(weighted, "ckks"), "ckks", tmp_path, FEW_SLOTS).compile()
     assert any("results masked" in line for line in lowered.summary)
     assert lowered.emitted.interface.arguments[0].level - lowered.trace.result_level == 1
 
 
+@needs_heir
 def test_without_its_mask_a_program_is_refused(tmp_path, monkeypatch):
+    packed = packed_by_heir(text_of("leak_partial_sums"), "bgv")
     monkeypatch.setattr(packing, "masks", lambda *given: {})
     with pytest.raises(Refusal, match=r"a slot of result 0 would show .* \[leak\]"):
-        compiler_for(text_of("leak_partial_sums"), "bgv", tmp_path, FEW_SLOTS, input_range=(0, 10000)).compile()
+        compiler_for(packed, "bgv", tmp_path, FEW_SLOTS, input_range=(0, 10000)).compile()
 
 
 @needs_go

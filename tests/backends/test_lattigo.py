@@ -20,9 +20,13 @@ from heirlog.backends.lattigo.writer import imports
 from heirlog.backends.measurement import Invocation
 from heirlog.driver.comparison import prepare
 from heirlog.driver.conditions import Conditions
-from heirlog.targets import KERNEL_ROWS, PRICED, SCHEMES, load_target
+from heirlog.heir.tools import Heir
+from heirlog.ir import types
+from heirlog.ir.symbols import entry_function
+from heirlog.ir.syntax.reader import parse
+from heirlog.targets import KERNEL_ROWS, PRICED, RUNTIME_ROWS, SCHEMES, load_target
 
-pytestmark = [needs_go, needs_heir]
+pytestmark = needs_go
 FAST = ("--engine", "clingo")
 
 
@@ -46,21 +50,24 @@ def function(type, body, arguments="%a: T {secret.secret}", results="%r"):
     return re.sub(r"\bT\b", type, f"func.func @f({arguments}) -> ({types}) {{\n{body}\nreturn {results} : {types}\n}}")
 
 
-@pytest.mark.parametrize("target", ["heir", "lattigo"])
-def test_the_cases_that_heir_or_the_first_release_got_wrong(target, tmp_path):
-    paths = sorted(CASES.glob("lattigo_*.mlir"))
-    programs = [
-        (
-            path.read_text(),
-            header(path, "Scheme").split(".")[0],
-            [values if values[1:] else values[0] for values in json.loads(header(path, "Arguments"))],
-            {"heir_options": header(path, "Options"), "target": target},
-        )
-        for path in paths
-    ]
-    assert len(paths) == 4
-    for path, (results, _) in zip(paths, decrypted(tmp_path, *programs), strict=True):
-        assert np.allclose(results, json.loads(header(path, "Right result")), atol=1e-5), path.name
+def stated(path, **settings):
+    """A case as the program that its first lines describe."""
+    text, arguments = path.read_text(), json.loads(header(path, "Arguments"))
+    if ends := re.search(r"Flags: --input-range (\S+) (\S+)", text):
+        settings["input_range"] = float(ends[1]), float(ends[2])
+    shapes = [types.shape(value.type) for value in entry_function(parse(text, path.name)).regions[0].args]
+    arguments = [np.reshape(values, shape).tolist() for values, shape in zip(arguments, shapes, strict=True)]
+    settings["heir_options"] = header(path, "Options")
+    return text, header(path, "Scheme").split(".")[0], arguments, settings
+
+
+@pytest.mark.parametrize(("kind", "count"), [("lattigo", 4), ("tensor", 15)])
+def test_the_cases_that_heir_or_the_first_release_got_wrong(kind, count, tmp_path, monkeypatch):
+    monkeypatch.setattr(Heir, "run", None)
+    paths = sorted(CASES.glob(f"{kind}_*.mlir"))
+    assert len(paths) == count
+    for path, (results, _) in zip(paths, decrypted(tmp_path, *map(stated, paths)), strict=True):
+        assert np.allclose(results, json.loads(header(path, "Right result")), rtol=0, atol=1e-4), path.name
 
 
 def test_a_function_that_only_returns_its_argument(tmp_path):
@@ -97,7 +104,7 @@ TRIANGLE = """%r = affine.for %i = 0 to 3 iter_args(%x = %a) -> T {
 }"""
 SCALED = "%k = arith.constant 1.2345675e-7 : T\n%q = arith.mulf %p, %k : T\n%r = arith.mulf %a, %q : T"
 TWO = "%a: T {secret.secret}, %b: T {secret.secret}"
-WORKED_ROUND = {
+TRICKY = {
     "a rotation wraps round": (function("tensor<4xi16>", ROTATE), "bgv", [[1, 2, 3, 4]], [[4, 1, 2, 3]]),
     "so does one of i64": (function("tensor<4xi64>", ROTATE), "bfv", [[1, 2, 3, 4]], [[4, 1, 2, 3]]),
     "negation": (function("f32", "%r = arith.negf %a : T"), "ckks", [0.5], [[-0.5]]),
@@ -154,18 +161,19 @@ WORKED_ROUND = {
 }
 
 
-def test_the_faults_of_heir_are_worked_round(tmp_path):
+def test_the_programs_on_which_heir_fails(tmp_path):
     options = {"heir_options": "min-slot-count=4"}
-    programs = [(text, scheme, arguments, options) for text, scheme, arguments, _ in WORKED_ROUND.values()]
-    for (name, case), (results, _) in zip(WORKED_ROUND.items(), decrypted(tmp_path, *programs), strict=True):
+    programs = [(text, scheme, arguments, options) for text, scheme, arguments, _ in TRICKY.values()]
+    for (name, case), (results, _) in zip(TRICKY.items(), decrypted(tmp_path, *programs), strict=True):
         assert np.allclose(results, case[3], atol=1e-4), name
 
 
 def test_kernels_bootstraps_and_a_loop_of_unknown_length(tmp_path):
-    matrix = np.arange(16.0).reshape(4, 4) / 16
-    matvec = f"""%m = arith.constant dense<{matrix.tolist()}> : tensor<4x4xf32>
+    matrix = np.random.default_rng(0).uniform(-0.1, 0.1, (32, 32)).round(3)
+    vector = np.linspace(-1, 1, 32)
+    matvec = f"""%m = arith.constant dense<{matrix.tolist()}> : tensor<32x32xf32>
         %zero = arith.constant dense<0.0> : T
-        %r = linalg.matvec ins(%m, %a : tensor<4x4xf32>, T) outs(%zero : T) -> T"""
+        %r = linalg.matvec ins(%m, %a : tensor<32x32xf32>, T) outs(%zero : T) -> T"""
     power = """%zero = arith.constant 0 : index
         %one = arith.constant 1 : index
         %r = scf.for %i = %zero to %n step %one iter_args(%x = %a) -> T {
@@ -179,11 +187,11 @@ def test_kernels_bootstraps_and_a_loop_of_unknown_length(tmp_path):
     deep = (CASES / "level_bootstrap_before_rescale.mlir").read_text()
     product, quartic, cube = decrypted(
         tmp_path,
-        (function("tensor<4xf32>", matvec), "ckks", [[1, 2, 3, 4]], {}),
+        (function("tensor<32xf32>", matvec), "ckks", [vector], {}),
         (deep.replace("attributes {", f"attributes {{{parameters}, "), "ckks", [0.5], tight),
         (marked(function("f32", power, "%a: T {secret.secret}, %n: index"), parameters), "ckks", [0.5, 2], tight),
     )
-    assert np.allclose(product[0], [matrix @ [1, 2, 3, 4]], atol=1e-4) and product[1].counts["kernels"] == 1
+    assert np.allclose(product[0], [matrix @ vector], atol=1e-4) and product[1].counts["kernels"] == 1
     assert np.allclose(quartic[0], -0.4375, rtol=0, atol=2e-6) and quartic[1].counts["bootstraps"] == 1
     assert np.allclose(cube[0], 0.125, atol=1e-3) and cube[1].counts["products"] == 2
 
@@ -211,6 +219,7 @@ def compare(path, scheme, *options, input=None):
     return cli("compare", path, "--backend", "lattigo", "--scheme", scheme, "--rounds", 3, *FAST, *options, input=input)
 
 
+@needs_heir
 def test_compare_times_both_sides(tmp_path):
     done = compare(ROOT / "examples" / "sum_of_products.mlir", "ckks", "--report", tmp_path / "report.json")
     assert done.exit_code == 0 and re.search(r"result +right +right\n(.*\n)+relinearizations +3 +1\n", done.stdout)
@@ -219,6 +228,7 @@ def test_compare_times_both_sides(tmp_path):
     assert measured["heir"]["max_error"] < 1e-4 > measured["heirlog"]["max_error"]
 
 
+@needs_heir
 def test_compare_says_when_heirs_code_is_wrong_or_does_not_compile():
     done = compare(CASES / "lattigo_difference_times_products.mlir", "bfv", "--heir-options", "min-slot-count=8")
     assert done.exit_code == 0 and "HEIR's code is wrong: the decrypted results are off by" in done.stdout
@@ -226,6 +236,7 @@ def test_compare_says_when_heirs_code_is_wrong_or_does_not_compile():
     assert done.exit_code == 0 and re.search(r"HEIR's code does not compile: .*\n.*rnegate", done.stdout)
 
 
+@needs_heir
 def test_compare_makes_room_for_its_arguments_and_exits_1_when_ours_fails(monkeypatch):
     product = "-", "ckks", "--arg", 30, "--arg", 40
     source = function("f32", "%r = arith.mulf %a, %b : T", TWO)
@@ -261,7 +272,7 @@ def test_a_failed_download_gets_one_message(tmp_path, monkeypatch):
 def test_calibrate_writes_a_target_with_every_row(tmp_path):
     options = ("--scheme", "ckks", "--scheme", "bfv", "--ring-size", 4096, "--top-level", 2, "--rounds", 1)
     assert cli("calibrate", "--backend", "lattigo", *options, "-o", tmp_path / "mine.toml").exit_code == 0
-    for scheme, roles in (("ckks", PRICED + KERNEL_ROWS), ("bfv", PRICED)):
+    for scheme, roles in (("ckks", PRICED + KERNEL_ROWS + RUNTIME_ROWS), ("bfv", PRICED + RUNTIME_ROWS)):
         target = load_target(str(tmp_path / "mine.toml"), scheme)
         assert {role: len(row) for role, row in target.rings[4096].items()} == dict.fromkeys(roles, 3)
         assert target.at_ring(4096).cost("relinearize", 2) == target.rings[4096]["relinearize"][2] > 0

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, cli, needs_go, needs_heir
+from support import ROOT, cli, needs_go
 
 import heirlog
 from heirlog.backends.lattigo.toolchain import MODULE
 
-pytestmark = [needs_go, needs_heir]
+pytestmark = needs_go
 RANDOM = np.random.default_rng(0)
 FIRST, SECOND = (RANDOM.uniform(-0.5, 0.5, shape).astype(np.float32) for shape in ((4, 8), (2, 4)))
 INPUTS = RANDOM.uniform(-1, 1, (8, 8)).astype(np.float32)

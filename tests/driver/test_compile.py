@@ -16,7 +16,6 @@ THREE_PRODUCTS = """func.func @f(%a: i16 {secret.secret}, %b: i16 {secret.secret
   return %r : i16
 }
 """
-UNMODELLED = THREE_PRODUCTS.replace("arith.addi %s, %ca", "arith.select %k, %s, %ca").replace(") ->", ", %k: i1) ->")
 LOOP = """!t = tensor<8xf32>
 func.func @f(%a: !t {secret.secret}, %b: !t {secret.secret}) -> !t {
   %r:2 = affine.for %i = 0 to 12 iter_args(%sum = %a, %walk = %a) -> (!t, !t) {
@@ -28,7 +27,8 @@ func.func @f(%a: !t {secret.secret}, %b: !t {secret.secret}) -> !t {
   return %r#0 : !t
 }
 """
-NO_KERNEL = "--heir-options=--apply-config-override=config=hasKernelChebyshev=0"
+NO_KERNEL = "--heir-options=--apply-config-override=config=hasKernelLinearTransform=0"
+OPENFHE = pytest.param("openfhe", r"->Relinearize\w*\(", marks=needs_heir)
 
 
 def compile(text, *options, scheme="bgv", backend="lattigo"):
@@ -44,8 +44,7 @@ def test_three_products_need_one_relinearization_where_heir_emits_three():
     assert alone.count("lattigo.bgv.relinearize") == 3
 
 
-@needs_heir
-@pytest.mark.parametrize(("backend", "call"), [("lattigo", r"\.Relinearize\w*\("), ("openfhe", r"->Relinearize\w*\(")])
+@pytest.mark.parametrize(("backend", "call"), [("lattigo", r"\.Relinearize\w*\("), OPENFHE])
 def test_a_ckks_loop_stays_rolled(backend, call, tmp_path):
     done = compile(LOOP, "-o", tmp_path / "code", "--keep", tmp_path, scheme="ckks", backend=backend)
     code = (tmp_path / "code").read_text()
@@ -64,7 +63,7 @@ def test_a_bgv_loop_is_unrolled_where_that_is_faster():
 
 
 @needs_heir
-def test_a_bgv_matrix_product_with_rolled_kernel_loops():
+def test_a_bgv_matrix_product_lowers_after_a_pass_of_the_users_that_needs_the_backend():
     matrix = [[(3 * row + column) % 5 for column in range(8)] for row in range(8)]
     source = f"""!t = tensor<8xi16>
     func.func @f(%v: !t {{secret.secret}}) -> !t {{
@@ -73,11 +72,10 @@ def test_a_bgv_matrix_product_with_rolled_kernel_loops():
       %r = linalg.matvec ins(%m, %v : tensor<8x8xi16>, !t) outs(%zero : !t) -> !t
       return %r : !t
     }}"""
-    done = compile(source, "--emit", "scheme", NO_KERNEL.replace("Chebyshev", "LinearTransform"))
+    done = compile(source, "--emit", "scheme", NO_KERNEL)
     assert done.stdout.count("bgv.mul_plain") == 8
 
 
-@needs_heir
 def test_a_loop_with_a_public_weight_is_seen_as_a_map():
     source = """!t = tensor<16xf32>
     func.func @f(%x: !t {secret.secret}, %w: !t) -> !t {
@@ -100,34 +98,29 @@ def test_emit_managed_and_header():
     assert "CiphertextT> f(" in compile(THREE_PRODUCTS, "--emit", "header", backend="openfhe").stdout
 
 
-@needs_heir
-def test_a_polynomial_is_ours_to_lower_only_where_heir_would_expand_it():
-    series = (CASES / "poly_degree7_depth.mlir").read_text()
-    assert "kernel.eval_chebyshev" in compile(series, "--emit", "managed", scheme="ckks").stdout
-    expanded = compile(series, "--emit", "managed", NO_KERNEL, scheme="ckks")
+def test_a_series_is_written_out_in_the_fewest_levels():
+    expanded = compile((CASES / "poly_degree7_depth.mlir").read_text(), "--emit", "managed", scheme="ckks")
     assert max(map(int, re.findall(r"level = (\d+)", expanded.stdout))) == 3
     assert "polynomial at line 9," in expanded.stderr
 
 
-@needs_heir
-@pytest.mark.parametrize(("radius", "options", "levels"), [(3, "", 3), (3, "scaling-mod-bits=40", 4), (30, "", 4)])
-def test_a_series_is_written_out_where_that_saves_a_level_and_no_precision(radius, options, levels):
-    domain = f"domain_lower = -{radius}.0 : f64, domain_upper = {radius}.0 : f64"
+@pytest.mark.parametrize(("radius", "options"), [(3, ""), (3, "scaling-mod-bits=40"), (30, "")])
+def test_a_series_on_a_wide_domain_stays_precise_up_to_its_ends(radius, options):
+    domain = f"degree = 5 : i32, domain_lower = -{radius}.0 : f64, domain_upper = {radius}.0 : f64"
     source = (
         f"func.func @f(%x: f32 {{secret.secret}}) -> f32 {{ %r = math.tanh %x {{{domain}}} : f32 return %r : f32 }}"
     )
-    done = compile(source, "--emit", "managed", "--heir-options", options, "--fit-tolerance", 1, scheme="ckks")
-    assert f"levels used: {levels}\n" in done.stderr and ("kernel.eval_chebyshev" in done.stdout) == (levels == 4)
+    flags = ("--heir-options", options, "--fit-tolerance", 1, "--input-range", -radius, radius)
+    summary = compile(source, "--emit", "managed", *flags, scheme="ckks").stderr
+    assert re.search("levels used: [34]\n", summary) and float(re.search(r"(\S+) from CKKS", summary)[1]) < 1e-4
 
 
-@needs_heir
 def test_a_float_polynomial_that_heir_cannot_read_back():
     source = (CASES / "poly_tiny_coefficient_wide_domain.mlir").read_text()
     done = compile(source, "--input-range", 0, 100, scheme="ckks")
     assert done.exit_code == 0 and "chebyshev on [0, 100]: degree 8" in done.stderr
 
 
-@needs_heir
 def test_bad_source_is_reported_under_its_own_name():
     done = compile(THREE_PRODUCTS.replace("%bc : i16", "%nowhere : i16"))
     assert done.exit_code == 1 and done.stderr.startswith("<stdin>:5:") and "%nowhere" in done.stderr
@@ -171,8 +164,8 @@ cat "$last"
 @pytest.mark.parametrize(
     ("failing_pass", "action", "message"),
     [
-        ("secret-insert-mgmt", "kill -KILL $$", "stage 'manage' failed: heir-opt crashed (Killed)"),
-        ("secret-insert-mgmt", "echo '%' && exit", "stage 'optimise' failed: heirlog stopped"),
+        ("--inline", "kill -KILL $$", "stage 'prepare' failed: heir-opt crashed (Killed)"),
+        ("--inline", "echo '%' && exit", "stage 'prepare' failed: heirlog stopped"),
         ("populate-scale", "exec sleep 30", "stage 'lower to bgv' failed: heir-opt did not finish in 2 s"),
         ("populate-scale", "echo 'x.mlir:3:1: error: no' >&2", "exited with status 0\n  x.mlir:3:1: error: no"),
         (
@@ -188,11 +181,11 @@ def test_a_failure_names_its_stage_and_writes_nothing(failing_pass, action, mess
     output = tmp_path / "out.go"
     output.write_text("old")
     tools = fake_heir(tmp_path, failing_pass, action)
-    source = UNMODELLED if failing_pass == "secret-insert-mgmt" else THREE_PRODUCTS
+    tools += ("--heir-options=--inline",) * (failing_pass == "--inline")
     tools += ("--backend", "openfhe", "--emit", "code") if failing_pass in ("lower-affine", "emit-openfhe") else ()
-    done = compile(source, *tools, "-o", output, "--stage-time-limit", 2, "--keep", tmp_path / "kept")
+    done = compile(THREE_PRODUCTS, *tools, "-o", output, "--stage-time-limit", 2, "--keep", tmp_path / "kept")
     assert done.exit_code == 1 and message in done.stderr and output.read_text() == "old"
-    assert (tmp_path / "kept" / "03-source.mlir").read_text() == source
+    assert (tmp_path / "kept" / "01-source.mlir").read_text() == THREE_PRODUCTS
 
 
 def test_a_warning_that_quotes_the_word_error_is_no_failure(tmp_path):
@@ -207,23 +200,27 @@ def test_known_faults_of_heir_come_with_advice(name, advice, tmp_path):
     assert advice in done.stderr and "--keep FOLDER" in done.stderr
 
 
-@needs_heir
-def test_a_shift_that_is_no_index_is_named_as_the_cause():
-    done = compile("""func.func @f(%a: tensor<8xi16> {secret.secret}) -> tensor<8xi16> {
-      %k = arith.constant 1 : i32
-      %s = tensor_ext.rotate %a, %k : tensor<8xi16>, i32
-      return %s : tensor<8xi16>
-    }""")
-    assert done.exit_code == 1 and re.match(r"<stdin>:3:12: .*\nhelp: .*make it an index", done.stderr)
+@pytest.mark.parametrize(
+    ("signature", "scheme", "message"),
+    [
+        ("(%a: tensor<?xf32> SECRET) -> tensor<?xf32>", "ckks", "a secret of type tensor<?xf32> cannot be packed"),
+        ("(%a: i32, %x: f32 SECRET) -> i32", "ckks", "CKKS computes approximately"),
+        ("(%a: f32, %x: i32 SECRET) -> f32", "bgv", "BGV and BFV compute with integers"),
+    ],
+)
+def test_a_fault_of_the_source_is_told_at_its_line_and_blames_no_stage(signature, scheme, message):
+    source = f"func.func @f{signature} {{ return %a : {signature.split()[-1]} }}".replace("SECRET", "{secret.secret}")
+    done = compile(source, scheme=scheme)
+    assert done.exit_code == 1 and done.stderr.startswith(f"<stdin>:1:1: error: {message}")
 
 
-@needs_heir
 def test_both_sides_of_the_summary_count_each_ciphertext_of_a_tensor():
-    done = compile("""func.func @f(%a: tensor<4x1024xi16> {secret.secret}) -> tensor<4x1024xi16> {
-      %p = arith.muli %a, %a : tensor<4x1024xi16>
-      return %p : tensor<4x1024xi16>
+    done = compile("""func.func @f(%a: tensor<4x4096xi16> {secret.secret}) -> tensor<4x4096xi16> {
+      %p = arith.muli %a, %a : tensor<4x4096xi16>
+      return %p : tensor<4x4096xi16>
     }""")
-    assert re.search(r"products +4 -> 4", done.stderr)
+    count = re.search(r"pack: (\d+) ciphertexts in", done.stderr)[1]
+    assert re.search(rf"products +{count} -> {count}\n +relinearizations +{count} -> {count}\n", done.stderr)
 
 
 def test_a_tool_on_path_is_preferred(tmp_path, monkeypatch):
@@ -233,11 +230,11 @@ def test_a_tool_on_path_is_preferred(tmp_path, monkeypatch):
 
 
 def test_refusals(tmp_path):
-    assert "no program named heir-opt" in compile(THREE_PRODUCTS, "--heir-bin", tmp_path).stderr
+    assert "no program named heir-opt" in compile(THREE_PRODUCTS, "--emit", "scheme", "--heir-bin", tmp_path).stderr
     assert "no header to emit for lattigo" in compile(THREE_PRODUCTS, "--emit", "header").stderr
     assert "No closing quotation" in compile(THREE_PRODUCTS, "--heir-options=--cse '").stderr
     assert cli("compile", "-", "--backend", "lattigo").exit_code == 2
-    kept = tmp_path / "03-source.mlir"
+    kept = tmp_path / "01-source.mlir"
     kept.write_text(THREE_PRODUCTS)
     assert "could overwrite" in cli("compile", kept, "--scheme=bgv", "--backend=lattigo", "--keep", tmp_path).stderr
 

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from support import needs_heir
 
 import heirlog
 from heirlog.driver.conditions import Conditions
@@ -66,7 +65,6 @@ def test_a_source_with_no_function_has_no_fits(tmp_path):
     assert (prepared.fitted, prepared.warnings) == (None, [])
 
 
-@needs_heir
 def test_compile_packs_a_fit_in_a_called_function():
     callee = source(RELU).replace("@f", "private @relu").replace(" {secret.secret}", "")
     caller = f"func.func @f(%x: {T} {{secret.secret}}) -> {T} {{ %y = call @relu(%x) : ({T}) -> {T} return %y : {T} }}"
@@ -75,7 +73,6 @@ def test_compile_packs_a_fit_in_a_called_function():
     assert [each["function"] for each in done.report["validation"]["fits"]] == ["relu"]
 
 
-@needs_heir
 @pytest.mark.parametrize(("option", "degrees"), [("", [4]), ("=use-composite-relu=true", [15, 15, 15])])
 def test_compile_packs_our_fits(option, degrees):
     options, flags = Options(scheme="ckks", engine="clingo"), f"--torch-linalg-to-ckks{option}"

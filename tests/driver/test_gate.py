@@ -11,14 +11,13 @@ from support import CASES, cli, compiler_for, needs_go, needs_heir
 
 import heirlog
 from heirlog.backends.openfhe import translation
-from heirlog.driver import compiler, making
+from heirlog.driver import compiler, making, packing
 from heirlog.driver.comparison import measure, prepare
 from heirlog.driver.conditions import Conditions
 from heirlog.heir import workarounds
 from heirlog.ir.rewriter import Rewriter
 from heirlog.support.limits import MAX_COMPILED_ELEMENTS
 
-pytestmark = needs_heir
 FEW_SLOTS = "--heir-options=min-slot-count=8"
 
 
@@ -71,10 +70,35 @@ REMAINDER = """func.func @f(%a: i32 {secret.secret}, %p: i32) -> i32 {
 }"""
 
 
+def swap(module, old, new):
+    op = next(op for op in module.walk() if op.name.startswith(old))
+    Rewriter(module).modify(op).name = op.name.replace(old, new)
+
+
+def after(monkeypatch, owner, name, fault):
+    """Once that function has run, `fault` gets its first argument."""
+    function = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda first, *rest, **named: (function(first, *rest, **named), fault(first))[0])
+
+
+def subtracting(context):
+    """The first sum of ciphertexts becomes a difference."""
+    secret = context.analysis.members("secret")
+    with context.rewrite(annotated=False) as rewriter:
+        op = next(op for op in context.module.walk() if op.name == "arith.addi" and secret.issuperset(op.operands))
+        rewriter.modify(op).name = "arith.subi"
+
+
+def with_heir(*values):
+    return pytest.param(*values, marks=needs_heir)
+
+
 @pytest.mark.parametrize(
-    ("backend", "emit"), [("lattigo", "code"), ("lattigo", "managed"), ("openfhe", "scheme"), ("openfhe", "header")]
+    ("backend", "emit"),
+    [("lattigo", "code"), ("lattigo", "managed"), with_heir("openfhe", "scheme"), with_heir("openfhe", "header")],
 )
-def test_a_wrong_packing_is_refused_with_its_stage_and_an_input_that_shows_it(backend, emit, tmp_path):
+def test_a_wrong_packing_is_refused_with_its_stage_and_an_input_that_shows_it(backend, emit, tmp_path, monkeypatch):
+    after(monkeypatch, packing, "pack", subtracting)
     (output := tmp_path / "out").write_text("old")
     source = text_of("tensor_column_sums")
     done = compile(source, "--emit", emit, "-o", output, scheme="bgv", backend=backend)
@@ -84,21 +108,17 @@ def test_a_wrong_packing_is_refused_with_its_stage_and_an_input_that_shows_it(ba
     assert np.abs(matrix).max() <= 1 and matrix.sum(0)[int(told[1])] == int(told[3]) != int(told[2])
 
 
-def swap(module, old, new):
-    op = next(op for op in module.walk() if op.name.startswith(old))
-    Rewriter(module).modify(op).name = op.name.replace(old, new)
-
-
-@pytest.mark.parametrize("stage", ["optimise", "lower to openfhe"])
+@pytest.mark.parametrize("stage", ["optimise", with_heir("lower to openfhe")])
 def test_a_fault_planted_in_a_later_stage_is_laid_at_its_door(stage, monkeypatch):
     if stage == "optimise":
-        lowered = making.Maker._lowered
+        plans = making.Planner.plans
 
-        def planted(maker, packer, packed, plan, own_levels):
-            swap(plan.result.module, "arith.addf", "arith.subf")
-            return lowered(maker, packer, packed, plan, own_levels)
+        def planted(planner, packed):
+            for plan in plans(planner, packed):
+                swap(plan.result.module, "arith.addf", "arith.subf")
+                yield plan
 
-        monkeypatch.setattr(making.Maker, "_lowered", planted)
+        monkeypatch.setattr(making.Planner, "plans", planted)
     else:
         monkeypatch.setattr(
             translation, "avoid_shared_storage", lambda it: swap(it.module, "openfhe.add", "openfhe.sub")
@@ -125,14 +145,15 @@ def test_the_summary_and_the_report_say_proved_or_tested(tmp_path):
         done = compile(source, "--report", tmp_path / name)
         found[name] = json.loads((tmp_path / name).read_text())["validation"]
         origin = "assumed" if name == "tanh" else "what the parameters"
-        assert re.match(rf"right for arguments in \[-(\S+), \1\] \({origin}.*\): {found[name]['status']} ", done.stderr)
+        told = rf"^right for arguments in \[-(\S+), \1\] \({origin}.*\): {found[name]['status']} "
+        assert re.search(told, done.stderr, re.MULTILINE)
     assert (found["product"]["status"], found["product"]["fits"]) == ("proved", [])
     assert found["tanh"]["status"] == "tested" and 0 < found["tanh"]["estimated_error"] < 1e-5
     (fit,) = found["tanh"]["fits"]
     x = np.cos(np.linspace(0, np.pi, 2001))
     near_best = np.abs(np.polynomial.Chebyshev.interpolate(np.tanh, 5)(x) - np.tanh(x)).max()
     assert (fit["line"], fit["domain"], fit["degrees"]) == (2, [-1, 1], [5]) and 0.5 < fit["error"] / near_best <= 1
-    assert f"fit at line 2, tanh on [-1, 1]: degree 5, largest error {fit['error']:.4g}" in done.stderr
+    assert re.search(rf"line 2, tanh of %a on \[-1, 1\]: degree 5, .* largest error {fit['error']:.4g}", done.stderr)
 
 
 @pytest.mark.parametrize(
@@ -143,11 +164,11 @@ def test_the_summary_and_the_report_say_proved_or_tested(tmp_path):
         (scaled(1e-20), (), "CKKS may be off by"),
         (PRODUCT, ("--input-range", 0, 1e-12), "CKKS may be off by"),
         (scaled(1e9), ("--input-range", 0, 1e-9, "--heir-options=scaling-mod-bits=45"), "CKKS may be off by"),
-        (scaled(1e3), ("--parameters", "heir"), r"reaches 1000, .*\[modulus_overflow\]"),
+        with_heir(scaled(1e3), ("--parameters", "heir"), r"reaches 1000, .*\[modulus_overflow\]"),
         (OFF_CENTRE, ("--input-range", 0, 100), r"abs on .* is off by .* \[imprecise_fit\]"),
         (OVER_PUBLIC, (), r"reaches .*\[modulus_overflow\]"),
         (CANCELLING, ("--input-range", 1e6, 4e6), "CKKS may be off by"),
-        (function("%r = math.log %a : T"), (), r"<stdin>:2:\d+: error: .*\[outside_domain\]"),
+        (function("%r = math.log %a : T"), (), r"^<stdin>:2:\d+: error: .* undefined at -1.*\n.* --input-range"),
         (
             function("%k = arith.constant 1.0e6 : T\n%s = arith.addf %a, %k : T\n%r = arith.subf %s, %k : T", "f32"),
             (),
@@ -180,14 +201,11 @@ def test_a_result_that_is_only_the_rounding_of_zero_is_not_held_to_its_own_size(
 
 def test_a_coarse_fit_is_kept_only_if_the_user_accepts_it():
     source, options = function("%r = math.absf %a {degree = 2 : i32} : T"), ("--emit", "managed")
-    assert "degree 2, largest error 0.1" in compile(source, *options, "--fit-tolerance", 0.2).stderr
+    assert re.search("degree 2, .* largest error 0.1", compile(source, *options, "--fit-tolerance", 0.2).stderr)
     assert re.search(r"abs of \S+ on \[-1, 1\]: degree [67],", compile(source, *options).stderr)
 
 
 RIGHT = {
-    "tensor_scaled_bias": ("ckks", [[1, 1]], [6.5, 13.5], {"heir_options": "--torch-linalg-to-ckks"}),
-    "tensor_unsigned_loop": ("bgv", [3], 81, {}),
-    "tensor_name_ends_in_configure": ("bgv", [3], 9, {}),
     "guard_branch_not_taken": ("ckks", [1000, 1], 1000, {"input_range": (0, 1000)}),
     "guard_thirty_times_forty": ("ckks", [30, 40], 1200, {}),
     "guard_dot_near_1000": ("bgv", [list(range(993, 1001))] * 2, sum(n * n for n in range(993, 1001)), {}),
@@ -227,9 +245,11 @@ def test_only_the_function_that_has_keys_is_written():
     assert "func G(" in second.stdout and "func F(" not in second.stdout and "p.Relinearize(" in second.stdout
 
 
-def test_every_function_of_a_managed_program_passes_the_gate():
-    source = function("%r = arith.addi %a, %a : T", "i32") + text_of("tensor_rotate_length_3").replace("@f", "@g")
-    assert "stage 'pack' makes a wrong program" in compile(source, "--emit", "managed", scheme="bgv").stderr
+def test_every_function_of_a_managed_program_passes_the_gate(monkeypatch):
+    after(monkeypatch, packing, "pack", subtracting)
+    source = function("%r = arith.muli %a, %a : T", "i32") + text_of("tensor_rotate_length_3").replace("@f", "@g")
+    done = compile(source, "--emit", "managed", scheme="bgv")
+    assert re.match(r"<stdin>:11:3: error: stage 'pack' makes a wrong program", done.stderr)
 
 
 @needs_go
@@ -250,8 +270,8 @@ def test_arguments_that_are_not_given_are_drawn_from_the_stated_range():
     ],
     ids=["empty", "no function", "too large", "comparison", "cast"],
 )
-def test_what_is_plain_from_the_source_is_refused_before_heir_runs(source, message, monkeypatch):
-    monkeypatch.setattr(compiler.Heir, "run", None)
+def test_what_is_plain_from_the_source_is_refused_before_any_stage_runs(source, message, monkeypatch):
+    monkeypatch.setattr(compiler, "prepare", None)
     done = compile(source)
     assert done.exit_code == 1 and message in done.stderr
 

@@ -18,6 +18,7 @@ from heirlog.heir.tools import TESTED_VERSION, Heir, find_tool, version_of, work
 ROOT = Path(__file__).parents[2]
 SQUARE = "func.func @f(%x: i16 {secret.secret}) -> i16 { %y = arith.muli %x, %x : i16\nreturn %y : i16 }"
 COMPILE = ("compile", "-", "--scheme=bgv", "--backend=lattigo", "--engine=clingo")
+THROUGH_HEIR = (*COMPILE, "--emit=scheme")
 
 
 def script(path, text):
@@ -72,7 +73,7 @@ def test_a_signal_ends_what_was_started_and_leaves_only_the_kept_files(stalled, 
     script(tmp_path / "bin" / "waiting", WAIT)
     scratch.mkdir()
     path = f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}"
-    arguments = ("calibrate", "--backend=lattigo") if tool == "go" else (*COMPILE, "--keep", kept)
+    arguments = ("calibrate", "--backend=lattigo") if tool == "go" else (*THROUGH_HEIR, "--keep", kept)
     with subprocess.Popen(
         [sys.executable, ROOT / "cli.py", *arguments],
         env={**os.environ, "PATH": path, "TMPDIR": str(scratch), "PID": str(pid)},
@@ -134,7 +135,7 @@ def test_the_tested_version_is_the_one_that_is_pinned_and_installed():
 def test_an_untested_version_of_heir_is_named_once(folder, version, named, tmp_path):
     (tmp_path / f"lib/python3.11/site-packages/heir_py-{version}.dist-info").mkdir(parents=True)
     script(tmp_path / folder / "heir-opt", "exit 1")
-    messages = cli(*COMPILE, "--heir-bin", tmp_path / folder, input=SQUARE).stderr
+    messages = cli(*THROUGH_HEIR, "--heir-bin", tmp_path / folder, input=SQUARE).stderr
     assert named in messages and messages.count("[untested_heir]") == bool(named)
 
 
@@ -142,7 +143,7 @@ def test_an_untested_version_of_heir_is_named_once(folder, version, named, tmp_p
 @pytest.mark.parametrize(
     ("option", "message"),
     [
-        ("--heir-options=min-slot-count=8 nope=1", "heir-opt {}, --mlir-to-bgv has no option 'nope'"),
+        ("--heir-options=min-slot-count=8 nope=1", "has 'nope', which is no option of HEIR's pipeline"),
         ("--heir-options=--canonicalize=nope", "heir-opt {}, --canonicalize has no option 'nope'"),
         ("--heir-options=--csee", "heir-opt {}, there is no option '--csee' (the nearest is '--cse')"),
         ("--backend-options=nope=1", "for Go, --backend-options takes only entry-function=NAME"),

@@ -81,7 +81,6 @@ func total() {
 	attempt("short", func() any { return mine.Total__encrypt__arg0(ev, param, ecd, enc, []int32{1, 2}) })
 	attempt("below", func() any { return mine.Total__encrypt__arg0(ev, param, ecd, enc, []int32{0, 0, -1, 0, 0}) })
 	attempt("no ciphertext", func() any { return mine.Total(ev, param, ecd, nil) })
-	attempt("a result again", func() any { return mine.Total(ev, param, ecd, result) })
 }
 
 func constant() {
@@ -101,6 +100,7 @@ func dot() {
 	exercise("ckks", a, func(variant int) []*rlwe.Ciphertext { return mine.Dot(ev, param, ecd, a, weights[variant]) })
 	found["weights"] = weights
 	odd := []float32{0, float32(math.NaN()), 0, 0, 0}
+	attempt("a result again", func() any { return mine.Dot(ev, param, ecd, result, weights[0]) })
 	attempt("secret NaN", func() any { return mine.Dot__encrypt__arg0(ev, param, ecd, enc, odd) })
 	attempt("cleartext NaN", func() any { return mine.Dot(ev, param, ecd, a, odd) })
 	attempt("cleartext above", func() any { return mine.Dot(ev, param, ecd, a, []float32{0, 0, 0, 0, 3e38}) })

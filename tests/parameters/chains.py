@@ -10,9 +10,9 @@ from heirlog.targets import load_target
 
 
 def squarings(depth, element="f32"):
-    """With a rotation at the top level."""
+    """The first is of x and x rotated, so that the client cannot do the rotation."""
     lines = ["%k = arith.constant 1 : index", "%x0 = tensor_ext.rotate %x, %k : T, index"]
-    lines += [f"%x{n + 1} = arith.mul{element[0]} %x{n}, %x{n} : T" for n in range(depth)]
+    lines += [f"%x{n + 1} = arith.mul{element[0]} %x{n}, %x{n or ''} : T" for n in range(depth)]
     text = "\n".join(["func.func @f(%x: T {secret.secret}) -> T {", *lines, f"return %x{depth} : T", "}"])
     return text.replace("T", f"tensor<8x{element}>")
 

@@ -62,7 +62,6 @@ def test_check_reports_parameters_that_fall_short(log_n, warned):
     assert ("fall short" in verdict.summary) == warned
 
 
-@needs_heir
 def test_the_summary_and_explain_show_the_choice():
     done = heirlog.compile(heirlog.parse(squarings(5)), heirlog.Options(scheme="ckks", engine="clingo"))
     chosen, summary = done.report["parameters"], "\n".join(done.summary)
@@ -77,8 +76,7 @@ def compiled(text, scheme, *options, backend="lattigo"):
     return cli("compile", "-", "--scheme", scheme, "--backend", backend, *FAST, *options, input=text)
 
 
-@needs_heir
-@pytest.mark.parametrize("emit", ["managed", "scheme", "code"])
+@pytest.mark.parametrize("emit", ["managed", pytest.param("scheme", marks=needs_heir), "code"])
 def test_security_is_stated_whatever_is_emitted(emit):
     primes = "Q = [36028797019389953, 35184372121601], P = [1152921504607338497], logDefaultScale = 45"
     text = f"module attributes {{ckks.schemeParam = #ckks.scheme_param<logN = 12, {primes}>}} {{ {squarings(1)} }}"
@@ -96,11 +94,10 @@ def test_an_overflow_of_heirs_plaintext_modulus_is_refused(backend, options):
     assert done.exit_code == 1 and "plaintext_overflow" in done.stderr
 
 
-@needs_heir
 @pytest.mark.parametrize(
     ("scheme", "options", "status", "message"),
     [
-        ("ckks", ["--heir-options=scaling-mod-bits=60"], 0, "Q of 60 + 60 + 60 bits"),
+        ("ckks", ["--heir-options=scaling-mod-bits=60"], 0, "Q of 60 + 25 + 60 bits"),
         ("ckks", ["--heir-options=scaling-mod-bits=21"], 1, "error: CKKS may be off by"),
         ("ckks", ["--heir-options=scaling-mod-bits=70"], 1, "a prime may have at most 60 bits"),
         ("ckks", ["--heir-options=first-mod-bits=40"], 1, "leaves no room above the scale"),
@@ -115,7 +112,6 @@ def test_settings_at_and_past_the_limits(scheme, options, status, message):
     assert done.exit_code == status and message in done.stderr
 
 
-@needs_heir
 def test_scales_stay_together_on_a_long_chain_of_squares_and_constants(tmp_path):
     lowered = compiler_for(deep.PROGRAMS["fan_out"](), "ckks", tmp_path, "min-slot-count=16").compile()
     assert (len(lowered.emitted.parameters.q), lowered.warnings) == (22, [])
@@ -150,7 +146,6 @@ def test_bfv_gets_no_more_primes_than_lattigo_can_multiply_with():
     assert chooser("bfv", 34, **given).best is None
 
 
-@needs_heir
 @needs_go
 def test_a_large_product_fits_once_the_range_is_stated():
     module, path = case("range_lattigo_product_overflows"), CASES / "range_lattigo_product_overflows.mlir"

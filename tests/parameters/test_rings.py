@@ -69,7 +69,6 @@ def changed(go, **fields):
     return replace(go, interface=replace(go.interface, **fields))
 
 
-@needs_heir
 def test_the_summary_and_the_report_name_the_ring(invariant):
     assert "parameters: ring size 8192 (conjugate-invariant)" in "".join(invariant.summary)
     assert invariant.report["parameters"]["ring_type"] == "conjugate-invariant"
@@ -96,7 +95,6 @@ def test_every_key_is_as_stated_and_is_secure_unless_heirs_bootstrapping_is_aske
         assert keys.sent_bytes == sum(go.key_bytes.values())
 
 
-@needs_heir
 @needs_go
 @pytest.mark.skipif("HEIR_CHECKOUT" not in os.environ, reason="it takes minutes, and HEIR_CHECKOUT is not set")
 def test_no_key_of_the_suite_or_of_the_deep_programs_passes_the_bound():
@@ -146,7 +144,6 @@ def banded(bands):
     return security.compiled(security.Program("f", text, heir_options=f"min-slot-count={bands.shape[1]}"))
 
 
-@needs_heir
 @needs_go
 def test_bootstraps_of_few_and_of_many_slots_are_within_the_model():
     """Small values leave only the error that does not grow with them."""
@@ -160,14 +157,13 @@ def test_bootstraps_of_few_and_of_many_slots_are_within_the_model():
         assert bound / 16 < error < 3 * bound
 
 
-@needs_heir
 @needs_go
 def test_the_conjugate_invariant_ring_is_right_and_within_the_model(invariant):
     draw = np.random.default_rng(0)
     bands, x, wide = draw.uniform(-0.1, 0.1, (6, 256)).round(3), draw.uniform(-1, 1, 256), draw.uniform(-1, 1, 8192)
     go = small(banded(bands), 8, conjugate_invariant=True)
-    assert all(f"p.{name}(" in go.own_code for name in ("Transform", "Chebyshev", "Rotate"))
+    assert all(f"p.{name}(" in go.own_code for name in ("Transform", "Relinearize", "Rotate"))
     due = np.roll(np.exp(sum(band * np.roll(x, -k) for k, band in enumerate(bands))), -5)
     chosen = SimpleNamespace(code=invariant.text[invariant.text.index("package ") :], entry_name="f")
-    kernels, square = errors([(go, [x], due), (chosen, [wide], np.roll(wide, -1) ** 2)])
+    kernels, square = errors([(go, [x], due), (chosen, [wide], np.roll(wide, -1) * wide)])
     assert kernels < 1e-6 and square / 2 < invariant.report["validation"]["estimated_error"] < 1e-6

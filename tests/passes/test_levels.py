@@ -182,8 +182,7 @@ def test_no_level_is_spent_after_a_kernel(name, top):
     assert planned(corpus(f"{name}.ckks.mlir"))[1]["levels"]["top"] == top
 
 
-@needs_heir
-@pytest.mark.parametrize("backend", ["lattigo", "openfhe"])
+@pytest.mark.parametrize("backend", ["lattigo", pytest.param("openfhe", marks=needs_heir)])
 def test_compile_takes_the_budget_from_heirs_option(backend, tmp_path):
     text = function(powers(3 if backend == "lattigo" else 25))
     emit = "code" if backend == "lattigo" else "scheme"  # C++ with a bootstrap is refused.
@@ -194,8 +193,8 @@ def test_compile_takes_the_budget_from_heirs_option(backend, tmp_path):
 
 
 @needs_heir
-def test_compile_leaves_to_heir_what_it_cannot_model_and_says_so(tmp_path):
+def test_compile_keeps_its_levels_where_heir_would_switch_before_the_first_product(tmp_path):
     options = "greedy-modulus-switch-before-first-mul=true"
     lowered = compiler_for(function(powers(2)), "ckks", tmp_path, options, emit="scheme").compile()
-    assert "compile: the levels are HEIR's, since arguments are" in "".join(lowered.summary)
+    assert "manage: CKKS levels used: 2" in lowered.summary
     assert len(re.findall(r"ckks\.mul ", lowered.text)) == 2
