@@ -12,6 +12,7 @@ from heirlog.ir.attributes import symbol_name
 from heirlog.ir.core import NOWHERE, Module, Source
 from heirlog.passes.context import Context
 from heirlog.passes.polynomial.approximate import warn_of
+from heirlog.passes.polynomial.domains import LeftDomain
 from heirlog.passes.polynomial.exposing import expose
 from heirlog.passes.polynomial.extremes import Bounds
 from heirlog.passes.polynomial.finding import find
@@ -20,7 +21,7 @@ from heirlog.passes.polynomial.search import Judge, Search
 from heirlog.passes.polynomial.writing import Writer
 from heirlog.polynomials.ladder import degrees_of, gap_of
 from heirlog.running.ranges.limits import NO_MODULI
-from heirlog.support.errors import Diagnostic
+from heirlog.support.errors import Diagnostic, HeirlogError
 from heirlog.validate.checks.ranges import check_ranges
 from heirlog.validate.gate.fits import Fit, Terms, measured_fits
 
@@ -62,8 +63,15 @@ def fit(
         if not found.matches:
             return Prepared(unfitted.module, warnings=unfitted.warnings)
         fitter = Fitter(unfitted, found.matches, composite_relu, bounds(unfitted.module) if bounds else None)
-        search = Search(fitter, found.removed, judge, Terms(budget, _by_entry(stages, source, inputs)))
-        plan, error = search.run()
+        terms = Terms(budget, _by_entry(stages, source, inputs))
+        try:
+            plan, error = Search(fitter, found.removed, judge, terms).run()
+        except LeftDomain as left:
+            fitter.roomy = True
+            try:
+                plan, error = Search(fitter, found.removed, judge, terms).run()
+            except HeirlogError:
+                raise left from None
         writer = Writer(own := stages.context(unfitted.module.clone()), plan, scaled=True)
         writer.report()
         writer.write(found.removed)

@@ -82,3 +82,18 @@ def test_compile_packs_our_fits(option, degrees):
     done = heirlog.compile(heirlog.parse(source(RELU)), options, emit="managed", fits="heirlog", heir_options=flags)
     [each] = done.report["validation"]["fits"]
     assert (each["function"], each["degrees"]) == ("relu", degrees)
+
+
+def test_the_domain_of_a_call_grows_to_the_range_and_the_fit_stays_as_close():
+    text = f"""func.func @f(%x: {T} {{secret.secret}}) -> {T} {{
+%gain = arith.constant dense<6.0> : {T} %y = arith.mulf %x, %gain : {T}
+%r = call @relu(%y) {{domain_lower = -2.0, domain_upper = 2.0, degree = 3}} : ({T}) -> {T}
+return %r : {T} }}
+func.func private @relu(%x: {T}) -> {T} {{
+%zero = arith.constant dense<0.0> : {T} %r = arith.maximumf %x, %zero : {T}
+return %r : {T} }}"""
+    options = heirlog.Options(scheme="ckks")
+    report = heirlog.compile(heirlog.parse(text), options, backend="lattigo", fit_tolerance=1).report
+    [each] = report["validation"]["fits"]
+    # The best cubic on [-2, 2] is off by 1/8.
+    assert tuple(each["domain"]) == (-6, 6) and 0.05 < each["error"] <= 0.125

@@ -31,10 +31,14 @@ class Domains:
     """`ranges` complete what is `stated`, and `room` is added for the values of earlier fits.
 
     `sampled` ranges take the place of interval bounds. Their margin is all the room that there is.
+    If `roomy`, a stated domain grows to hold its operand's range.
     """
 
-    def __init__(self, context: Context, matches: Sequence[Match], sampled: Mapping[Value, Domain] | None) -> None:
+    def __init__(
+        self, context: Context, matches: Sequence[Match], sampled: Mapping[Value, Domain] | None, roomy: bool = False
+    ) -> None:
         self.context, self.options, self.patterns = context, context.options, Patterns(context.module)
+        self._roomy = roomy
         self.stated: dict[Match, Domain] = {}
         self.ranges: dict[Match, Domain] = {}
         self.room: dict[Match, Domain] = {}
@@ -81,7 +85,7 @@ class Domains:
                 match, self._bounds.get(match.operand, self.options.input_range or DEFAULT_RANGE)
             )
             self.ranges[match] = _hull(bounds, self.ranges.get(match, bounds))
-        if match.operand in self._exact and _within(self._exact[match.operand], stated):
+        if match.operand in self._exact and (self._roomy or _within(self._exact[match.operand], stated)):
             self.make_room(match, self._bounds[match.operand])
 
     def _where_defined(self, match: Match, bounds: Domain) -> Domain:

@@ -45,6 +45,10 @@ class Plan(NamedTuple):
 
 
 class Fitter:
+    """Once `roomy`, it widens the stated domains that are left, and keeps the error that each would have had."""
+
+    roomy = False
+
     def __init__(
         self,
         context: Context,
@@ -60,7 +64,7 @@ class Fitter:
     def plan(self, choice: Choice) -> Plan:
         """One fit's error widens the range that the next must cover, so ranges are taken until they stand still."""
         matches, fits = self.matches, dict[Match, Approximant]()
-        domains = Domains(self.context, matches, self._sampled)
+        domains = Domains(self.context, matches, self._sampled, self.roomy)
         repeats = is_nest(matches[0].ops[0].block.parent) or not _REPEATING.isdisjoint(self.context.op_names)
         for _ in range(_MOST_ROUNDS):
             earlier = dict(domains.ranges), dict(domains.room)
@@ -92,6 +96,9 @@ class Fitter:
                 return _power(match, match.power, domains)
             function, domain = match.function, domains.of(match)
             if rung is None:
+                stated = domains.stated[match]
+                if self.roomy and domain != stated and np.isfinite(stated).all():
+                    return self._within(function, domain, self._as_stated(match, stated).error, minimax.MAX_FIT_DEGREE)
                 return self._as_stated(match, domain)
             if self._is_chained(match, domain):
                 return composite.bend(domain, (0, 0), (0, 1), rung.number - 1)

@@ -101,9 +101,13 @@ class Search:
         try:
             results = Writer(fitted, plan, scaled=True).write(self._removed)
         except LeftDomain as fault:
-            if len(self._climber.rungs) < 2:
-                raise
             self._refusal = fault
+            try:  # Unscaled, the message has the user's own numbers.
+                Writer(Context(self._module.clone(), self._context.options), plan).write(self._removed)
+            except LeftDomain as unscaled:
+                self._refusal = unscaled
+            if len(self._climber.rungs) < 2:
+                raise self._refusal from None
             return False
         ties = [
             Tie(match.operand, match.ops[0].results[0], results[match], match.function.kinks[0], gap, levels)
