@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -23,6 +24,7 @@ class Plaintexts:
     def __init__(self, outliner: Outliner, slots: int) -> None:
         self._elements, self._slots, self._room = outliner.elements, slots, _MOST_WEIGHTS
         self._stretches: dict[Block, list[Stretch]] = defaultdict(list)
+        self._gathers: dict[Hashable, Value] = {}
         for stretch in outliner.stretches:
             self._stretches[stretch.block].append(stretch)
 
@@ -48,10 +50,16 @@ class Plaintexts:
         if len((terms := terms.at(terms.factors != ONE)).rows):
             owners = np.unique(self._elements.owners[terms.factors])
             homes = (self._home(self._elements.batches[owner].value, node.first.stretch) for owner in owners)
-            early = Builder(max(homes, key=lambda stretch: stretch.number).ops, out.constants, out.offset)
+            home = max(homes, key=lambda stretch: stretch.number)
+            early = Builder(home.ops, out.constants, out.offset)
         while len(terms.rows):  # once for each term that shares a slot
             places, firsts = np.unique(terms.rows * shape[1] + terms.columns, return_index=True)
-            parts.append(self._gathered(early, shape, terms.at(firsts), places, element))
+            # Equal weights are one value, so that `linear` can take them out of a sum.
+            own = terms.at(firsts)
+            key = home, shape, element, *(each.tobytes() for each in (places, own.factors, own.weights))
+            if key not in self._gathers:
+                self._gathers[key] = self._gathered(early, shape, own, places, element)
+            parts.append(self._gathers[key])
             terms = terms.at(np.setdiff1d(np.arange(len(terms.rows)), firsts))
         for part in parts[1:]:
             parts[0] = early.arithmetic("add", parts[0], part)
