@@ -13,7 +13,7 @@ from heirlog.analysis.relations import Analysis
 from heirlog.ir.arrays import Array
 from heirlog.ir.core import Module, Op, Value
 from heirlog.ir.faults import FAULTS
-from heirlog.polynomials.patterns import Match, Patterns, stated_domain
+from heirlog.polynomials.patterns import ROOTS, Match, Patterns, stated_domain
 from heirlog.polynomials.series import Domain, read_series
 from heirlog.running.interpreter.machine import Machine
 from heirlog.running.interpreter.taps import Tap, TappedMachine
@@ -92,10 +92,8 @@ class Excusing:
 
 def measured_fits(unfitted: Analysis, fitted: Analysis, options: Options) -> list[Fit]:
     """The ops of a fit are told by their place in the source, which is that of the function."""
-    patterns, secret, made = Patterns(unfitted.module), unfitted.members("secret"), dict[int, list[Op]]()
-    for op in fitted.facts.ops:
-        if not op.regions and not fitted.members("secret").isdisjoint(op.results):
-            made.setdefault(op.offset, []).append(op)
+    patterns, secret = Patterns(unfitted.module), unfitted.members("secret")
+    written, made = _by_offset(unfitted), _by_offset(fitted)
     found: dict[int, Fit] = {}
     matched: set[Op] = set()
     # Last first, so that the exp inside a sigmoid is not taken for a function of its own.
@@ -103,7 +101,11 @@ def measured_fits(unfitted: Analysis, fitted: Analysis, options: Options) -> lis
         match = None if op in matched or secret.isdisjoint(op.results) else patterns.match(op)
         if match is None or match.power is not None or op.offset not in made:
             continue
-        ops = made[op.offset]
+        ops, beside = made[op.offset], written[op.offset]
+        # HEIR places all that was in the body of a linalg.generic at that op.
+        if not any(each.name in ROOTS and each not in match.ops for each in beside):
+            before = [each for each in beside[: beside.index(op)] if each not in match.ops]
+            ops = ops[len(before) : len(ops) - len(beside) + beside.index(op) + 1] or ops
         domain = patterns.domain(match)
         domain = domain if math.isfinite(domain[1] - domain[0]) else stated_domain(fitted.module, ops[0])
         if not math.isfinite(domain[1] - domain[0]):
@@ -112,6 +114,15 @@ def measured_fits(unfitted: Analysis, fitted: Analysis, options: Options) -> lis
             found[op.offset] = fit
             matched.update(match.ops)
     return [found[offset] for offset in sorted(found)]
+
+
+def _by_offset(analysis: Analysis) -> dict[int, list[Op]]:
+    """The ops that give a secret."""
+    found, secret = dict[int, list[Op]](), analysis.members("secret")
+    for op in analysis.facts.ops:
+        if not op.regions and not secret.isdisjoint(op.results):
+            found.setdefault(op.offset, []).append(op)
+    return found
 
 
 def _measured(fitted: Analysis, match: Match, ops: list[Op], domain: Domain) -> Fit | None:
