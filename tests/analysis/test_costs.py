@@ -81,12 +81,12 @@ def straight_source(seed):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_compile_prices_its_go_as_the_profile_does_its_managed_program(seed, tmp_path):
-    """Op by op, the Go is counted by code that shares only the prices. Our runtime then fuses some of those ops."""
+    """Op by op, the Go is counted by code that shares only the prices. A module marked for Lattigo has ops fused."""
     source, flags = straight_source(seed), ["--scheme", "ckks", "--backend", "lattigo", "--target", "lattigo"]
-    compiler, unfused = compiler_for(source, "ckks", tmp_path / "go"), load_target("heir-lattigo", "ckks")
+    compiler, target = compiler_for(source, "ckks", tmp_path / "go"), load_target("lattigo", "ckks")
     go, managed = compiler.compile(), reported("compile", source, tmp_path, *flags, "--emit", "managed")[0]
-    priced = Prices.under(unfused, go.parameters).total(go.trace.work)
-    assert profiled(managed, "--target", "heir-lattigo") == duration(priced / 1e6)
+    priced = Prices.under(target, go.parameters).total(go.trace.work)
+    assert profiled(managed.replace("backend.lattigo, ", ""), "--target", "lattigo") == duration(priced / 1e6)
     planned = compiler.report(against_heir=False)["estimate"]["after_us"]
     assert profiled(managed, "--target", "lattigo", "--ring-size", 16384) == duration(planned / 1e6)
 

@@ -119,8 +119,9 @@ def test_a_mask_merges_into_the_last_plaintext_product(tmp_path):
     weighted = DOT.replace(", %weights: tensor<5xf32>", "").replace(
         "  %z =", "  %weights = arith.constant dense<[0.5, 0.25, -1.0, 0.75, 2.0]> : tensor<5xf32>\n  %z ="
     )
-    lowered = compiler_for(packed_by_heir(weighted, "ckks"), "ckks", tmp_path, FEW_SLOTS).compile()
-    assert any("results masked" in line for line in lowered.summary)
+    compiler = compiler_for(packed_by_heir(weighted, "ckks"), "ckks", tmp_path, FEW_SLOTS)
+    lowered = compiler.compile()
+    assert any("results masked" in line for line in compiler.compilation.packing.summary)
     assert lowered.emitted.interface.arguments[0].level - lowered.trace.result_level == 1
 
 

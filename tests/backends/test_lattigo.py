@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import tomllib
 from types import SimpleNamespace
 
 import numpy as np
@@ -272,9 +273,10 @@ def test_a_failed_download_gets_one_message(tmp_path, monkeypatch):
 def test_calibrate_writes_a_target_with_every_row(tmp_path):
     options = ("--scheme", "ckks", "--scheme", "bfv", "--ring-size", 4096, "--top-level", 2, "--rounds", 1)
     assert cli("calibrate", "--backend", "lattigo", *options, "-o", tmp_path / "mine.toml").exit_code == 0
-    for scheme, roles in (("ckks", PRICED + KERNEL_ROWS + RUNTIME_ROWS), ("bfv", PRICED + RUNTIME_ROWS)):
+    written, rows = tomllib.loads((tmp_path / "mine.toml").read_text()), {*PRICED, *RUNTIME_ROWS}
+    for scheme, roles in (("ckks", rows | {*KERNEL_ROWS}), ("bfv", rows - {"rescale"})):
         target = load_target(str(tmp_path / "mine.toml"), scheme)
-        assert {role: len(row) for role, row in target.rings[4096].items()} == dict.fromkeys(roles, 3)
+        assert {role: len(row) for role, row in written[scheme]["rings"]["4096"].items()} == dict.fromkeys(roles, 3)
         assert target.at_ring(4096).cost("relinearize", 2) == target.rings[4096]["relinearize"][2] > 0
 
 

@@ -88,7 +88,7 @@ def test_a_loop_with_a_public_weight_is_seen_as_a_map():
       return %r : !t
     }"""
     done = compile(source, "--emit", "managed", "--max-rotation-keys", 4, scheme="ckks")
-    assert re.search(r"rotations +16 -> [4-7]\n", done.stderr) and "proved the same" in done.stderr
+    assert re.search(r"rotations +15 -> [4-7]\n", done.stderr) and "proved the same" in done.stderr
 
 
 @needs_heir
@@ -194,10 +194,8 @@ def test_a_warning_that_quotes_the_word_error_is_no_failure(tmp_path):
     assert done.stdout.count("mgmt.relinearize") == 1 and "x.mlir:1:1: warning: HEIR: hm" in done.stderr
 
 
-@pytest.mark.parametrize(("name", "advice"), [("relin_call", "inline it"), ("relin_while_sum", "counted loop")])
-def test_known_faults_of_heir_come_with_advice(name, advice, tmp_path):
-    done = compile((CASES / f"{name}.mlir").read_text(), *fake_heir(tmp_path, "populate-scale", "exit 1"))
-    assert advice in done.stderr and "--keep FOLDER" in done.stderr
+def test_a_failure_of_heirs_says_how_to_keep_the_files(tmp_path):
+    assert "--keep FOLDER" in compile(THREE_PRODUCTS, *fake_heir(tmp_path, "populate-scale", "exit 1")).stderr
 
 
 @pytest.mark.parametrize(

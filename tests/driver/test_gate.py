@@ -41,7 +41,7 @@ def scaled(factor):
 
 PRODUCT = function("%r = arith.mulf %a, %b : T", count=2)
 OFF_CENTRE = function(
-    "%k = arith.constant dense<[10.0, 55.0, 70.0, 90.0]> : T\n%d = arith.subf %a, %k : T\n%r = math.absf %d : T",
+    "%k = arith.constant dense<[1.0, 5.5, 7.0, 9.0]> : T\n%d = arith.subf %a, %k : T\n%r = math.absf %d : T",
     "tensor<4xf64>",
 )
 OVER_PUBLIC = function(
@@ -165,7 +165,6 @@ def test_the_summary_and_the_report_say_proved_or_tested(tmp_path):
         (PRODUCT, ("--input-range", 0, 1e-12), "CKKS may be off by"),
         (scaled(1e9), ("--input-range", 0, 1e-9, "--heir-options=scaling-mod-bits=45"), "CKKS may be off by"),
         with_heir(scaled(1e3), ("--parameters", "heir"), r"reaches 1000, .*\[modulus_overflow\]"),
-        (OFF_CENTRE, ("--input-range", 0, 100), r"abs on .* is off by .* \[imprecise_fit\]"),
         (OVER_PUBLIC, (), r"reaches .*\[modulus_overflow\]"),
         (CANCELLING, ("--input-range", 1e6, 4e6), "CKKS may be off by"),
         (function("%r = math.log %a : T"), (), r"^<stdin>:2:\d+: error: .* undefined at -1.*\n.* --input-range"),
@@ -182,7 +181,6 @@ def test_the_summary_and_the_report_say_proved_or_tested(tmp_path):
         "tiny inputs",
         "fixed scale",
         "no room",
-        "a bend",
         "a divisor",
         "terms cancel",
         "domain",
@@ -192,6 +190,12 @@ def test_the_summary_and_the_report_say_proved_or_tested(tmp_path):
 def test_an_error_that_the_user_did_not_accept_is_refused(source, options, message):
     done = compile(source, *options)
     assert done.exit_code == 1 and re.search(message, done.stderr) and not done.stdout
+
+
+def test_a_fit_is_close_enough_at_bends_that_random_inputs_miss():
+    managed = heirlog.parse(compile(OFF_CENTRE, "--input-range", 0, 10, "--emit", "managed").stdout)
+    (at_the_bends,) = heirlog.run(managed, arguments=[[1, 5.5, 7, 9]])["results"]
+    assert np.shape(at_the_bends) == (4,) and np.abs(at_the_bends).max() <= 0.05
 
 
 def test_a_result_that_is_only_the_rounding_of_zero_is_not_held_to_its_own_size():

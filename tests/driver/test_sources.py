@@ -103,7 +103,7 @@ def test_min_slot_count_is_a_lower_limit(size, least, slots, tmp_path):
     ("source", "options", "told"),
     [
         (TANH, (), r"fit at line 2, tanh on \[-1, 1\]: degree 5"),
-        (NETWORK, ("--input-range", -0.5, 0.5), r"fit at line 18, tanh on \[-1, 1\]: degree 5"),
+        (NETWORK, ("--input-range", -0.5, 0.5), r"fit at line 14, tanh on .*: degree 5, largest error 0.000"),
         (NETWORK, (), "the fits are heirlog's, since HEIR's are too far off"),
         (TANH.replace("math.tanh %x", "arith.divf %x, %x"), ("--input-range", 1, 2), "since HEIR has none"),
     ],

@@ -119,27 +119,28 @@ def errors(runs):
 
 
 def refreshing(slots):
-    """x (y + 1)², with a bootstrap between its products."""
+    """x (y + 1) y, with a bootstrap between its products."""
     text = """func.func @f(%x: T {secret.secret}, %y: T {secret.secret}) -> T {
       %a = arith.mulf %x, %y : T
       %b = arith.addf %a, %x : T
       %c = arith.mulf %b, %y : T
-      %d = arith.addf %c, %b : T
-      return %d : T
+      return %c : T
     }"""
     options = f"greedy-level-budget=1 min-slot-count={slots}"
     return security.compiled(security.Program("f", text.replace("T", f"tensor<{slots}xf64>"), heir_options=options))
 
 
 def banded(bands):
-    """A banded matrix, then exp as a series, then a rotation."""
+    """A banded matrix, then exp as a series, then a sum with a rotation."""
+    series = np.polynomial.chebyshev.chebinterpolate(np.exp, 7)
     lines = ["func.func @f(%x: T {secret.secret}) -> T {", "%s0 = arith.constant dense<0.0> : T"]
     for k, band in enumerate(bands):
         lines += [f"%k{k} = arith.constant {k} : index", f"%r{k} = tensor_ext.rotate %x, %k{k} : T, index"]
         lines += [f"%w{k} = arith.constant dense<{band.tolist()}> : T", f"%p{k} = arith.mulf %r{k}, %w{k} : T"]
         lines += [f"%s{k + 1} = arith.addf %s{k}, %p{k} : T"]
-    lines += [f"%e = math.exp %s{len(bands)} {{degree = 7 : i32, domain_lower = -1.0, domain_upper = 1.0}} : T"]
-    lines += ["%r = tensor_ext.rotate %e, %k5 : T, index", "return %r : T", "}"]
+    coefficients = ", ".join(f"{each:.16e}" for each in series)
+    lines += [f"%e = kernel.eval_chebyshev %s{len(bands)} {{coefficients = [{coefficients}]}} : T -> T"]
+    lines += ["%t = tensor_ext.rotate %e, %k5 : T, index", "%r = arith.addf %e, %t : T", "return %r : T", "}"]
     text = "\n".join(lines).replace("T", f"tensor<{bands.shape[1]}xf64>")
     return security.compiled(security.Program("f", text, heir_options=f"min-slot-count={bands.shape[1]}"))
 
@@ -149,9 +150,9 @@ def test_bootstraps_of_few_and_of_many_slots_are_within_the_model():
     """Small values leave only the error that does not grow with them."""
     draw, runs, bounds = np.random.default_rng(0), [], []
     for slots in (8, 256):
-        go, x, y = small(refreshing(slots), 9, log_n=15), draw.uniform(-0.01, 0.01, slots), np.zeros(slots)
+        go, x, y = small(refreshing(slots), 9, log_n=15), draw.uniform(-0.005, 0.005, slots), np.ones(slots)
         assert go.bootstraps and go.parameters.bootstrap.log_n == 10
-        runs.append((go, [x, y], x))
+        runs.append((go, [x, y], 2 * x))
         bounds.append(bootstrap_error(go.parameters, slots, 2**10))
     for error, bound in zip(errors(runs), bounds, strict=True):
         assert bound / 16 < error < 3 * bound
@@ -160,10 +161,11 @@ def test_bootstraps_of_few_and_of_many_slots_are_within_the_model():
 @needs_go
 def test_the_conjugate_invariant_ring_is_right_and_within_the_model(invariant):
     draw = np.random.default_rng(0)
-    bands, x, wide = draw.uniform(-0.1, 0.1, (6, 256)).round(3), draw.uniform(-1, 1, 256), draw.uniform(-1, 1, 8192)
+    bands, x, wide = draw.uniform(-0.02, 0.02, (40, 256)).round(3), draw.uniform(-1, 1, 256), draw.uniform(-1, 1, 8192)
     go = small(banded(bands), 8, conjugate_invariant=True)
-    assert all(f"p.{name}(" in go.own_code for name in ("Transform", "Relinearize", "Rotate"))
-    due = np.roll(np.exp(sum(band * np.roll(x, -k) for k, band in enumerate(bands))), -5)
+    assert all(f"p.{name}(" in go.own_code for name in ("Transform", "Chebyshev", "Rotate"))
+    powers = np.exp(sum(band * np.roll(x, -k) for k, band in enumerate(bands)))
+    due = powers + np.roll(powers, -5)
     chosen = SimpleNamespace(code=invariant.text[invariant.text.index("package ") :], entry_name="f")
     kernels, square = errors([(go, [x], due), (chosen, [wide], np.roll(wide, -1) * wide)])
     assert kernels < 1e-6 and square / 2 < invariant.report["validation"]["estimated_error"] < 1e-6
