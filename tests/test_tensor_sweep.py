@@ -86,6 +86,6 @@ def test_a_traceback_is_a_failure_and_is_shown_while_a_refusal_is_only_counted(m
 
 @needs_go
 def test_swept_programs_are_right():
-    """Among them are a pad of two axes, an insert_slice, column sums, a rotation of three, and a strided slice."""
-    seeds = (36, 111, 138, 170, 225, 7, 11, 27, 39, 66, 85)
+    """Among them are a pad of two axes, an insert_slice, column sums, a rotation of three, and a half-public filter."""
+    seeds = (36, 111, 134, 138, 170, 225, 7, 11, 27, 39, 66, 85)
     assert {each.seed: each.status for each in sweep.sweep(seeds, "tensors")} == dict.fromkeys(seeds, "right")

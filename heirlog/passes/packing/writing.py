@@ -93,10 +93,14 @@ class Writer:
             whole = self._out.with_part(whole, [at, 0], value)
         return whole
 
+    def _is_secret(self, row: Value) -> bool:
+        """A row of a secret tensor may hold only public elements."""
+        ops = [op for stretch in self._outliner.stretches for op in stretch.ops]
+        return row in self._secrets or row.owner in reached(ops, (), self._secrets)
+
     def _encrypted(self, row: Value) -> Value:
         """A secret result is a ciphertext even where it depends on no secret, if an argument can lend it one."""
-        ops = [op for stretch in self._outliner.stretches for op in stretch.ops]
-        if row in self._secrets or row.owner in reached(ops, (), self._secrets):
+        if self._is_secret(row):
             return row
         arguments = self._arguments[self._node.first.stretch.block]
         fitting = [each for each in arguments if types.is_float(row.type) or not types.is_float(each.type)]
@@ -223,7 +227,7 @@ class Writer:
                 products.append((out.arithmetic("mul", self._rotated(source, shift), weights), 1))
             return self._sum(products)
         matrix = self._plaintexts.matrix(out, node, (count, width), terms, element)
-        if self._kernels and types.is_float(element):
+        if self._kernels and types.is_float(element) and self._is_secret(source):
             props = {LinearMap.DATA: attributes.format_integers((shifts % self._slots).tolist())}
             return out.op(LinearMap.OP, [source, matrix], source.type, props)
 
