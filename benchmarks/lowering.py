@@ -34,7 +34,7 @@ def outcome(path: Path, flags: list[str], heir: Heir) -> tuple[str, str]:
     source = Source(path.name, path.read_text())
     stages = Stages(source, heir, job, Options(scheme=job.scheme))
     heir.save_source(source.name, source.text)
-    how = Demands(scheme=job.scheme), False, None
+    how = Demands(scheme=job.scheme), None
     try:
         lower(stages, rest, optimise(parse(source.text, source.name), Options(check=False), in_place=True).module, *how)
     except HeirlogError as fault:

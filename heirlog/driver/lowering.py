@@ -53,9 +53,7 @@ class _TooNoisy(StageFailure):
     """The parameters cannot carry the program's noise."""
 
 
-def lower(
-    stages: Stages, rest: Pipeline, managed: Module, demands: Demands, own_levels: bool, chooser: Chooser | None
-) -> Lowered:
+def lower(stages: Stages, rest: Pipeline, managed: Module, demands: Demands, chooser: Chooser | None) -> Lowered:
     """Run `rest`, which is HEIR's pipeline after ciphertext management, and go on as far as the job says."""
     job, rest = stages.job, workarounds.avoid_second_placement(rest)
     rest, managed = rotation_guards.without_regrouping(rest), rotation_guards.guarded(managed)
@@ -66,16 +64,16 @@ def lower(
         cpp = None if job.emit == "scheme" else to_cpp(stages, path, demands)
         return replace(lowered, text=cpp.code, cpp=cpp) if cpp else lowered
     if not (chooser and chooser.best):
-        return _with_heirs_parameters(stages, rest, managed, own_levels)
+        return _with_heirs_parameters(stages, rest, managed)
     # HEIR's validation assumes its own key-switching primes.
     rest, module = rest.without(f"generate-param-{job.scheme}", "validate-noise"), managed.clone()
     write_choice(module, chooser.best, chooser.demands)
-    if own_levels and job.scheme == "bgv":
+    if job.scheme == "bgv":
         assign_scales(Analysis(module, stages.options), chooser.best.parameters)
     return _scheme_level(stages, rest, stages.save("optimised.mlir", module))[1]
 
 
-def _with_heirs_parameters(stages: Stages, rest: Pipeline, managed: Module, own_levels: bool) -> Lowered:
+def _with_heirs_parameters(stages: Stages, rest: Pipeline, managed: Module) -> Lowered:
     job, path = stages.job, stages.save("optimised.mlir", managed)
     choosing, later = rest.cut("generate-param-", after=True)
     if job.scheme == "ckks" or not later.passes:
@@ -94,7 +92,7 @@ def _with_heirs_parameters(stages: Stages, rest: Pipeline, managed: Module, own_
             stated["scheme.actual_slot_count"] = f"{parameters.ring_size} : i64"
             Rewriter(module).modify(holder).attrs = {**holder.attrs, **stated}
         scaled = module.clone()
-        if own_levels and job.scheme == "bgv":
+        if job.scheme == "bgv":
             assign_scales(Analysis(scaled, stages.options), parameters)
         try:
             lowered = _scheme_level(stages, later, stages.save("scaled.mlir", scaled))[1]

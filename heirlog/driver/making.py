@@ -8,6 +8,7 @@ from heirlog.driver.emission import to_go
 from heirlog.driver.lowering import Lowered, lower
 from heirlog.driver.planning import Plan, Planner
 from heirlog.heir import passes, workarounds
+from heirlog.heir.casts import without_secret_casts
 from heirlog.heir.stages import Stages
 from heirlog.heir.tools import StageFailure
 from heirlog.ir.core import Op
@@ -49,10 +50,11 @@ def make(stages: Stages, forms: Sequence[Context], demands: Demands, entry: Op) 
 
 def _for_heir(stages: Stages, plan: Plan, managed: Context) -> Lowered:
     """The managed program, or what HEIR's later passes make of it."""
-    module, chooser = managed.module, plan.chooser
+    chooser = plan.chooser
     with stages.own("optimise"):
         workarounds.avoid_shared_loop_inits(managed)
         workarounds.avoid_public_results(managed)
+        module = without_secret_casts(managed.analysis)
     if stages.job.emit == "managed":
         if chooser and chooser.best:
             write_choice(module, chooser.best, chooser.demands)
@@ -60,10 +62,10 @@ def _for_heir(stages: Stages, plan: Plan, managed: Context) -> Lowered:
         return Lowered(text, stated=SchemeParameters.of(module))
     rest = passes.lowering(stages, plan.demands.slots)
     try:
-        return lower(stages, rest, module, plan.demands, True, chooser)
+        return lower(stages, rest, module, plan.demands, chooser)
     except StageFailure as failure:
         if failure.stalled or not failure.stage.endswith(stages.job.scheme):
             raise
         lowest = min((mgmt.level for mgmt in managed.analysis.facts.declared.values()), default=0)
         rest = workarounds.avoid_folds_that_lose_annotations(rest, lowest)
-        return lower(stages, rest, module, plan.demands, True, chooser)
+        return lower(stages, rest, module, plan.demands, chooser)

@@ -16,6 +16,7 @@ from heirlog.ir.rewriter import Rewriter, mark_module
 from heirlog.ir.symbols import entry_function
 from heirlog.parameters.demands import Demands
 from heirlog.passes.context import Context
+from heirlog.passes.loops.unroll import unroll_while_loops
 from heirlog.passes.masks import mask
 from heirlog.passes.packing.pack import LEAST_SLOTS, pack
 from heirlog.support.errors import Diagnostic
@@ -38,6 +39,9 @@ def packed(stages: Stages, admitted: Admitted, prepared: Prepared, demands: Dema
     """A program that its user has packed keeps its layouts."""
     job, module = stages.job, (admitted.packed or prepared.program).clone()
     mark_module(Rewriter(module), f"backend.{job.backend}", f"scheme.{job.scheme}")
+    if not job.emits_go:
+        workarounds.avoid_unsigned_loops(module)
+        unroll_while_loops(module)
     context = Context(module, replace(stages.options, ring_size=None), emission_for(job, module))
     context.warnings, context.summary = list(prepared.warnings), list(prepared.summary)
     context.sections = dict(prepared.sections)

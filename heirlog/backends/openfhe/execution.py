@@ -13,6 +13,7 @@ from pathlib import Path
 from heirlog.backends.lattigo.toolchain import excerpt
 from heirlog.backends.measurement import Invocation, Measurement, read_number
 from heirlog.backends.openfhe.emitted import CONFIGURE, GENERATE, Cpp
+from heirlog.backends.openfhe.formulas import scalar_type
 from heirlog.backends.openfhe.toolchain import find_toolchain
 from heirlog.heir.protocol import Call
 from heirlog.ir import attributes, types
@@ -20,7 +21,6 @@ from heirlog.support.errors import HeirlogError
 from heirlog.targets.parameters import SchemeParameters
 
 _HARNESS = Path(__file__).with_name("harness.h")
-_SCALARS = {"i1": "bool", "index": "size_t", "f16": "float", "bf16": "float", "f32": "float", "f64": "double"}
 
 
 def measure(
@@ -78,8 +78,7 @@ def _driver(cpp: Cpp, number: int) -> Iterator[str]:
 
     yield "void harness_drive() {"
     for index, type in protocol.argument_types.items():
-        element, size = types.element(type), math.prod(size or 0 for size in types.shape(type))
-        scalar = _SCALARS.get(element, f"int{types.integer_bits(element)}_t")
+        scalar, size = scalar_type(type), math.prod(size or 0 for size in types.shape(type))
         reader = f"tensor<{scalar}>({size})" if types.is_shaped(type) else f"scalar<{scalar}>()"
         yield f"auto v{index} = harness::{reader};"
     context, public, private = (f"v{value}" for value in protocol.setup[0].outputs)

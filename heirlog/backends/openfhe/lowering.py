@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from heirlog.analysis.relations import Analysis
-from heirlog.backends.openfhe import translation
 from heirlog.backends.openfhe.emitted import Cpp, generator, protocol_of, rotation_keys
 from heirlog.backends.openfhe.parameters import Settings, by_default, choose, with_room
 from heirlog.backends.openfhe.trace import IDLE, Trace, trace
+from heirlog.backends.openfhe.translation import translated
 from heirlog.heir.stages import Stages
 from heirlog.heir.tools import Pipeline
 from heirlog.ir import attributes, types
@@ -53,9 +53,7 @@ def to_cpp(stages: Stages, scheme_level: Path, demands: Demands) -> Cpp:
             cpp = Cpp(module, "", settings.parameters(spare), settings, traced)
             _require_keys(module, traced, cpp.parameters)
         _reuse_buffers(Analysis(module, stages.options))
-        translation.before_translation(module)
-    code = stages.translate(stages.save("in-place.mlir", module))
-    return replace(cpp, code=translation.after_translation(code, cpp.parameters.plaintext_modulus))
+        return replace(cpp, code=translated(stages, module, cpp.parameters.plaintext_modulus))
 
 
 def as_heir_wrote_it(stages: Stages, module: Module, code: str) -> Cpp:

@@ -11,7 +11,6 @@ from heirlog.ir.core import Op, Value
 from heirlog.ir.rewriter import Rewriter
 
 _WRITABLE = ("scf.for", "arith.constant", "tensor.empty", "tensor.splat", "tensor.insert", "tensor.insert_slice")
-_VIEWS = ("tensor.collapse_shape", "tensor.expand_shape")
 
 
 def avoid_shared_storage(rewriter: Rewriter) -> None:
@@ -90,7 +89,7 @@ class _Copier:
             return False
         *earlier, last = self.users[tensor]
         refers = "openfhe.ciphertext" in tensor.type
-        return last is op and not any(refers or user is op or user.name in _VIEWS for user in earlier)
+        return last is op and not any(refers or user is op for user in earlier)
 
     def not_in_place(self, loop: Op) -> list[int]:
         """The places of the yielded values that are not simply the carried tensor, written into."""
@@ -99,6 +98,10 @@ class _Copier:
         return [index for index, (carried, value) in pairs if self.origin(value, loop) is not carried]
 
     def origin(self, value: Value, loop: Op) -> Value | None:
+        # A slice is inserted in place only if the result is yielded at once.
+        if value.op.name == "tensor.insert_slice" and len(self.users[value]) == 1:
+            whole = value.op.operands[1]
+            return whole if self.is_spent(whole, value.op) else None
         if isinstance(inner := value.owner, Op) and inner.name == "scf.for" and inner.block.parent is loop:
             value = inner.operands[inner.results.index(value) - len(inner.results)]
             if not self.is_spent(value, inner):
