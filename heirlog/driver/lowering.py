@@ -9,7 +9,7 @@ from heirlog.backends.lattigo.baseline import HeirsGo
 from heirlog.backends.lattigo.emitted import Go
 from heirlog.backends.lattigo.trace import Trace, Unfollowable
 from heirlog.backends.openfhe.emitted import Cpp
-from heirlog.backends.openfhe.lowering import as_heir_wrote_it, scheme_passes, to_cpp
+from heirlog.backends.openfhe.lowering import as_heir_wrote_it, for_cpp, scheme_passes, to_cpp
 from heirlog.heir import rotation_guards, workarounds
 from heirlog.heir.scales import assign_scales
 from heirlog.heir.stages import Stages
@@ -58,10 +58,9 @@ def lower(stages: Stages, rest: Pipeline, managed: Module, demands: Demands, cho
     job, rest = stages.job, workarounds.avoid_second_placement(rest)
     rest, managed = rotation_guards.without_regrouping(rest), rotation_guards.guarded(managed)
     if job.backend == "openfhe":
-        if job.emit != "scheme":  # Our trace sizes the primes, and this pass fails or stalls on some programs.
-            rest = rest.without("openfhe-count-add-and-key-switch")
+        rest, managed = for_cpp(stages, rest, managed, demands) if job.emits_cpp else (rest, managed)
         path, lowered = _scheme_level(stages, scheme_passes(rest, demands), stages.save("optimised.mlir", managed))
-        cpp = None if job.emit == "scheme" else to_cpp(stages, path, demands)
+        cpp = to_cpp(stages, path, demands) if job.emits_cpp else None
         return replace(lowered, text=cpp.code, cpp=cpp) if cpp else lowered
     if not (chooser and chooser.best):
         return _with_heirs_parameters(stages, rest, managed)

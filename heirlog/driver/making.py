@@ -53,6 +53,7 @@ def _for_heir(stages: Stages, plan: Plan, managed: Context) -> Lowered:
     chooser = plan.chooser
     with stages.own("optimise"):
         workarounds.avoid_shared_loop_inits(managed)
+        workarounds.avoid_cancelling_terms(managed)
         workarounds.avoid_public_results(managed)
         module = without_secret_casts(managed.analysis)
     if stages.job.emit == "managed":
@@ -60,6 +61,7 @@ def _for_heir(stages: Stages, plan: Plan, managed: Context) -> Lowered:
             write_choice(module, chooser.best, chooser.demands)
         stages.heir.save("optimised.mlir", text := str(module))
         return Lowered(text, stated=SchemeParameters.of(module))
+    workarounds.refuse_while_loops(module)
     rest = passes.lowering(stages, plan.demands.slots)
     try:
         return lower(stages, rest, module, plan.demands, chooser)

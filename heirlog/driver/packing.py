@@ -82,7 +82,8 @@ def _loop_forms(stages: Stages, module: Module) -> list[Context]:
     if rolled.op_names.isdisjoint(LOOP_OPS):
         return [rolled]
     # Managed IR goes on to the user's own run of heir-opt.
-    analysed, context = job.emit == "managed" or not chooses_parameters(job, module), stages.context(module.clone())
+    analysed = job.emit == "managed" or not (job.emits_cpp or chooses_parameters(job, module))
+    context = stages.context(module.clone())
     with stages.own("unroll"):
         if not (count := workarounds.avoid_endless_noise_analysis(context, job.backend, analysed)):
             return [rolled]
@@ -90,4 +91,5 @@ def _loop_forms(stages: Stages, module: Module) -> list[Context]:
             folds = Pipeline(workarounds.FOLDS_AFTER_UNROLLING)
             context = stages.context(stages.run("unroll", [folds.flag], context.module, "unrolled.mlir"))
     context.summary.append(f"compile: loops unrolled{_FOR_ANALYSIS * analysed}: {count}")
-    return [context] if analysed or rolled.analysis.members("level_consuming_loop") else [context, rolled]
+    only = analysed or job.emits_cpp or rolled.analysis.members("level_consuming_loop")
+    return [context] if only else [context, rolled]

@@ -24,7 +24,9 @@ def without_secret_casts(analysis: Analysis) -> Module:
     if not any(op.name in _CASTS and op.operands[0] in secret for op in module.walk()):
         return module
     copy = module.clone()
-    pairs = (zip(_defined(old), _defined(new), strict=True) for old, new in zip(module.walk(), copy.walk(), strict=True))
+    pairs = (
+        zip(_defined(old), _defined(new), strict=True) for old, new in zip(module.walk(), copy.walk(), strict=True)
+    )
     secret = {new for pair in pairs for old, new in pair if old in secret or types.is_secret(old.type)}
     _Widener(copy, secret).run()
     return copy

@@ -57,6 +57,10 @@ class Job:
         return self.backend == "lattigo" and self.emit in ("code", "package")
 
     @property
+    def emits_cpp(self) -> bool:
+        return self.backend == "openfhe" and self.emit in ("code", "header")
+
+    @property
     def package_name(self) -> str:
         """That of a single Go file."""
         words = "=".join(_words(self.translate_options))

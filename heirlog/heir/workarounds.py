@@ -5,16 +5,13 @@ from collections.abc import Iterator
 
 from heirlog.heir.stages import Stages
 from heirlog.heir.tools import Pipeline, StageFailure
-from heirlog.ir import attributes, constants, types
+from heirlog.ir import annotations, attributes, constants, types
 from heirlog.ir.core import LOOP_OPS, Module, Op, Value
 from heirlog.ir.generics import generic_on
 from heirlog.ir.rewriter import Replacement, Rewriter
-from heirlog.ir.syntax.reader import parse
 from heirlog.passes.context import Context
 from heirlog.passes.loops import forms as loops
 from heirlog.passes.registry import PASSES
-from heirlog.polynomials.functions import BINARY
-from heirlog.support.errors import HeirlogError
 from heirlog.support.limits import MAX_UNROLLED_OPS
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.targets.primes import MAX_PRIME_BITS
@@ -24,23 +21,12 @@ FOLDS_AFTER_UNROLLING = (
     *("canonicalize", "func.func(forward-insert-slice-to-extract-slice)", "apply-folders", "fold-constant-tensors"),
     *("canonicalize", "cse"),
 )
-_SAFE_ON_EITHER_SIDE = (
-    "arith.add",
-    "arith.sub",
-    "arith.mul",
-    "arith.neg",
-    "arith.constant",
-    "arith.select",
-    "tensor_ext.rotate",
-)
-_UNSUPPORTED = {
-    "scf.while": "HEIR cannot lower an scf.while that carries a ciphertext: write it as a counted loop, scf.for",
-    "func.call": "HEIR cannot lower a call on secrets: inline it; outside loops, --heir-options=--inline does so",
-}
+_MOST_UNROLLED_FOR_CPP = 4000
+"""heir-opt's folds and the C++ compiler take minutes on ten times as many ops."""
 
 
-def avoid_unsigned_loops(module: Module) -> bool:
-    """HEIR reads the bounds of every loop as signed, so an unsigned one counts in indices. Says if there was any."""
+def avoid_unsigned_loops(module: Module) -> None:
+    """HEIR reads the bounds of every loop as signed, so an unsigned one counts in indices."""
     rewriter = Rewriter(module)
     for loop in [op for op in module.walk() if op.name == "scf.for" and "unsignedCmp" in op.props]:
         body = loop.regions[0]
@@ -53,40 +39,11 @@ def avoid_unsigned_loops(module: Module) -> bool:
             narrow = rewriter.insert_before(body.ops[0], Op("arith.index_cast", body.args[:1], [type]))
             rewriter.replace_uses(counter, narrow.results[0])
     rewriter.commit()
-    return rewriter.revision > 0
 
 
 def avoid_second_placement(passes: Pipeline) -> Pipeline:
     """With unrolled kernels, HEIR places relinearizations again, and undoes ours."""
     return passes.without("optimize-relinearization")
-
-
-def avoid_branches_on_cleartext(context: Context) -> None:
-    """HEIR gives a branch the layout of its condition. So both sides are computed, and a public 0 or 1 picks one."""
-    if "scf.if" not in context.op_names:
-        return
-    secret = context.analysis.members("secret")
-    branches = [op for op in context.analysis.facts.ops if op.name == "scf.if" and not secret.isdisjoint(op.results)]
-    with context.rewrite() as rewriter:
-        for branch in reversed(branches):
-            ops = [op for region in branch.regions for op in region.ops[:-1]]
-            if branch.operands[0] in secret or not all(op.name.startswith(_SAFE_ON_EITHER_SIDE) for op in ops):
-                continue
-            results = []
-            for taken, other in zip(*(region.ops[-1].operands for region in branch.regions), strict=True):
-                type, suffix = taken.type, "f" if types.is_float(taken.type) else "i"
-                one, zero = (constants.constant(number, type, branch.offset) for number in (1, 0))
-                ops += [one, zero]
-                terms = []
-                # A side times a plaintext of zeros is exactly 0, where a difference would keep the errors of both.
-                for side, picks in ((taken, (one, zero)), (other, (zero, one))):
-                    mask = Op("arith.select", [*branch.operands, *(pick.results[0] for pick in picks)], [type])
-                    ops += [mask, Op(f"arith.mul{suffix}", [side, *mask.results], [type])]
-                    terms += ops[-1].results
-                ops.append(Op(f"arith.add{suffix}", terms, [type]))
-                results += ops[-1].results
-            rewriter.replace(branch, ops, results)
-            rewriter.commit()
 
 
 def avoid_folds_that_lose_annotations(passes: Pipeline, base_level: int) -> Pipeline:
@@ -102,7 +59,7 @@ def avoid_endless_noise_analysis(context: Context, backend: str, analysed: bool)
 
     Unless the program is to be `analysed` so, a loop that is too long stays: heirlog's own bounds go round it.
     """
-    room, total = MAX_UNROLLED_OPS, 0
+    room, total = MAX_UNROLLED_OPS if analysed or backend == "lattigo" else _MOST_UNROLLED_FOR_CPP, 0
 
     def unroll(loop: loops.Loop) -> Replacement | None:
         nonlocal room
@@ -170,12 +127,25 @@ def avoid_shared_loop_inits(context: Context) -> None:
             latest: dict[Value, Value] = {}
             for index, init in enumerate(loop.operands):
                 if init in secret and not types.is_secret(init.type) and (init in inside or init in latest):
-                    zero = rewriter.insert_before(loop, constants.constant(0, init.type, loop.offset))
-                    mark = rewriter.insert_before(loop, Op("mgmt.init", zero.results, [init.type]))
-                    name = "arith.addf" if types.is_float(init.type) else "arith.addi"
-                    copy = Op(name, [latest.get(init, init), *mark.results], [init.type])
-                    rewriter.set_operand(loop, index, rewriter.insert_before(loop, copy).results[0])
+                    rewriter.set_operand(loop, index, _plus_zero(rewriter, loop, latest.get(init, init)))
                 latest[init] = loop.operands[index]
+
+
+def avoid_cancelling_terms(context: Context) -> None:
+    """HEIR folds `x + plaintext - x` on integers, and then misses a ciphertext. Adding 0 in between hides the form."""
+    with context.rewrite() as rewriter:
+        for op in [op for op in context.module.walk() if op.name == "arith.subi"]:
+            total, term = op.operands
+            terms = total.op.operands if total.op.name == "arith.addi" else []
+            if term in terms and any(value.op.name == "mgmt.init" for value in terms):
+                rewriter.set_operand(op, 0, _plus_zero(rewriter, op, total))
+
+
+def _plus_zero(rewriter: Rewriter, user: Op, value: Value) -> Value:
+    zero = rewriter.insert_before(user, constants.constant(0, value.type, user.offset))
+    mark = rewriter.insert_before(user, Op("mgmt.init", zero.results, [value.type]))
+    name = "arith.addf" if types.is_float(value.type) else "arith.addi"
+    return rewriter.insert_before(user, Op(name, [value, *mark.results], [value.type])).results[0]
 
 
 def avoid_public_results(context: Context) -> None:
@@ -213,38 +183,24 @@ def _public_content(secret: Value) -> Value | None:
     return None
 
 
+def refuse_while_loops(module: Module) -> None:
+    """HEIR has no lowering of one on ciphertexts, and crashes."""
+    for op in module.walk():
+        if op.name == "scf.while" and any(annotations.declared(op)):
+            cause = "HEIR cannot lower an scf.while that carries a ciphertext"
+            raise module.error(op, cause, "write it as a counted loop, scf.for")
+
+
 def advice(stages: Stages, failure: StageFailure) -> str:
-    """A way round a failure, if the source holds something on which HEIR is known to fail."""
-    job = stages.job
+    """A way round a failure of HEIR's tools, if one is known."""
     if failure.stalled:
-        loop = "" if job.scheme == "ckks" else "give each loop on ciphertexts constant bounds, or "
-        return f"{loop}raise --stage-time-limit"
+        analysed = stages.job.scheme != "ckks" and failure.stage in (
+            "choose parameters",
+            f"lower to {stages.job.scheme}",
+        )
+        return f"{'give each loop on ciphertexts constant bounds, or ' * analysed}raise --stage-time-limit"
     if "static rotation indices" in failure.cause:
         return "each rotation needs a key, so its shift must follow from constants and loops with constant bounds"
-    if "'scf.if' op operand" in failure.cause:
-        return "a branch on a cleartext may hold only sums, products and rotations of secrets: move the rest out of it"
     if found := re.search(r"unable to find printer for op\n.*translate op (\S+)", failure.cause):
         return f"heir-translate cannot write a {found[1]} on cleartext: compute it before the call, as an argument"
-    if "memref.global" in failure.cause:
-        return "heir-translate writes only the types i1, i8, i16, i32, i64, f32 and f64"
-    try:
-        analysis = Context(parse(stages.source.text, stages.source.name), stages.options).analysis
-        analysis.need("reads_secret", "secret")
-    except HeirlogError:
-        return ""
-    secret = analysis.members("secret")
-    if job.scheme != "ckks" and any(types.is_float(value.type) for value in secret):
-        return "secret floats need --scheme ckks"
-    for op in analysis.facts.ops:
-        where = f"the {op.name} at line {analysis.module.position(op).line}"
-        if op.name in BINARY and secret.issuperset(op.operands):
-            return f"{where} is a function of two secrets, and only those of one have a polynomial"
-        if op.name in ("arith.cmpf", "arith.extf", "arith.trunci") and not secret.isdisjoint(op.operands):
-            return f"HEIR may be unable to lower {where}, which is on a secret"
-        if op.name == "tensor_ext.rotate" and op.operands[0] in secret and op.operands[1].type != "index":
-            return f"HEIR cannot lower {where}: make its shift an index, with arith.index_cast"
-        if op.name == "arith.divf" and not secret.isdisjoint(op.operands):
-            remedy = "give --fits heirlog" if op.operands[1] in secret else "multiply by the reciprocal"
-            return f"HEIR cannot lower {where}: {remedy}"
-    names = {op.name for op in analysis.members("reads_secret")}
-    return next((advice for name, advice in _UNSUPPORTED.items() if name in names), "")
+    return ""

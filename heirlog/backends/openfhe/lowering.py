@@ -10,18 +10,21 @@ from heirlog.backends.openfhe.emitted import Cpp, generator, protocol_of, rotati
 from heirlog.backends.openfhe.parameters import Settings, by_default, choose, with_room
 from heirlog.backends.openfhe.trace import IDLE, Trace, trace
 from heirlog.backends.openfhe.translation import translated
+from heirlog.heir.options import HeirOptions
 from heirlog.heir.stages import Stages
 from heirlog.heir.tools import Pipeline
-from heirlog.ir import attributes, types
+from heirlog.ir import annotations, attributes, types
 from heirlog.ir.core import Module, Op
 from heirlog.ir.rewriter import Rewriter
-from heirlog.parameters.demands import Demands
+from heirlog.parameters.demands import Choice, Demands, write_choice
 from heirlog.support import files
 from heirlog.support.errors import Diagnostic, HeirlogError, Position
 from heirlog.targets.parameters import SchemeParameters
+from heirlog.targets.primes import just_below
 from heirlog.targets.security import shortfall
 
 _UNKNOWN = SchemeParameters(0, (), ())
+_STAND_IN_BITS = 45
 _EXTENDED = ", encryptionTechnique = extended"
 _PROPERTIES = {"depth": "mulDepth", "digits": "numLargeDigits", "plaintext_modulus": "plainMod"}
 _PROPERTIES |= {"additions": "evalAddCount", "first_bits": "firstModSize", "scale_bits": "scalingModSize"}
@@ -37,10 +40,27 @@ def scheme_passes(rest: Pipeline, demands: Demands) -> Pipeline:
     return Pipeline(tuple(option.sub(lambda found: f"{found[1]}={values[found[1]]}", text) for text in rest.passes))
 
 
+def for_cpp(stages: Stages, rest: Pipeline, managed: Module, demands: Demands) -> tuple[Pipeline, Module]:
+    """Our trace sizes the primes, so HEIR's analyses of noise are left out: they fail or stall on some programs.
+
+    Its types still need a prime for each level, and get any.
+    """
+    rest = rest.without("openfhe-count-add-and-key-switch")
+    if demands.scheme == "ckks" or SchemeParameters.of(managed) or "parameter-file" in stages.job.given_options:
+        return rest, managed
+    levels = (mgmt.level for op in managed.walk() for _, mgmt in annotations.declared(op))
+    log_n = demands.log_sizes(2)[0]
+    *q, p = just_below([_STAND_IN_BITS] * (max(levels, default=0) + 2), log_n)
+    stand_in = SchemeParameters(log_n, tuple(q), (p,), with_room(demands).plaintext_modulus)
+    write_choice(managed := managed.clone(), Choice(stand_in, 0), demands)
+    return rest.without(f"generate-param-{demands.scheme}", "validate-noise"), managed
+
+
 def to_cpp(stages: Stages, scheme_level: Path, demands: Demands) -> Cpp:
     passes = stages.heir.pipeline([stages.job.backend_flag]).without("openfhe-alloc-to-inplace", "boolean-vectorize")
-    # HEIR refuses to pass on this wish, which OpenFHE's default scaling meets anyway.
-    if demands.scheme != "bfv" and _EXTENDED in (text := files.read_text(scheme_level)):
+    # Only BFV has a use for this wish: OpenFHE's default scaling meets it anyway, and HEIR refuses to pass it on.
+    wished = stages.job.scheme == "bfv" and HeirOptions.of(stages.job).values["encryption-technique-extended"]
+    if not wished and _EXTENDED in (text := files.read_text(scheme_level)):
         scheme_level = stages.heir.save("standard.mlir", text.replace(_EXTENDED, ""))
     # heir-translate takes no affine loop with a step, or with bounds that are not constant.
     flag = Pipeline((*passes.passes, "lower-affine")).flag
