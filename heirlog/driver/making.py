@@ -9,6 +9,7 @@ from heirlog.driver.lowering import Lowered, lower
 from heirlog.driver.planning import Plan, Planner
 from heirlog.heir import passes, workarounds
 from heirlog.heir.casts import without_secret_casts
+from heirlog.heir.scales import assign_scales
 from heirlog.heir.stages import Stages
 from heirlog.heir.tools import StageFailure
 from heirlog.ir.core import Op
@@ -59,6 +60,8 @@ def _for_heir(stages: Stages, plan: Plan, managed: Context) -> Lowered:
     if stages.job.emit == "managed":
         if chooser and chooser.best:
             write_choice(module, chooser.best, chooser.demands)
+            if stages.job.scheme == "bgv":
+                assign_scales(stages.context(module := module.clone()).analysis, chooser.best.parameters)
         stages.heir.save("optimised.mlir", text := str(module))
         return Lowered(text, stated=SchemeParameters.of(module))
     workarounds.refuse_while_loops(module)

@@ -24,16 +24,14 @@ def without_secret_casts(analysis: Analysis) -> Module:
     if not any(op.name in _CASTS and op.operands[0] in secret for op in module.walk()):
         return module
     copy = module.clone()
-    pairs = (
-        zip(_defined(old), _defined(new), strict=True) for old, new in zip(module.walk(), copy.walk(), strict=True)
-    )
-    secret = {new for pair in pairs for old, new in pair if old in secret or types.is_secret(old.type)}
+    pairs = zip(_values(module), _values(copy), strict=True)
+    secret = {new for old, new in pairs if old in secret or types.is_secret(old.type)}
     _Widener(copy, secret).run()
     return copy
 
 
-def _defined(op: Op) -> list[Value]:
-    return [*op.results, *(value for region in op.regions for value in region.args)]
+def _values(module: Module) -> list[Value]:
+    return [value for op in module.walk() for each in (op.results, *(r.args for r in op.regions)) for value in each]
 
 
 class _Widener:
@@ -105,18 +103,11 @@ class _Widener:
         return self._rewriter.insert_before(user, op).results[0]
 
     def _reveal(self, op: Op) -> None:
-        type, names = op.results[0].type, list[str]()
-        if (own := types.element(type)) == self._element:
-            return
-        if self._element == "f64":
-            names = ["arith.truncf"] if types.is_float(own) else ["math.round", "arith.fptosi"]
-        if not types.is_float(own) and own != "i64":
-            names.append("arith.index_cast" if own == "index" else "arith.trunci")
-        ops = [Op(op.name, op.operands, [self._widened(type)], op.props, op.attrs)]
-        for name in names:
-            element = {"math.round": "f64", "arith.fptosi": "i64"}.get(name, own)
-            ops.append(Op(name, ops[-1].results, [types.with_element(type, element)]))
-        self._rewriter.replace(op, ops, ops[-1].results)
+        if (own := types.element(type := op.results[0].type)) != self._element:
+            wide = Op(op.name, op.operands, [self._widened(type)], op.props, op.attrs)
+            name = "truncf" if types.is_float(own) else "index_cast" if own == "index" else "trunci"
+            narrow = Op(f"arith.{name}", wide.results, [type])
+            self._rewriter.replace(op, [wide, narrow], narrow.results)
 
 
 def _is_data(op: Op, value: Value) -> bool:

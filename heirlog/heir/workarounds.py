@@ -194,10 +194,7 @@ def refuse_while_loops(module: Module) -> None:
 def advice(stages: Stages, failure: StageFailure) -> str:
     """A way round a failure of HEIR's tools, if one is known."""
     if failure.stalled:
-        analysed = stages.job.scheme != "ckks" and failure.stage in (
-            "choose parameters",
-            f"lower to {stages.job.scheme}",
-        )
+        analysed = stages.job.scheme != "ckks" and not stages.job.emits_cpp
         return f"{'give each loop on ciphertexts constant bounds, or ' * analysed}raise --stage-time-limit"
     if "static rotation indices" in failure.cause:
         return "each rotation needs a key, so its shift must follow from constants and loops with constant bounds"

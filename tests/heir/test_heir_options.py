@@ -6,13 +6,9 @@ from support import ROOT, heir_opt, needs_heir
 
 from heirlog.heir.job import Job
 from heirlog.heir.options import DEFAULTS, HeirOptions
-from heirlog.heir.passes import HeirPasses
-from heirlog.heir.stages import Stages
 from heirlog.heir.tools import Heir
-from heirlog.ir.core import Source
 from heirlog.parameters.demands import Demands
 from heirlog.support.errors import HeirlogError
-from heirlog.support.options import Options
 
 SUITE = ROOT.parent / "shared" / "suite.tsv"
 EVERY_SIZE = "min-slot-count=64 plaintext-modulus=786433 first-mod-bits=58 scaling-mod-bits=40 bfv-mod-bits=50"
@@ -36,13 +32,14 @@ def job(scheme, text):
 
 
 def heirs_passes(given, folder):
-    return HeirPasses.of(Stages(Source("empty.mlir", ""), Heir(folder, 60), given, Options()))
+    return Heir(folder, 60).pipeline(given.flags())
 
 
 def assert_as_heir_opt(given, folder):
     passes, read = heirs_passes(given, folder), HeirOptions.of(given)
-    assert read.demands == Demands.read(given.scheme, passes.settings, given.given_options)
-    assert read.composite_relu == (passes.preparing.settings("polynomial-approx")["use-composite-relu"] == "true")
+    settings = passes.settings("secret-insert-mgmt-", "generate-param-")
+    assert read.demands == Demands.read(given.scheme, settings, given.given_options)
+    assert read.composite_relu == (passes.settings("polynomial-approx")["use-composite-relu"] == "true")
 
 
 @needs_heir
@@ -57,7 +54,7 @@ def test_the_flags_of_heirs_examples_need_no_heir_opt(tmp_path):
     rows = csv.DictReader(SUITE.read_text().splitlines(), delimiter="\t")
     for given in {job(row["scheme"], row["heir_flags"]) for row in rows}:
         assert_as_heir_opt(given, tmp_path)
-        assert HeirOptions.of(given).needs_heir == ()
+        assert HeirOptions.of(given).passes == ()
 
 
 @needs_heir
@@ -67,17 +64,15 @@ def test_every_option_of_heir_opt_is_known():
 
 
 @pytest.mark.parametrize(
-    ("text", "needs"),
+    ("text", "passes"),
     [
         ("'--annotate-module=backend=lattigo scheme=ckks' --torch-linalg-to-ckks", ()),
-        ("debug=false unroll-fhe-kernel-loops=true parameter-file=", ()),
-        ("--inline --mlir-to-ckks --canonicalize=top-down=false", ("--inline", "--canonicalize")),
-        ("'parameter-file=my ring.json' debug", ("parameter-file", "debug")),
-        ("greedy-modulus-switch-before-first-mul=true", ("greedy-modulus-switch-before-first-mul",)),
+        ("debug unroll-fhe-kernel-loops=true 'parameter-file=my ring.json'", ()),
+        ("--inline --mlir-to-ckks --canonicalize=top-down=false", ("--inline", "--canonicalize=top-down=false")),
     ],
 )
-def test_what_needs_heir_opt_is_named(text, needs):
-    assert HeirOptions.of(job("ckks", text)).needs_heir == needs
+def test_the_users_own_passes_are_told_from_the_pipeline(text, passes):
+    assert HeirOptions.of(job("ckks", text)).passes == passes
 
 
 @pytest.mark.parametrize(
