@@ -36,6 +36,13 @@ def test_the_scheme_level_goes_on_to_the_backends_dialect(backend):
     assert f"!{backend}." in heir_opt(done.stdout, f"--scheme-to-{backend}")
 
 
+@pytest.mark.parametrize("emit", ["code", "header"])
+def test_the_cpp_names_no_function_that_it_does_not_define(emit):
+    done = compile(NARROWED_SUM, "openfhe", emit)
+    assert done.exit_code == 0, done.stderr
+    assert "f__decrypt__result0(" in done.stdout and "cleartext_" not in done.stdout
+
+
 def test_a_while_loop_with_unknown_trips_is_refused_at_its_line():
     done = compile((CASES / "relin_while_sum.mlir").read_text(), "openfhe", "code")
     assert done.exit_code == 1 and ":9:5: error: HEIR cannot lower an scf.while" in done.stderr
