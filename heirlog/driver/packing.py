@@ -51,6 +51,8 @@ def packed(stages: Stages, admitted: Admitted, prepared: Prepared, demands: Dema
         else:
             least = demands.slots if "min-slot-count" in demands.fixed else LEAST_SLOTS
             pack(context, max(least, LEAST_SLOTS), inlines=not job.emits_go)
+            if not job.emits_go:
+                workarounds.avoid_cleartext_rotations(context)
     if "polynomial.eval" in context.op_names:
         with stages.own("lower polynomials"):
             _lower_polynomials(context)

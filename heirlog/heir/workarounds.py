@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 from heirlog.heir.stages import Stages
 from heirlog.heir.tools import Pipeline, StageFailure
-from heirlog.ir import annotations, attributes, constants, types
+from heirlog.ir import annotations, arrays, attributes, constants, types
 from heirlog.ir.core import LOOP_OPS, Module, Op, Value
 from heirlog.ir.generics import generic_on
 from heirlog.ir.rewriter import Replacement, Rewriter
 from heirlog.passes.context import Context
 from heirlog.passes.loops import forms as loops
+from heirlog.passes.packing.cleartext import Builder, tensor_type
 from heirlog.passes.registry import PASSES
 from heirlog.support.limits import MAX_UNROLLED_OPS
 from heirlog.targets.parameters import SchemeParameters
@@ -39,6 +40,25 @@ def avoid_unsigned_loops(module: Module) -> None:
             narrow = rewriter.insert_before(body.ops[0], Op("arith.index_cast", body.args[:1], [type]))
             rewriter.replace_uses(counter, narrow.results[0])
     rewriter.commit()
+
+
+def avoid_cleartext_rotations(context: Context) -> None:
+    """HEIR folds that of a matrix along the wrong axis. Each becomes a slice of the tensor beside itself."""
+    secret = context.analysis.members("secret")
+    rotations = [op for op in context.module.walk() if op.name == "tensor_ext.rotate" and op.results[0] not in secret]
+    with context.rewrite(annotated=False) as rewriter:
+        for op in rotations:
+            (tensor, shift), out = op.operands, Builder([], {}, op.offset)
+            *rows, width = shape = arrays.sized(tensor.type)
+            twice = out.op("tensor.empty", [], tensor_type([*rows, 2 * width], types.element(tensor.type)))
+            for start in (0, width):
+                twice = out.with_part(twice, [*[0] * len(rows), start], tensor)
+            shift = shift if shift.type == "index" else out.op("arith.index_cast", [shift], "index")
+            turn = out.index(width)
+            positive = out.arithmetic("add", out.op("arith.remsi", [shift, turn], "index"), turn)
+            first = out.op("arith.remsi", [positive, turn], "index")
+            turned = out.part(twice, [*[0] * len(rows), first], shape)
+            rewriter.replace(op, [*out.constants.values(), *out.ops], [turned])
 
 
 def avoid_second_placement(passes: Pipeline) -> Pipeline:

@@ -70,9 +70,12 @@ def movements():
     %wide = tensor.concat dim(1) %x, %x : (tensor<2x3xi16>, tensor<2x3xi16>) -> tensor<2x6xi16>
     %tall = tensor.concat dim(0) %x, %x : (tensor<2x3xi16>, tensor<2x3xi16>) -> tensor<4x3xi16>
     %put = tensor.insert_slice %row into %x[1, 0] [1, 3] [1, 1] : tensor<3xi16> into tensor<2x3xi16>
+    %back = arith.constant -4 : i32
+    %turned = tensor_ext.rotate %x, %back : tensor<2x3xi16>, i32
     %split = tensor.expand_shape %wide [[0], [1, 2]] output_shape [2, 3, 2] : tensor<2x6xi16> into tensor<2x3x2xi16>"""
     results = {"padded": np.pad(x, ((1, 0), (0, 2)), constant_values=6), "tall": np.vstack([x, x])}
     results |= {"put": np.vstack([x[0], row]), "split": np.hstack([x, x]).reshape(2, 3, 2)}
+    results["turned"] = np.roll(x, 4, axis=1)
     return plus_secret("bgv", "i16", {"x": ("tensor<2x3xi16>", x), "row": ("tensor<3xi16>", row)}, [text], results)
 
 
@@ -104,6 +107,15 @@ OVERWRITTEN = """func.func @f(%x: tensor<2xi16> {secret.secret}) -> i16 {
   %put = tensor.insert %five into %x[%zero] : tensor<2xi16>
   %r = tensor.extract %put[%zero] : tensor<2xi16>
   return %r : i16
+}"""
+TURNED_CONSTANT = """func.func @f(%x: tensor<2x2xi16> {secret.secret}) -> tensor<2x2xi16> {
+  %c = arith.constant dense<[[1, 2], [30, 40]]> : tensor<2x2xi16>
+  %r = affine.for %i = 0 to 2 iter_args(%sum = %x) -> tensor<2x2xi16> {
+    %turned = tensor_ext.rotate %c, %i : tensor<2x2xi16>, index
+    %next = arith.addi %sum, %turned : tensor<2x2xi16>
+    affine.yield %next : tensor<2x2xi16>
+  }
+  return %r : tensor<2x2xi16>
 }"""
 BRANCH = """func.func @f(%x: i16 {secret.secret}, %y: i16, %c: i1) -> i16 {
   %r = scf.if %c -> i16 {
@@ -147,6 +159,7 @@ PROGRAMS = {
     "a narrowed secret": Program("bgv", NARROWED, [[-3, 2, 1], [2, -3, 1]], [[18, -12, 1]]),
     "secret floats of two widths": Program("ckks", TWO_WIDTHS, [[-1, 1], [0.5, 0.25]], [[-0.5, 0.25]]),
     "a result that depends on no secret": Program("bfv", OVERWRITTEN, [[1, -1]], [5]),
+    "a constant turned in a loop": Program("bgv", TURNED_CONSTANT, [[[1, 0], [0, -1]]], [[4, 3, 70, 69]]),
     "a branch that is taken": Program("bgv", BRANCH, [-3, 2, 1], [9]),
     "a branch that is not": Program("bfv", BRANCH, [-3, 2, 0], [2]),
     "a while loop that counts": Program("ckks", WHILE, [0.5], [4]),
