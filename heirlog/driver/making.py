@@ -56,12 +56,12 @@ def _for_heir(stages: Stages, plan: Plan, managed: Context) -> Lowered:
         workarounds.avoid_shared_loop_inits(managed)
         workarounds.avoid_cancelling_terms(managed)
         workarounds.avoid_public_results(managed)
-        module = without_secret_casts(managed.analysis)
+        module = workarounds.without_repeated_yields(without_secret_casts(managed.analysis))
     if stages.job.emit == "managed":
         if chooser and chooser.best:
             write_choice(module, chooser.best, chooser.demands)
             if stages.job.scheme == "bgv":
-                assign_scales(stages.context(module := module.clone()).analysis, chooser.best.parameters)
+                assign_scales(stages.context(module).analysis, chooser.best.parameters)
         stages.heir.save("optimised.mlir", text := str(module))
         return Lowered(text, stated=SchemeParameters.of(module))
     workarounds.refuse_while_loops(module)

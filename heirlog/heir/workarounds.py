@@ -203,6 +203,22 @@ def _public_content(secret: Value) -> Value | None:
     return None
 
 
+def without_repeated_yields(module: Module) -> Module:
+    """HEIR cannot lower a `secret.generic` that yields one value twice. Gives a copy."""
+    rewriter = Rewriter(module := module.clone())
+    for generic in [op for op in module.walk() if op.name == "secret.generic"]:
+        end, slots = generic.regions[0].ops[-1], annotations.slots(generic, "res")
+        firsts = [end.operands.index(value) for value in end.operands]
+        if len(kept := sorted(set(firsts))) < len(firsts):
+            for result, first in zip(generic.results, firsts, strict=True):
+                rewriter.replace_uses(result, generic.results[first])
+            rewriter.modify(end).operands = [end.operands[index] for index in kept]
+            rewriter.modify(generic).results = [generic.results[index] for index in kept]
+            annotations.set_slots(generic, "res", [slots[index] for index in kept])
+    rewriter.commit()
+    return module
+
+
 def refuse_while_loops(module: Module) -> None:
     """HEIR has no lowering of one on ciphertexts, and crashes."""
     for op in module.walk():

@@ -155,7 +155,8 @@ def test_a_program_that_fails_leaves_the_others_standing(tmp_path):
     cpp = cpp_of(SQUARE_PLUS, "bfv", tmp_path, target="lattigo", input_range=(-9, 9))
     faults = ('throw std::runtime_error("thrown");', "std::abort();", "undeclared();")
     broken = [replace(cpp, code=cpp.code.replace("CCParamsT params;", f"CCParamsT params; {text}")) for text in faults]
-    ((*failed, sound),) = measure([[Invocation(each, [3, -5]) for each in (*broken, cpp)]], rounds=3, seconds=1e6)
+    invocations = [Invocation(each, [3, -5]) for each in (*broken, cpp)]
+    ((*failed, sound),) = measure([invocations], Conditions(rounds=3, seconds=1e6))
     assert [each.status for each in failed] == ["panics", "panics", "does not build"]
     assert (failed[0].cause, failed[1].cause) == ("thrown", "Aborted") and "undeclared" in failed[2].cause
     assert sound.results == [[29]] and len(sound.seconds) == 3

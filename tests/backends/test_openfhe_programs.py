@@ -96,6 +96,11 @@ NARROWED = """func.func @f(%x: tensor<3xi32> {secret.secret}, %w: tensor<3xi8>) 
   %r = arith.muli %narrow, %w : tensor<3xi8>
   return %r : tensor<3xi8>
 }"""
+BOTH_WIDTHS = """func.func @f(%x: i16 {secret.secret}) -> (i8, i16) {
+  %square = arith.muli %x, %x : i16
+  %narrow = arith.trunci %square : i16 to i8
+  return %narrow, %square : i8, i16
+}"""
 TWO_WIDTHS = """func.func @f(%x: tensor<2xf64> {secret.secret}, %y: tensor<2xf32> {secret.secret}) -> tensor<2xf32> {
   %narrow = arith.truncf %x : tensor<2xf64> to tensor<2xf32>
   %r = arith.mulf %narrow, %y : tensor<2xf32>
@@ -157,6 +162,7 @@ PROGRAMS = {
     "movements of cleartext": movements(),
     "a loop too long to unroll": long_loop(),
     "a narrowed secret": Program("bgv", NARROWED, [[-3, 2, 1], [2, -3, 1]], [[18, -12, 1]]),
+    "one secret returned in two widths": Program("bgv", BOTH_WIDTHS, [-3], [9, 9]),
     "secret floats of two widths": Program("ckks", TWO_WIDTHS, [[-1, 1], [0.5, 0.25]], [[-0.5, 0.25]]),
     "a result that depends on no secret": Program("bfv", OVERWRITTEN, [[1, -1]], [5]),
     "a constant turned in a loop": Program("bgv", TURNED_CONSTANT, [[[1, 0], [0, -1]]], [[4, 3, 70, 69]]),
