@@ -1,4 +1,4 @@
-"""Does HEIR still lower each corpus file to backend code after `heirlog opt`?
+"""Does HEIR still lower each corpus file to its backend's dialect after `heirlog opt`?
 
     python -m benchmarks.lowering ../shared/corpus [NAME...] [--time-limit SECONDS]
 
@@ -14,14 +14,11 @@ from collections import Counter
 from pathlib import Path
 
 from heirlog.driver.compiler import Job
-from heirlog.driver.lowering import lower
 from heirlog.driver.pipeline import optimise
 from heirlog.heir.passes import resumed
-from heirlog.heir.stages import Stages
 from heirlog.heir.tools import Heir, StageFailure
-from heirlog.ir.core import Source
+from heirlog.heir.workarounds import avoid_second_placement
 from heirlog.ir.syntax.reader import parse
-from heirlog.parameters.demands import Demands
 from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options
 
@@ -30,16 +27,17 @@ def outcome(path: Path, flags: list[str], heir: Heir) -> tuple[str, str]:
     """What became of one file, and the cause of any failure."""
     backend = "openfhe" if "backend=openfhe" in flags[0] else "lattigo"
     job = Job(scheme=path.name.split(".")[1], backend=backend)
-    rest = resumed(heir.pipeline(flags))
-    source = Source(path.name, path.read_text())
-    stages = Stages(source, heir, job, Options(scheme=job.scheme))
-    heir.save_source(source.name, source.text)
-    how = Demands(scheme=job.scheme), None
+    rest = avoid_second_placement(resumed(heir.pipeline(flags)))
+
+    def lower(text: str) -> None:
+        scheme_level = heir.run(f"lower to {job.scheme}", [rest.flag], heir.save_source(path.name, text), "scheme.mlir")
+        heir.run(f"lower to {backend}", [job.backend_flag], scheme_level, "backend.mlir")
+
     try:
-        lower(stages, rest, optimise(parse(source.text, source.name), Options(check=False), in_place=True).module, *how)
+        lower(str(optimise(parse(path.read_text(), path.name), Options(check=False), in_place=True).module))
     except HeirlogError as fault:
         try:
-            lower(stages, rest, parse(source.text, source.name), *how)
+            lower(path.read_text())
         except StageFailure as failure:
             return "too slow as given" if failure.stalled else "fails as given", str(failure)
         return "BROKEN", str(fault)
