@@ -8,6 +8,8 @@ from heirlog.driver.emission import to_go
 from heirlog.driver.lowering import Lowered, lower
 from heirlog.driver.planning import Plan, Planner
 from heirlog.heir import passes, workarounds
+from heirlog.heir.casts import without_secret_casts
+from heirlog.heir.scales import assign_scales
 from heirlog.heir.stages import Stages
 from heirlog.heir.tools import StageFailure
 from heirlog.ir.core import Op
@@ -49,21 +51,26 @@ def make(stages: Stages, forms: Sequence[Context], demands: Demands, entry: Op) 
 
 def _for_heir(stages: Stages, plan: Plan, managed: Context) -> Lowered:
     """The managed program, or what HEIR's later passes make of it."""
-    module, chooser = managed.module, plan.chooser
+    chooser = plan.chooser
     with stages.own("optimise"):
         workarounds.avoid_shared_loop_inits(managed)
+        workarounds.avoid_cancelling_terms(managed)
         workarounds.avoid_public_results(managed)
+        module = workarounds.without_repeated_yields(without_secret_casts(managed.analysis))
     if stages.job.emit == "managed":
         if chooser and chooser.best:
             write_choice(module, chooser.best, chooser.demands)
+            if stages.job.scheme == "bgv":
+                assign_scales(stages.context(module).analysis, chooser.best.parameters)
         stages.heir.save("optimised.mlir", text := str(module))
         return Lowered(text, stated=SchemeParameters.of(module))
+    workarounds.refuse_while_loops(module)
     rest = passes.lowering(stages, plan.demands.slots)
     try:
-        return lower(stages, rest, module, plan.demands, True, chooser)
+        return lower(stages, rest, module, plan.demands, chooser)
     except StageFailure as failure:
         if failure.stalled or not failure.stage.endswith(stages.job.scheme):
             raise
         lowest = min((mgmt.level for mgmt in managed.analysis.facts.declared.values()), default=0)
         rest = workarounds.avoid_folds_that_lose_annotations(rest, lowest)
-        return lower(stages, rest, module, plan.demands, True, chooser)
+        return lower(stages, rest, module, plan.demands, chooser)

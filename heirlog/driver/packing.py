@@ -16,6 +16,7 @@ from heirlog.ir.rewriter import Rewriter, mark_module
 from heirlog.ir.symbols import entry_function
 from heirlog.parameters.demands import Demands
 from heirlog.passes.context import Context
+from heirlog.passes.loops.unroll import unroll_while_loops
 from heirlog.passes.masks import mask
 from heirlog.passes.packing.pack import LEAST_SLOTS, pack
 from heirlog.support.errors import Diagnostic, HeirlogError, Position
@@ -38,6 +39,9 @@ def packed(stages: Stages, admitted: Admitted, prepared: Prepared, demands: Dema
     """A program that its user has packed keeps its layouts."""
     job, module = stages.job, prepared.program.clone()
     mark_module(Rewriter(module), f"backend.{job.backend}", f"scheme.{job.scheme}")
+    if not job.emits_go:
+        workarounds.avoid_unsigned_loops(module)
+        unroll_while_loops(module)
     context = Context(module, replace(stages.options, ring_size=None), emission_for(job, module))
     context.warnings, context.summary = list(prepared.warnings), list(prepared.summary)
     context.sections = dict(prepared.sections)
@@ -47,6 +51,8 @@ def packed(stages: Stages, admitted: Admitted, prepared: Prepared, demands: Dema
             _mask(stages, admitted, context)
         else:
             pack(context, max(least, LEAST_SLOTS), inlines=not job.emits_go)
+            if not job.emits_go:
+                workarounds.avoid_cleartext_rotations(context)
     if "polynomial.eval" in context.op_names:
         with stages.own("lower polynomials"):
             _lower_polynomials(context)
@@ -81,7 +87,8 @@ def _loop_forms(stages: Stages, module: Module) -> list[Context]:
     if rolled.op_names.isdisjoint(LOOP_OPS):
         return [rolled]
     # Managed IR goes on to the user's own run of heir-opt.
-    analysed, context = job.emit == "managed" or not chooses_parameters(job, module), stages.context(module.clone())
+    analysed = job.emit == "managed" or not (job.emits_cpp or chooses_parameters(job, module))
+    context = stages.context(module.clone())
     with stages.own("unroll"):
         if not (count := workarounds.avoid_endless_noise_analysis(context, job.backend, analysed)):
             return [rolled]
@@ -89,4 +96,5 @@ def _loop_forms(stages: Stages, module: Module) -> list[Context]:
             folds = Pipeline(workarounds.FOLDS_AFTER_UNROLLING)
             context = stages.context(stages.run("unroll", [folds.flag], context.module, "unrolled.mlir"))
     context.summary.append(f"compile: loops unrolled{_FOR_ANALYSIS * analysed}: {count}")
-    return [context] if analysed or rolled.analysis.members("level_consuming_loop") else [context, rolled]
+    only = analysed or job.emits_cpp or rolled.analysis.members("level_consuming_loop")
+    return [context] if only else [context, rolled]
