@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from numbers import Real
+from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -71,7 +71,7 @@ class Compiled:
 
 def compile(module: Module, options: Options, *, backend: str = "lattigo", **settings: Any) -> Compiled:
     """What `heirlog compile` does. `options` must name the scheme, and `settings` are its other flags."""
-    given = _conditions((), {name: settings.pop(name) for name in ("tolerance", "fit_tolerance") if name in settings})
+    given = _terms(settings)
     with _compiling(module, options, backend, settings, runs=False) as compiler:
         ours = compiler.compile(given)
         data = compiler.report(against_heir=True)
@@ -99,6 +99,7 @@ def run(
 ) -> dict[str, Any]:
     """What `heirlog run` prints, with its `warnings`. `backend` is None (cleartext), seal, lattigo or openfhe."""
     from heirlog.driver import runs
+    from heirlog.driver.source import marked
 
     options, given, warnings = options or Options(), _conditions(arguments, settings), list[Diagnostic]()
     _expect(module=(module, Module), options=(options, Options))
@@ -107,6 +108,9 @@ def run(
             ran, warnings = runs.on_backend(compiler, given), compiler.warnings
     elif backend in (None, "seal"):
         _refuse_others(settings, ["function"])
+        if given.samples is not None or given.precision:
+            raise HeirlogError('samples and precision need backend="lattigo" or "openfhe"')
+        module = marked(_source_of(module), settings.get("function"), given.secret) if given.secret else module
         program = module, settings.get("function"), options, given
         ran = runs.on_seal(*program, lambda stage: None) if backend else runs.in_cleartext(*program)
     else:
@@ -114,10 +118,23 @@ def run(
     return dict(json_data({**ran.data, "warnings": list(map(str, (*warnings, *ran.warnings)))}))
 
 
+def _terms(settings: dict[str, Any]) -> Conditions:
+    """Takes those of its fields that bear on compiling out of `settings`."""
+    names = "tolerance", "fit_tolerance", "secret", "samples", "precision"
+    return _conditions((), {name: settings.pop(name) for name in names if name in settings})
+
+
 def _conditions(arguments: Sequence[Any], settings: dict[str, Any], **defaults: Any) -> Conditions:
     """Takes its fields out of `settings`."""
     _expect(arguments=(arguments, Iterable))
     given = Conditions.take(settings)
+    secret, samples, precision = (given.pop(name, None) for name in ("secret", "samples", "precision"))
+    secret = list(secret) if isinstance(secret, list | tuple | range) else [] if secret is None else [secret]
+    if not all(isinstance(index, Integral) and not isinstance(index, bool) for index in secret):
+        raise HeirlogError("secret must be an argument's number, or a list of those")
+    if precision is not None:
+        _expect(precision=(precision, Real))
+    defaults |= {"secret": list(map(int, secret)), "samples": samples, "precision": precision and float(precision)}
     for name, value in given.items():
         whole = name in ("seed", "max_steps", "rounds", "threads")
         if not isinstance(value, int if whole else int | float) or value < (whole and name != "seed"):
@@ -136,6 +153,12 @@ def _refuse_others(settings: dict[str, Any], known: Sequence[str]) -> None:
         raise HeirlogError(f"there is no setting named {unknown[0]} here")
 
 
+def _source_of(module: Module) -> Source:
+    """Messages give the lines of the file, unless the module is no longer what that says."""
+    source, text = module.source, str(module)
+    return source if str(reader.parse(source.text)) == text else Source(source.name, text)
+
+
 def _compiling(
     module: Module, options: Options, backend: str, settings: dict[str, Any], runs: bool = True
 ) -> "AbstractContextManager[Compiler]":
@@ -150,10 +173,7 @@ def _compiling(
     if function := settings.pop("function", None):
         settings["backend_options"] = f"{settings.get('backend_options', '')} entry-function={function}".strip()
     _refuse_others(settings, [name for name in Job.__dataclass_fields__ if name != "scheme"])
-    # Messages give the lines of the file, unless the module is no longer what that says.
-    source, text = module.source, str(module)
-    source = source if str(reader.parse(source.text)) == text else Source(source.name, text)
     job = Job(scheme=options.scheme, backend=backend, **settings)
     if runs and job.emit != "code":
         raise HeirlogError('only code can be run, so emit must be "code"')
-    return compiling(source, job, options, folders.get("keep"), folders.get("heir_bin"), limit)
+    return compiling(_source_of(module), job, options, folders.get("keep"), folders.get("heir_bin"), limit)

@@ -169,6 +169,25 @@ heir_options = together(
 )
 tolerance_options = together(
     click.option(
+        "--secret",
+        type=click.IntRange(0),
+        multiple=True,
+        metavar="N",
+        help="Encrypt argument N of the entry function, counting from 0; may be repeated.",
+    ),
+    click.option(
+        "--samples",
+        type=PATH,
+        metavar="FILE",
+        help="Typical inputs, which give all ranges: a .npy, or a .npz with an array for each argument.",
+    ),
+    click.option(
+        "--precision",
+        type=click.FloatRange(0, None, True),
+        metavar="E",
+        help="The largest error in any element of a result, fits and noise together. A larger one is faster.",
+    ),
+    click.option(
         "--tolerance",
         type=click.FloatRange(0),
         default=1e-3,

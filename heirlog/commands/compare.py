@@ -42,7 +42,7 @@ def command(file: str, function: str | None, report: Path | None, **chosen: Any)
 
     Example: heirlog compare examples/sum_of_products.mlir --backend lattigo --scheme ckks
     """
-    common.keep_apart("--report", report, file)
+    common.keep_apart("--report", report, file, chosen["samples"])
     conditions = Conditions(**Conditions.take(chosen))
     with compilation(file, **common.with_entry_function(chosen, function)) as compiler:
         data, trial = compare(compiler, conditions)

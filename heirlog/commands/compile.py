@@ -55,7 +55,9 @@ def compilation(
     "a client and a server into the folder of -o.",
 )
 @common.heir_options
-@click.option("--translate-options", default="", metavar="TEXT", help="Flags of heir-translate. For Go, only --package-name.")
+@click.option(
+    "--translate-options", default="", metavar="TEXT", help="Flags of heir-translate. For Go, only --package-name."
+)
 @common.tolerance_options
 @common.report_option
 @common.optimiser_options
@@ -68,8 +70,8 @@ def command(file: str, output: Path | None, report: Path | None, **chosen: Any) 
     folder = output if chosen["emit"] == "package" and str(output) != "-" else None
     if chosen["emit"] == "package" and folder is None:
         raise click.UsageError("--emit package needs a folder: give -o DIR")
-    common.keep_apart("--output", output, file)
-    common.keep_apart("--report", report, file, output)
+    common.keep_apart("--output", output, file, chosen["samples"])
+    common.keep_apart("--report", report, file, output, chosen["samples"])
     conditions = Conditions(**Conditions.take(chosen))
     with compilation(file, **chosen) as compiler:
         ours = compiler.compile(conditions)

@@ -9,7 +9,9 @@ import click
 from heirlog.commands import common
 from heirlog.driver import runs
 from heirlog.driver.conditions import Conditions
+from heirlog.driver.source import marked
 from heirlog.heir.job import BACKENDS
+from heirlog.ir.core import Source
 from heirlog.support.json_data import json_data
 from heirlog.support.options import Options
 
@@ -39,8 +41,12 @@ def command(file: str, function: str | None, backend: str | None, encrypted: boo
         with compilation(file, **common.with_entry_function({**chosen, "backend": backend}, function)) as compiler:
             ran = runs.on_backend(compiler, given)
     else:
-        _refuse((*_COMPILING, "profile", "threads", "max_error"), "needs --backend lattigo or openfhe")
-        module = common.read_module(file)
+        _refuse(
+            (*_COMPILING, "profile", "threads", "max_error", "samples", "precision"),
+            "needs --backend lattigo or openfhe",
+        )
+        text, source = common.read_input(file)
+        module = marked(Source(source, text), function, given.secret)
         options = Options(**{name: value for name, value in chosen.items() if name not in _COMPILING})
         with common.progress() as show:
             program = module, function, options, given

@@ -106,17 +106,31 @@ class Trial:
             elif (measured := next(remaining)).status != "ran":
                 sides.append(Side(measured.status, measured.cause, each))
             else:
-                accuracy = self.reference.judge(measured, conditions.tolerance, conditions.fit_tolerance)
+                accuracy = self.reference.judge(
+                    measured, conditions.tolerance, conditions.fit_tolerance, conditions.precision
+                )
                 cause = "" if accuracy.matches else f"the decrypted results are off by {accuracy.error:.3g}"
+                cause += _blame(accuracy, conditions) if cause else ""
                 sides.append(Side("right" if accuracy.matches else "wrong", cause, each, measured, accuracy))
         return sides
+
+
+def _blame(accuracy: Accuracy, conditions: Conditions) -> str:
+    """Tells the error of fits from a wrong program."""
+    if not (conditions.precision or conditions.samples is not None) or (accuracy.fit_error or 0) < accuracy.error / 2:
+        return ""
+    remedy = "--samples with inputs like this one" if conditions.precision else "--precision"
+    return f", of which polynomials for its functions cause {accuracy.fit_error:.3g} in cleartext too: give {remedy}"
 
 
 def expected_of(compiler: Compiler, ours: Lowered, conditions: Conditions) -> Reference:
     code = code_of(ours)
     module, name = compiler.compilation.admitted.module, code.entry_name
     level = ours.trace.result_level if ours.trace else 0
-    given = drawn_in_range(module, name, compiler.stages.options, conditions)
+    if compiler.samples:
+        given: Sequence[Any] = compiler.samples.completed(conditions.arguments, conditions.seed)
+    else:
+        given = drawn_in_range(module, name, compiler.stages.options, conditions)
     fitted = compiler.compilation.prepared.fitted
     accepted = [each.range for each in code.interface.arguments] if isinstance(code, Go) else []
     return reference(

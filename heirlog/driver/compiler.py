@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,11 @@ from heirlog.driver.fitting import Prepared
 from heirlog.driver.lowering import Lowered, lower_alone
 from heirlog.driver.making import make
 from heirlog.driver.packing import Packed, packed
+from heirlog.driver.precision import advised, fastest, left_for_noise
 from heirlog.driver.preparing import prepare
 from heirlog.driver.room import security_faults, source_faults
-from heirlog.driver.source import admit, covering, naming_entry
+from heirlog.driver.sampling import Sampled, sampled
+from heirlog.driver.source import Admitted, admit, covering, marked, naming_entry
 from heirlog.driver.validation import Validation
 from heirlog.heir import workarounds
 from heirlog.heir.job import Job
@@ -48,6 +51,7 @@ class Compiler:
         if (budget := stages.options.level_budget) is not None:  # HEIR alone gets the same.
             stages = replace(stages, job=stages.job.with_option(f"greedy-level-budget={budget}"))
         self.stages, self._seconds = stages, 0.0
+        self.samples: Sampled | None = None
 
     @property
     def warnings(self) -> list[Diagnostic]:
@@ -55,17 +59,27 @@ class Compiler:
 
     def compile(self, conditions: Conditions = _DEFAULTS) -> Lowered:
         """The range is widened to cover the arguments of `conditions`, and the results keep to its tolerances."""
-        start, admitted = time.perf_counter(), admit(self.stages.source, self.stages.job)
-        options = covering(self.stages.options, admitted, conditions.arguments)
+        start, admitted = time.perf_counter(), admit(self.stages.source, self.stages.job, conditions.secret)
+        samples = self._sampled(admitted, conditions)
+        options = covering(
+            samples.ranged(self.stages.options) if samples else self.stages.options, admitted, conditions.arguments
+        )
         stages = self.stages = replace(self.stages, options=options, job=naming_entry(self.stages.job, admitted))
-        self._warn(*admitted.warnings, *source_faults(Analysis(admitted.module, options), options))
-        wanted, gate = HeirOptions.of(stages.job), Validation(stages, admitted, conditions)
+        gate = Validation(stages, admitted, conditions, samples)
+        self._warn(
+            *admitted.warnings, *source_faults(Analysis(admitted.module, options), options, bool(gate.calibration))
+        )
+        wanted = HeirOptions.of(stages.job)
         stages.save_source()
         try:
-            prepared = prepare(stages, wanted, admitted.packed or admitted.module, gate.of_fits)
+            prepared = prepare(
+                stages, wanted, admitted.packed or admitted.module, gate.of_fits, gate.calibration, gate.precision
+            )
             self.compilation = self._precise_enough(
                 packed(stages, admitted, prepared, wanted.demands), wanted.demands, prepared, gate
             )
+        except Refusal as refusal:
+            raise advised(refusal, gate.precision) from None
         except StageFailure as failure:
             raise HeirlogError(failure.diagnostic.message, help=workarounds.advice(stages, failure)) from None
         if options.ring_size or options.prime_bits or options.plaintext_modulus:
@@ -75,15 +89,37 @@ class Compiler:
         self._seconds = time.perf_counter() - start
         return self.compilation.made.lowered
 
+    def _sampled(self, admitted: Admitted, conditions: Conditions) -> Sampled | None:
+        """Also keeps what `--secret` makes of the source, for HEIR alone."""
+        stages, given = self.stages, conditions.samples is not None
+        if stages.job.fits == "heir" and (given or conditions.precision):
+            raise HeirlogError("--samples and --precision need --fits heirlog")
+        if conditions.precision and stages.options.max_error:
+            raise HeirlogError("--precision chooses each fit's error, so it cannot go with --max-error")
+        if conditions.secret:
+            self.stages = replace(
+                stages, marked=str(marked(stages.source, stages.job.entry_function, conditions.secret))
+            )
+        if given:
+            stages.heir.progress("run the samples")
+            samples = sampled(conditions.samples, admitted, stages.options, conditions.precision)
+            self.samples = samples.covering(admitted.module, conditions.arguments)
+            self._warn(*samples.doubts(admitted.module))
+        return self.samples
+
     def _precise_enough(self, packing: Packed, demands: Demands, prepared: Prepared, gate: Validation) -> Compilation:
         """Nothing is written that has not passed the gate here. Where CKKS is too far off, its scale grows."""
         stages, job, imprecise = self.stages, self.stages.job, None
-        demands = replace(demands, slots=packing.slots)
-        while True:
+        size = max(gate.calibration.limits, default=None) if gate.calibration else None
+        demands, entry = replace(demands, slots=packing.slots, sampled_size=size), gate.admitted.functions[0]
+        passed, check = None, partial(gate.of_output, prepared=prepared)
+        if gate.precision and _SCALE_OPTIONS.isdisjoint(demands.fixed):
+            passed = fastest(
+                stages, packing.forms, demands, entry, left_for_noise(gate.precision, prepared.error), check
+            )
+        while passed is None:
             try:
-                made = make(stages, packing.forms, demands, gate.admitted.functions[0])
-                made, validation, doubts = gate.of_output(made, prepared)
-                break
+                passed = check(made := make(stages, packing.forms, demands, entry))
             except Imprecise as refusal:
                 ours = made.plan.chooser or (job.backend == "openfhe" and job.emit != "managed")
                 if not ours or demands.scale_bits >= _MOST_SCALE_BITS or not _SCALE_OPTIONS.isdisjoint(demands.fixed):
@@ -92,6 +128,7 @@ class Compiler:
                 demands = replace(demands, scale_bits=bits)
             except HeirlogError as fault:  # The larger scale may find no ring, or leave no room.
                 raise imprecise or fault from None
+        made, validation, doubts = passed
         if job.backend == "lattigo":
             code = made.lowered.emitted or made.lowered.stated
             doubts += security_faults(code, made.managed.module, ours=made.plan.chooser is not None)

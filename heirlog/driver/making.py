@@ -28,6 +28,10 @@ class Made(NamedTuple):
 
 def make(stages: Stages, forms: Sequence[Context], demands: Demands, entry: Op) -> Made:
     """`entry` is the source's function."""
+    return finish(stages, *cheapest_plan(stages, forms, demands), entry)
+
+
+def cheapest_plan(stages: Stages, forms: Sequence[Context], demands: Demands) -> tuple[Context, Plan]:
     plans, refusals = list[tuple[Context, Plan]](), []
     for form in forms:
         try:
@@ -38,7 +42,10 @@ def make(stages: Stages, forms: Sequence[Context], demands: Demands, entry: Op) 
             refusals.append(failure)
     if not plans:
         raise refusals[0]
-    packed, plan = min(plans, key=lambda each: each[1].expense)
+    return min(plans, key=lambda each: each[1].expense)
+
+
+def finish(stages: Stages, packed: Context, plan: Plan, entry: Op) -> Made:
     if plan.chooser and not plan.chooser.best:
         cause, help = plan.chooser.obstacle()
         raise HeirlogError(cause, Position(stages.source.name), help)

@@ -74,7 +74,8 @@ class Planner:
             raise HeirlogError(fault, help="change it in --heir-options")
         context = Context(module, replace(self._options(), level_budget=budget, max_error=None), emission)
         result = run_passes(context, lambda step: stages.heir.progress(f"optimise: {step}"))
-        largest = largest_result(context.analysis, stages.options, self._demands.scale_bits)
+        sampled = self._demands.sampled_size
+        largest = sampled or largest_result(context.analysis, stages.options, self._demands.scale_bits)
         demands = replace(self._demands, largest=largest, own_go=stages.job.emits_go)
         if not chooses:
             return Plan(context, result, demands, None)

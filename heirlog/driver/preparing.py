@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 from heirlog.driver.fitting import Prepared, fit, judged
+from heirlog.driver.precision import FITS_SHARE
+from heirlog.driver.sampling import Sampled
 from heirlog.heir import passes
 from heirlog.heir.options import HeirOptions
 from heirlog.heir.stages import Stages
@@ -14,11 +16,17 @@ from heirlog.support.errors import Refusal
 _FITTED_BY_HEIR = {*ROOTS, "arith.cmpf", "linalg.softmax"}
 
 
-def prepare(stages: Stages, wanted: HeirOptions, source: Module, judge: Judge) -> Prepared:
+def prepare(
+    stages: Stages, wanted: HeirOptions, source: Module, judge: Judge, samples: Sampled | None, precision: float | None
+) -> Prepared:
     """Where HEIR's fits are asked for and are too far off, ours take their place."""
     if wanted.passes:
         naming_the_backend = stages.job.flags()[0]
         source = stages.read(stages.run("prepare", [naming_the_backend, *wanted.passes], source, "prepared.mlir"))
+    if samples or precision:
+        inputs, bounds = (samples.inputs, samples.bounds) if samples else (None, None)
+        budget = precision and FITS_SHARE * precision
+        return fit(stages, source, judge, wanted.composite_relu, budget=budget, inputs=inputs, bounds=bounds)
     if stages.job.fits != "heir" or _FITTED_BY_HEIR.isdisjoint(op.name for op in source.walk()):
         return fit(stages, source, judge, wanted.composite_relu)
     try:

@@ -42,14 +42,21 @@ class Reference:
     fitted: list[Any] | None
     overflow: str
 
-    def judge(self, measurement: Measurement, tolerance: float, fit_tolerance: float) -> Accuracy:
-        """Integers must be equal. Tolerances are parts of the largest element of a result, if that is above 1."""
+    def judge(
+        self, measurement: Measurement, tolerance: float, fit_tolerance: float, precision: float | None = None
+    ) -> Accuracy:
+        """Integers must be equal. Tolerances are parts of the largest element of a result, if that is above 1.
+
+        A `precision` takes their place for floats.
+        """
         pairs = zip(measurement.results, self.results, strict=True)
         results = [np.reshape(np.array(flat), np.shape(expected))[()] for flat, expected in pairs]
         fitted = self.fitted or self.results
         matches = all(map(_close, results, fitted, [tolerance] * len(results)))
         matches &= all(map(_close, fitted, self.results, [fit_tolerance] * len(results)))
         error, fit_error = (max(map(_distance, given, self.results), default=0.0) for given in (results, fitted))
+        if precision and all(np.asarray(result).dtype.kind == "f" for result in self.results):
+            matches = error <= precision
         return Accuracy(results, matches, error, fit_error if self.fitted else None)
 
 

@@ -13,13 +13,13 @@ from heirlog.ir import types
 from heirlog.ir.core import Module
 from heirlog.running.ranges import value_ranges
 from heirlog.running.ranges.inputs import entries
-from heirlog.running.ranges.limits import NO_MODULI, Limit, limits, moduli_of
+from heirlog.running.ranges.limits import NO_MODULI, Limit, cast_limits, limits, moduli_of
 from heirlog.support.errors import Diagnostic, Position, Refusal
 from heirlog.support.options import Options
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.targets.security import shortfall
 from heirlog.validate.checks.meaning import impossible_ops
-from heirlog.validate.checks.ranges import check_ranges
+from heirlog.validate.checks.ranges import check_limits, check_ranges
 
 
 def largest_result(analysis: Analysis, options: Options, scale_bits: int) -> float:
@@ -39,10 +39,18 @@ def largest_result(analysis: Analysis, options: Options, scale_bits: int) -> flo
     return max(filter(math.isfinite, sizes) if analysis.scheme == "ckks" else np.minimum(sizes, 2.0**63), default=0)
 
 
-def source_faults(source: Analysis, options: Options) -> list[Diagnostic]:
-    """Refuses what no scheme can do, casts that may change a value, and domains that are left. Gives the doubts."""
+def source_faults(source: Analysis, options: Options, sampled: bool = False) -> list[Diagnostic]:
+    """Refuses what no scheme can do, casts that may change a value, and domains that are left. Gives the doubts.
+
+    Where domains are `sampled`, an input that is unlike the samples may leave them.
+    """
     refuse_errors(impossible_ops(source), "no ciphertext can do what this program asks")
-    found = check_ranges(source, replace(options, prime_bits=(), plaintext_modulus=None), NO_MODULI).diagnostics
+    options = replace(options, prime_bits=(), plaintext_modulus=None)
+    found = check_limits(
+        source,
+        options,
+        cast_limits(source) if sampled else limits(source, moduli_of(source.module, options, NO_MODULI)),
+    ).diagnostics
     doubts = refuse_errors(replace(each, severity="error") if each.code == "cast_range" else each for each in found)
     secret = source.members("secret")
     for function in entries(source.module) if source.scheme == "ckks" else ():

@@ -10,7 +10,7 @@ import numpy as np
 
 from heirlog.driver.conditions import Conditions
 from heirlog.heir.job import Job
-from heirlog.ir import types
+from heirlog.ir import annotations, types
 from heirlog.ir.attributes import symbol_name, without
 from heirlog.ir.core import Module, Op, Source
 from heirlog.ir.rewriter import Rewriter
@@ -38,15 +38,31 @@ class Admitted:
     warnings: list[Diagnostic]
 
 
-def admit(source: Source, job: Job) -> Admitted:
+def marked(source: Source, name: str | None, secret: Sequence[int]) -> Module:
+    """With these arguments of the entry function secret."""
     module = parse(source.text, source.name)
+    if secret and any(op.regions[0].ops for op in module.functions()):
+        entry, rewriter = entry_of(module, (name or "").removeprefix("@")), Rewriter(module)
+        slots, already = annotations.slots(entry, "arg"), secret_arguments(entry)
+        for index in secret:
+            if not 0 <= index < len(slots):
+                cause = f"--secret {index} names no argument of @{symbol_name(entry)}, which has {len(slots)}"
+                raise module.error(entry, cause, "the first argument is --secret 0")
+            slots[index] = slots[index] if already[index] else {**slots[index], "secret.secret": ""}
+        annotations.set_slots(rewriter.modify(entry), "arg", slots)
+        rewriter.commit()
+    return module
+
+
+def admit(source: Source, job: Job, secret: Sequence[int] = ()) -> Admitted:
+    module = marked(source, job.entry_function, secret)
     if not any(op.regions[0].ops for op in module.functions()):
         raise HeirlogError("there is no function with a body, so there is nothing to compile", Position(source.name))
     _refuse_large_tensors(module)
     entry, rewriter = entry_of(module, job.entry_function), Rewriter(module)
     if not any(secret_arguments(entry)) and not any(op.name == "secret.conceal" for op in entry.walk()):
         cause = f"@{symbol_name(entry)} has no secret argument, so there is nothing to encrypt"
-        raise module.error(entry, cause, "mark arguments {secret.secret}")
+        raise module.error(entry, cause, "mark arguments {secret.secret}, or give --secret N")
     warnings = [] if job.emit in ("managed", "scheme") else _leave_out_others(rewriter, entry)
     packed = module.clone() if Packing.of(module, entry) else None
     entry = _as_called(module, entry) if packed else entry

@@ -10,10 +10,13 @@ from typing import Any
 from heirlog.analysis.noise_bounds import bootstrap_error, bounds_for, lattigo_model
 from heirlog.analysis.relations import Analysis
 from heirlog.backends.lattigo.emitted import Go
+from heirlog.driver import evidence
 from heirlog.driver.conditions import Conditions
 from heirlog.driver.fitting import Prepared
 from heirlog.driver.making import Made
+from heirlog.driver.precision import left_for_noise
 from heirlog.driver.room import capacity_limits, range_faults, refuse_errors
+from heirlog.driver.sampling import Sampled
 from heirlog.driver.source import Admitted
 from heirlog.driver.widening import rounded_down, widest
 from heirlog.heir.job import Job
@@ -22,7 +25,7 @@ from heirlog.ir.core import Module, Op
 from heirlog.parameters.ckks import heirs_choice
 from heirlog.running.interpreter.noisy import Noise
 from heirlog.running.ranges.inputs import DEFAULT_RANGE
-from heirlog.running.ranges.limits import cast_limits, domain_limits
+from heirlog.running.ranges.limits import NO_MODULI, Limit, cast_limits, domain_limits
 from heirlog.support.errors import Diagnostic, Refusal
 from heirlog.support.options import Options
 from heirlog.targets.parameters import SchemeParameters
@@ -38,14 +41,21 @@ _OPENFHE_BOOTSTRAP_ERROR = 2.0**-16
 class Validation:
     """The gates of all functions that the user can call."""
 
-    def __init__(self, stages: Stages, admitted: Admitted, conditions: Conditions) -> None:
+    def __init__(
+        self, stages: Stages, admitted: Admitted, conditions: Conditions, samples: Sampled | None = None
+    ) -> None:
         self._stages, self.admitted, self._seconds = stages, admitted, 0.0
-        self._tolerance = conditions.tolerance
+        self._tolerance, self.samples = conditions.tolerance, samples
+        # The other schemes are exact, and a value that overflows there looks like any other, so intervals must hold.
+        self.precision, self.calibration = (
+            (conditions.precision, samples) if stages.job.scheme == "ckks" else (None, None)
+        )
         self._fit_tolerance = max(conditions.fit_tolerance, stages.options.max_error or 0)
         self._gates = [self._gate(function, stages.options) for function in admitted.functions]
 
     def _gate(self, function: Op, options: Options) -> Gate:
-        return Gate(self.admitted.module, function, options, self._tolerance, self._fit_tolerance)
+        inputs = self.calibration.inputs if self.calibration and function is self.calibration.function else ()
+        return Gate(self.admitted.module, function, options, self._tolerance, self._fit_tolerance, inputs)
 
     @contextmanager
     def _timed(self) -> Iterator[None]:
@@ -69,15 +79,20 @@ class Validation:
         stages.heir.progress("bound the values")
         # Until there is C++, OpenFHE takes only the plaintext modulus from what HEIR states.
         stated = stages.job.backend == "openfhe" and not lowered.cpp
-        doubts = range_faults(
-            managed, stages.options, SchemeParameters(0, (), (), modulus) if stated else chosen, spare
-        )
+        limiting = SchemeParameters(0, (), (), modulus) if stated else chosen
+        doubts, room = list[Diagnostic](), list[Limit]()
+        if self.calibration:
+            room = capacity_limits(managed, limiting or NO_MODULI, spare)
+            evidence.require_room(managed, room, self.calibration)
+        else:
+            doubts = range_faults(managed, stages.options, limiting, spare)
         noise = None
         if stages.job.scheme == "ckks":
             chosen = chosen or heirs_choice(made.plan.demands, max(managed.mapping("level").values(), default=0))
             noise = _noise(stages.job, chosen, spare, go.managed.slots if go else made.plan.demands.slots)
             noise = noise._replace(drifts=lowered.trace.drifts) if lowered.trace else noise
-        output = Output(managed, self._trail(made, prepared), modulus, noise, in_doubles=bool(go and noise))
+        allowed = self.precision and left_for_noise(self.precision, prepared.error)
+        output = Output(managed, self._trail(made, prepared), modulus, noise, bool(go and noise), allowed)
         with self._timed():
             passed = [gate.check(output, prepared.fitted) for gate in self._gates]
         options, (entry, *_) = stages.options, passed
@@ -87,10 +102,18 @@ class Validation:
             interface = go.interface.promising(
                 self.admitted.module, self.admitted.functions[0], options, entry.precisions
             )
+            if self.samples:
+                interface = interface.guarding(self.samples.ranges, self.samples.limits if self.calibration else ())
             rounding = max((2.0**-bits / 2 for bits in entry.precisions if noise), default=0)
             go, passed = replace(go, interface=interface), [entry._replace(error=entry.error + rounding)]
             made = made._replace(lowered=replace(lowered, text=go.code, emitted=go))
-        return made, self._section(passed, prepared, options, bounded=not doubts), doubts
+        if not self.samples:
+            return made, self._section(passed, prepared, options, bounded=not doubts), doubts
+        fitted = Analysis(prepared.fitted, options) if prepared.fitted else None
+        limits = evidence.grounds(managed, room, fitted, options) if room or fitted else {}
+        section = self._section(passed, prepared, options, bounded=not doubts and "samples" not in limits.values())
+        section["samples"] = evidence.section(self.samples, limits, entry.accuracy, bool(go and noise))
+        return made, section, doubts
 
     def _widened(self, go: Go, output: Output, passed: Passed) -> tuple[Options, Passed]:
         """Bounds show what has room. Under CKKS, where errors grow with the values, the gate must pass that too."""
@@ -142,7 +165,7 @@ class Validation:
             "fit_error": prepared.error,
             "fits": fits,
             "seconds": round(self._seconds, 4),
-        }
+        } | ({"precision": self.precision} if self.precision else {})
 
 
 def _noise(job: Job, chosen: SchemeParameters, spare: int, slots: int) -> Noise:
@@ -163,7 +186,12 @@ def summarise(data: Mapping[str, Any], stated: Sequence[int]) -> list[str]:
     how = f"proved equal to the source before lowering, and {runs} after" if data["status"] == "proved" else runs
     inputs += " and indices in [{}, {}] (see --index-range)".format(*data["index_range"]) if data["index_range"] else ""
     lines = [f"right for {inputs}: {how}{'' if data['overflow_ruled_out'] else '; see the warnings for what is open'}"]
-    if data["tolerance"]:
+    if (samples := data.get("samples")) and samples["accuracy"]:
+        lines = [f"right for inputs like the samples: tested on {counted(data['inputs'], 'input')}"]
+    if precision := data.get("precision"):
+        fits = "" if data["fit_error"] is None else f" and {data['fit_error']:.2g} from fits"
+        lines.append(f"error: up to about {data['estimated_error']:.2g} from CKKS{fits}; allowed: {precision:g} in all")
+    elif data["tolerance"]:
         found, allowed = f"{data['estimated_error']:.1g} from CKKS", f"{data['tolerance']:g}"
         if data["fit_error"] is not None:
             found, allowed = (
@@ -171,6 +199,7 @@ def summarise(data: Mapping[str, Any], stated: Sequence[int]) -> list[str]:
                 f"{allowed} and {data['fit_tolerance']:g}",
             )
         lines.append(f"error: up to about {found}; allowed: {allowed}, times the result's size where that is above 1")
+    lines += evidence.summarise(samples) if samples else []
     for fit in [each for each in data["fits"] if each["line"] not in stated][:_SHOWN_FITS]:
         degrees = " then ".join(map(str, fit["degrees"]))
         how = f"degree {degrees}" if degrees else "by squarings"

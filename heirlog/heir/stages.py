@@ -24,13 +24,14 @@ _ON_THE_SOURCE = ("approximate", "pack", "unroll")
 
 @dataclass(frozen=True)
 class Stages:
-    """What every stage of one compilation needs."""
+    """What every stage of one compilation needs. `marked` is the source as `--secret` leaves it, for HEIR alone."""
 
     source: Source
     heir: Heir
     job: Job
     options: Options
     keeps: bool = False
+    marked: str = ""
 
     def run(self, stage: str, flags: Sequence[str], given: Path | Module, output: str) -> Path:
         """heir-opt's output, in a form that `read` takes."""
@@ -43,7 +44,7 @@ class Stages:
             self.heir.save(name, str(module))
 
     def save_source(self) -> Path:
-        return self.heir.save_source(self.source.name, self.source.text)
+        return self.heir.save_source(self.source.name, self.marked or self.source.text)
 
     def context(self, program: Path | Module) -> Context:
         return Context(self.read(program) if isinstance(program, Path) else program, self.options)

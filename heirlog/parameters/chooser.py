@@ -14,15 +14,18 @@ _MARGINS = (1, 4, 8, 16, 32, 64, 128, 256)
 
 @dataclass(frozen=True)
 class Chooser:
+    """A `settled` choice is taken with no search."""
+
     circuit: Circuit
     demands: Demands
     target: Target
+    settled: Choice | None = None
 
     @cached_property
     def best(self) -> Choice | None:
         """None if no ring can carry the program securely."""
         if self.demands.scheme == "ckks":
-            return ckks.choose(self.circuit, self.demands, self.target)
+            return self.settled or ckks.choose(self.circuit, self.demands, self.target)
         return integers.choose(self.circuit, self.demands, self.target, _MARGINS[0])
 
     def choices(self) -> Iterator[Choice]:

@@ -19,7 +19,6 @@ from heirlog.targets.primes import MAX_PRIME_BITS, MAX_SPECIAL_BITS, just_below,
 from heirlog.targets.security import BOOTSTRAPPING_LOG_N, LARGEST_LOG_N, Ring
 
 _ALLOWED_GROWTH = 2
-_USUAL_HEADROOM = 10
 _MOST_EXTRA_SCALE = 10
 _LEAST_SPARE_BITS = 25
 _PRIME_EXCESS = 0.002  # bits by which a prime may lie above the scale
@@ -35,7 +34,7 @@ def longest_chain(demands: Demands, bootstraps: bool) -> int:
     scale = demands.scale_bits
 
     def fits(levels: int) -> bool:
-        bits = [*_bottom(demands, scale), *[scale + _PRIME_EXCESS] * levels]
+        bits = [*bottom_bits(demands, scale), *[scale + _PRIME_EXCESS] * levels]
         if bootstraps:
             return all(
                 ring.is_secure for ring in Bootstrap.full(BOOTSTRAPPING_LOG_N).rings(BOOTSTRAPPING_LOG_N, bits, scale)
@@ -47,20 +46,20 @@ def longest_chain(demands: Demands, bootstraps: bool) -> int:
 
 def choose(circuit: Circuit, demands: Demands, target: Target) -> Choice | None:
     """Every ring and number of key-switching primes is priced, and the cheapest that can be made to fit is taken."""
-    spare, allowed = len(_bottom(demands, demands.scale_bits)) - 1, _Allowance(circuit, demands)
+    spare, allowed = len(bottom_bits(demands, demands.scale_bits)) - 1, _Allowance(circuit, demands)
     work = {(row, level + spare, degree): runs for (row, level, degree), runs in circuit.work.items()}
     counts = demands.special_counts(circuit.top + spare + 1)
-    options = [(ring, count) for ring in _rings(demands, circuit.has("bootstrap")) for count in counts]
+    options = [(ring, count) for ring in rings(demands, circuit.has("bootstrap")) for count in counts]
     times = [Prices(target, ring.ring_size, count, ring.bootstrap).total(work) for ring, count in options]
     for time, (ring, count) in sorted(zip(times, options, strict=True), key=lambda priced: priced[0]):
         for scale in _scales(demands, ring.log_n):
-            found = _fitted(circuit, demands, ring, count, scale)
+            found = fitted(circuit, demands, ring, count, scale)
             if found and (demands.on_seal or allowed.admits(found)):
                 return Choice(found, float(time), len(found.q) - circuit.top - 1)
     return None
 
 
-def _rings(demands: Demands, bootstraps: bool) -> Iterator[SchemeParameters]:
+def rings(demands: Demands, bootstraps: bool) -> Iterator[SchemeParameters]:
     """With no primes yet, the smallest first. The conjugate-invariant ring has more noise, so it must save a size."""
     standard = demands.log_sizes(rows=2)
     for log_n in filter(demands.rings.__contains__, range(demands.log_sizes(rows=1)[0], standard.stop)):
@@ -82,11 +81,12 @@ def _scales(demands: Demands, log_n: int) -> Iterator[int]:
         yield from range(usual + 1, usual + _MOST_EXTRA_SCALE + 1)
 
 
-def _bottom(demands: Demands, scale: int) -> list[int]:
+def bottom_bits(demands: Demands, scale: int) -> list[int]:
     """The bits of the primes that hold the results."""
     if "first-mod-bits" in demands.fixed:
         return [demands.first_bits]
-    room = max(demands.first_bits - demands.scale_bits, min(_USUAL_HEADROOM, MAX_PRIME_BITS - demands.scale_bits))
+    usual = min(demands.headroom_bits, MAX_PRIME_BITS - demands.scale_bits)
+    room = max(demands.first_bits - demands.scale_bits, usual)
     # One bit for the sign, and a little for the noise and for primes that are just below their size.
     total = scale + max(room, math.ceil(math.log2(max(demands.largest, 1)) + 1.01))
     count = -(-total // MAX_PRIME_BITS)
@@ -97,16 +97,16 @@ def _bottom(demands: Demands, scale: int) -> list[int]:
     )
 
 
-def _fitted(
+def fitted(
     circuit: Circuit, demands: Demands, ring: SchemeParameters, count: int, scale: int
 ) -> SchemeParameters | None:
     """A chain for this scale, with as much for P as the ring's security leaves."""
-    sizes, limit = _bottom(demands, scale), Ring("evaluation", ring.log_n, 0).limit
+    sizes, limit = bottom_bits(demands, scale), Ring("evaluation", ring.log_n, 0).limit
     # The primes must suit the standard ring that holds this one.
     log_n = (ring.bootstrap or ring).log_n + ring.conjugate_invariant
     least = max(sizes) if demands.on_seal else log_n + LEAST_BITS_OVER_RING
     if sum(sizes) + scale * circuit.top + count * least > limit or len(sizes) > len(
-        _bottom(demands, demands.scale_bits)
+        bottom_bits(demands, demands.scale_bits)
     ):
         return None
     if not (bottom := just_below(sizes, log_n)):
@@ -171,7 +171,7 @@ class _Allowance:
     """HEIR's management often takes one level more than ours, so its errors are the lesser of those two choices'."""
 
     def __init__(self, circuit: Circuit, demands: Demands) -> None:
-        self._circuit, self._switches = circuit, _key_switches(circuit)
+        self._circuit, self._switches = circuit, key_switches(circuit)
         heirs = [heirs_choice(demands, circuit.top + extra) for extra in (0, 1)]
         errors = [self._errors(replace(each, q=each.q[: circuit.top + 1])) for each in heirs]
         self._errors_of_heir = list(map(min, *errors))
@@ -197,7 +197,7 @@ class _Allowance:
         return all(ours <= _ALLOWED_GROWTH * heirs for ours, heirs in pairs)
 
 
-def _key_switches(circuit: Circuit) -> list[tuple[int, bool]]:
+def key_switches(circuit: Circuit) -> list[tuple[int, bool]]:
     """The level of each, and whether it acts on a product, whose rescale divides its noise."""
     raised, found = list[bool](), set[tuple[int, bool]]()
     for role, operands, level, *_ in circuit.nodes:

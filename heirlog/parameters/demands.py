@@ -20,7 +20,8 @@ _MOST_SPECIAL_PRIMES = 8
 class Demands:
     """The settings of HEIR's `generate-param`, of which the user gave those named in `fixed`.
 
-    `largest` is the size of the largest result, for which room is made. HEIR bootstraps past `heirs_budget`.
+    `largest` is the size of the largest result, for which room is made, and CKKS has `headroom_bits` in any case.
+    A `sampled_size` takes the place of what intervals say of it. HEIR bootstraps past `heirs_budget`.
     The ring's log size is among `rings`. The library is Lattigo, unless `on_seal`: SEAL takes primes by their sizes,
     and has one key-switching prime, as large as the largest other. With `own_go` the parameters are not stated in an
     attribute, so the ring may be conjugate-invariant, or smaller than the bootstrap's.
@@ -36,6 +37,8 @@ class Demands:
     heirs_budget: int = 10
     fixed: Collection[str] = ()
     largest: float = 0
+    sampled_size: float | None = None
+    headroom_bits: int = 10
     rings: Container[int] = range(64)
     on_seal: bool = False
     own_go: bool = False

@@ -40,13 +40,17 @@ class Argument(NamedTuple):
 
 
 class Result(NamedTuple):
-    """`places` has the number of the slot of each element, from 1. A float keeps `precision` bits after the point."""
+    """`places` has the number of the slot of each element, from 1. A float keeps `precision` bits after the point.
+
+    Decryption refuses one whose size passes its `limit`, if it has one.
+    """
 
     type: str
     level: int
     ciphertexts: int
     places: Array
     precision: float = 0
+    limit: float = 0
 
 
 def go_type(type: str) -> str:
@@ -131,6 +135,12 @@ class Interface:
         results = [result._replace(precision=bits) for result, bits in zip(self.results, precisions, strict=True)]
         return replace(self, arguments=arguments, results=results)
 
+    def guarding(self, ranges: Sequence[tuple[float, float]], limits: Sequence[float]) -> "Interface":
+        """With a range of its own for each argument, and perhaps a limit for each result."""
+        arguments = [each._replace(range=ends) for each, ends in zip(self.arguments, ranges, strict=True)]
+        results = [each._replace(limit=limit) for each, limit in zip(self.results, limits, strict=False)]
+        return replace(self, arguments=arguments, results=results or self.results)
+
     @property
     def library(self) -> str:
         """The name of Lattigo's package for the scheme."""
@@ -196,5 +206,6 @@ def _argument_fields(argument: Argument, layouts: Data) -> list[str]:
 
 def _result_fields(result: Result, layouts: Data) -> list[str]:
     fields = _kind_fields(result.type) + [f"Precision: {result.precision:g}"] * types.is_float(result.type)
+    fields += [f"Limit: {number(result.limit)}"] * bool(result.limit)
     fields += [f"Level: {result.level}", f"Ciphertexts: {result.ciphertexts}"]
     return [*fields, f"Places: {layouts.getter(result.places)}"]

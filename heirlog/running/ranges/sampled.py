@@ -23,25 +23,33 @@ _ONE_SIDED = {f"math.{name}": 0 for name in ("sqrt", "rsqrt", "log", "log2", "lo
 
 def sampled_ranges(
     module: Module,
-    inputs: Iterable[Sequence[Any]],
+    inputs: Sequence[Sequence[Any]],
     options: Options,
     function: str | None = None,
     margin: float = MARGIN,
+    holds_out: bool = False,
 ) -> dict[Value, Range]:
     """Each of `inputs` is a list of arguments. A value that no sample computes has no entry.
 
-    Towards 0, a root's operand or a divisor gets at most half of the way as its margin.
+    Towards 0, a root's operand or a divisor gets at most half of the way as its margin. With `holds_out`, the last
+    inputs test the margin: it is at least twice the furthest that they lie outside the range of the others.
     """
     secret = Analysis(module, options).members("secret")
-    seen = seen_ranges(module, inputs, secret, function)
+    kept = len(inputs) - holds_out * held_out_count(len(inputs))
+    seen, later = (seen_ranges(module, part, secret, function) for part in (inputs[:kept], inputs[kept:]))
     one_sided, ranges = _one_sided(module, secret), {}
-    for value, (low, high) in seen.items():
-        room = margin * (high - low)
+    for value, (first, last) in (later | seen).items():
+        low, high = min(first, *later.get(value, [first])), max(last, *later.get(value, [last]))
+        room = max(margin * (high - low), 2 * (first - low), 2 * (high - last))
         lower, upper = low - room, high + room
         if value in one_sided:
             lower, upper = max(lower, low / 2) if low >= 0 else lower, min(upper, high / 2) if high < 0 else upper
         ranges[value] = lower, upper
     return ranges
+
+
+def held_out_count(count: int) -> int:
+    return max(1, count // 5)
 
 
 def seen_ranges(

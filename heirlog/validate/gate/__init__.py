@@ -20,6 +20,7 @@ from heirlog.running.interpreter.lowered import LoweredMachine
 from heirlog.running.interpreter.noisy import DoublesMachine, Noise, NoisyMachine
 from heirlog.support.errors import Diagnostic, HeirlogError, Refusal
 from heirlog.support.options import Options
+from heirlog.validate.gate.accuracy import Accuracy, accuracy_of
 from heirlog.validate.gate.fits import Excusing, Terms
 from heirlog.validate.gate.judging import NO_MISS, Miss, Standard, size_of, witness
 from heirlog.validate.gate.leaks import first_stray
@@ -30,15 +31,19 @@ from heirlog.validate.gate.trials import FEWEST, Arguments
 
 _NOISE_MARGIN, _SPARE_BITS = 2, 3
 _DRAWS, _DRAWS_AT_A_ZERO = 2, 12
+_BEFORE_ROUNDING = 2 / 3
+"""Rounding the noise away adds up to half of it."""
+_WORK_ON_SAMPLES = 60
 _LEAST_NOISE = 1 / 16
 """One deviation of a fresh ciphertext's noise, as a part of its bound."""
 _REMEDIES = {"prepare": "leave out --fits heir, and any passes in --heir-options"}
 
 
 class Imprecise(Refusal):
-    """The program would pass with a scale of `bits` more bits."""
+    """The program would pass with a scale of `bits` more bits. Its error is `excess` times what is allowed."""
 
     bits: int
+    excess: float
 
 
 class Stage(NamedTuple):
@@ -54,6 +59,7 @@ class Output:
 
     `noise` is that of its CKKS parameters, and `modulus` the plaintext modulus under the other schemes.
     `in_doubles` says that the managed program is the last, and stands for ciphertexts that do not round as floats do.
+    What is `allowed`, if given, is the largest error in any element, by noise and by rounding that away.
     """
 
     managed: Analysis
@@ -61,6 +67,7 @@ class Output:
     modulus: int = 0
     noise: Noise | None = None
     in_doubles: bool = False
+    allowed: float | None = None
 
 
 class Passed(NamedTuple):
@@ -73,13 +80,22 @@ class Passed(NamedTuple):
     inputs: int
     error: float
     precisions: list[float]
+    accuracy: Accuracy | None = None
 
 
 class Gate:
-    """For one function of the source."""
+    """For one function of the source. With `inputs`, it is judged on those alone."""
 
-    def __init__(self, source: Module, function: Op, options: Options, tolerance: float, fit_tolerance: float) -> None:
-        self._source, self._function, self._samples = source, function, Samples(source, function, options)
+    def __init__(
+        self,
+        source: Module,
+        function: Op,
+        options: Options,
+        tolerance: float,
+        fit_tolerance: float,
+        inputs: Sequence[Arguments] = (),
+    ) -> None:
+        self._source, self._function, self._samples = source, function, Samples(source, function, options, inputs)
         self._tolerance, self._fit_tolerance = tolerance, fit_tolerance
         self.name = symbol_name(function)
 
@@ -129,15 +145,50 @@ class Gate:
             miss = _miss(program, sample, standard, client if count > 1 or wide or briefly else None)
             first, miss = first or program.work, self._right(output, sample, standard, miss)
             self._refuse_leaks(program, sample, standard)
-            noise = self._noise(noisy, sample, client) if noisy else noises
+            noise = self._noise(noisy, sample, client, self._for_noise(output, sample, miss)) if noisy else noises
             error, noises = max(error, miss.largest + float(noise.max(initial=0))), np.maximum(noises, noise)
+        accuracy = None
+        if noisy and samples.users:
+            accuracy, seen = self._on_samples(output, noisy[0], reference, client)
+            error, noises = max(error, float(seen.max(initial=0))), np.maximum(noises, seen)
+            count = max(count, accuracy.samples)
         if wide and outside:  # last, since an input within the range is the better one to show
             self._right(output, wide, self._usual, outside)
         proof = "" if fitted or briefly else quick_proof(output.managed, self._source, self.name, first)
         least = float(output.noise.bounds.fresh()) * _LEAST_NOISE if output.noise else 1
-        steps = np.minimum(np.maximum(noises, least), np.multiply(samples.floors, self._tolerance / 2 or math.inf))
+        most = (
+            output.allowed * _BEFORE_ROUNDING
+            if output.allowed
+            else np.multiply(samples.floors, self._tolerance / 2 or math.inf)
+        )
+        steps = np.minimum(np.maximum(noises, least), most)
         # To Lattigo, a precision of 0 bits means none.
-        return Passed(proof, count + bool(wide), error, [float(math.ceil(-math.log2(step)) or 1) for step in steps])
+        precisions = [float(math.ceil(-math.log2(step)) or 1) for step in steps]
+        return Passed(proof, count + bool(wide), error, precisions, accuracy)
+
+    def _for_noise(self, output: Output, sample: Sample, miss: Miss = NO_MISS) -> Standard:
+        """`miss` is that of the program with no noise, which a larger scale does not mend."""
+        if output.allowed is None:
+            return self._usual._replace(by_element=True)
+        if (left := output.allowed * _BEFORE_ROUNDING - miss.largest) <= 0:
+            message = f"the source's own floats round by {miss.largest:.2g}, and a ciphertext does not round as they do"
+            help = f"compute in f64, or give --precision {4 * miss.largest:.1g} or more"
+            raise Refusal(self._finding(miss, sample.arguments, message, "imprecise", help))
+        return Standard(0, self._samples.floors, slack=left)
+
+    def _on_samples(
+        self, output: Output, noisy: Program, fitted: Program | None, client: Client
+    ) -> tuple[Accuracy, Array]:
+        """With the largest noise in each result. One sample may amplify it far more than the first few do."""
+        pairs, largest = [], np.zeros(len(self._samples.floors))
+        for sample in affordable(self._samples.users, [noisy], _WORK_ON_SAMPLES):
+            found, expected = noisy(sample.arguments, client), fitted(sample.arguments) if fitted else sample.results
+            standard = self._for_noise(output, sample)
+            if (miss := standard.worst(found, expected)).excess > 1:
+                raise self._imprecise(miss, sample.arguments)
+            largest = np.maximum(largest, [each.largest for each in standard.misses(found, expected)])
+            pairs.append((found, sample.results))
+        return accuracy_of(pairs), largest
 
     def _refuse_leaks(self, program: Program, sample: Sample, standard: Standard) -> None:
         sizes = map(max, map(size_of, sample.results), standard.floors)
@@ -152,10 +203,10 @@ class Gate:
             NoisyMachine(output.managed, noise) if noise else DoublesMachine(output.managed.module), self.name
         )
 
-    def _noise(self, programs: Sequence[Program], sample: Sample, client: Client) -> Array:
+    def _noise(self, programs: Sequence[Program], sample: Sample, client: Client, standard: Standard) -> Array:
         """The estimate for each result, from the managed program with noise and without."""
         (noisy, exact), largest = programs, np.zeros(len(sample.results))
-        expected, standard = exact(sample.arguments, client), self._usual._replace(by_element=True)
+        expected = exact(sample.arguments, client)
         for _ in range(_DRAWS_AT_A_ZERO if sample.zero else _DRAWS):  # In one draw, errors may cancel by chance.
             found, wanted = (list(map(np.array, each)) for each in (noisy(sample.arguments, client), expected))
             if sample.zero:
@@ -198,6 +249,7 @@ class Gate:
         message += f", where {miss.allowed:.2g} is allowed"
         help = "scale the values and constants nearer to 1, narrow --input-range, or accept more error with --tolerance"
         refusal = Imprecise(self._finding(miss, arguments, message, "imprecise", help))
+        refusal.excess = miss.excess
         refusal.bits = math.ceil(math.log2(min(max(miss.excess, 1), 2.0**64))) + _SPARE_BITS
         return refusal
 

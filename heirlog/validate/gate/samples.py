@@ -38,8 +38,10 @@ class Sample(NamedTuple):
 
 
 class Samples:
-    def __init__(self, source: Module, function: Op, options: Options) -> None:
-        self._source, self._function, self._options = source, function, options
+    """The user's `inputs`, if there are any, take the place of all that are drawn."""
+
+    def __init__(self, source: Module, function: Op, options: Options, inputs: Sequence[Arguments] = ()) -> None:
+        self._source, self._function, self._options, self._inputs = source, function, options, inputs
         self._meaning, self._draws = Program.of(source, symbol_name(function)), Draws(source, function, options)
         self._types = [value.type for value in function.regions[0].args]
 
@@ -57,12 +59,16 @@ class Samples:
 
     @cached_property
     def usual(self) -> list[Sample]:
-        inputs = itertools.islice(self._draws.corners(secret_arguments(self._function)), 2 * _MOST)
+        inputs = itertools.islice(self._inputs or self._draws.corners(secret_arguments(self._function)), 2 * _MOST)
         if not (found := list(itertools.islice(affordable(self._tried(inputs), [self._meaning]), _MOST))):
             name = symbol_name(self._function)
             cause = f"@{name} has no finite result on any input that was tried, so it cannot be validated"
             raise self._source.error(self._function, cause, "state the arguments' range with --input-range LOW HIGH")
         return found
+
+    @cached_property
+    def users(self) -> list[Sample]:
+        return self.given(self._inputs)
 
     def given(self, inputs: Iterable[Sequence[Any]]) -> list[Sample]:
         return list(self._tried(map(list, inputs)))
@@ -113,7 +119,7 @@ class Samples:
 
     def cancelling(self) -> Iterator[Sample]:
         """For each large result, an input on which its terms cancel: between two that give one element both signs."""
-        for index, result in enumerate(self.usual[0].results):
+        for index, result in enumerate(() if self._inputs else self.usual[0].results):
             table = np.array([np.ravel(sample.results[index]) for sample in self.usual], np.float64)
             spans = np.minimum(table.max(0), -table.min(0))
             if np.asarray(result).dtype.kind != "f" or spans.max(initial=0) < _LARGE:
@@ -129,12 +135,12 @@ class Samples:
             yield from (each._replace(zero=(index, at)) for each in self._tried([self._between(start, end, high)]))
 
 
-def affordable(samples: Iterable[Sample], programs: Sequence[Program]) -> Iterator[Sample]:
-    """The first run has an allowance of its own, since it does once what later ones need not."""
+def affordable(samples: Iterable[Sample], programs: Sequence[Program], times: int = 1) -> Iterator[Sample]:
+    """The first run has an allowance of its own, since it does once what later ones need not. `times` scales both."""
     start = 0
     for count, sample in enumerate(samples, 1):
         yield sample
         work = sum(program.work for program in programs)
         start = start or work
-        if count >= FEWEST and (work - start > _WORK or start > 10 * _WORK):
+        if count >= FEWEST and (work - start > times * _WORK or start > 10 * times * _WORK):
             return

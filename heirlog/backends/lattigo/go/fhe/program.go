@@ -51,6 +51,8 @@ type Result struct {
 	Float     bool
 	Bits      int
 	Precision float64
+	// Limit, unless it is 0, is a size that no float reaches on inputs like the program's samples.
+	Limit float64
 	// Level and Ciphertexts say what the server gives for it.
 	Level, Ciphertexts int
 	// Places has the number of the slot that holds each element, from 1, or 0 for an element that is always 0.
@@ -152,6 +154,12 @@ func (p *Program) Decrypt(decryptor *rlwe.Decryptor, index int, ciphertexts []*r
 			for _, number := range as[int64](row) {
 				integers = append(integers, Wrap(number, result.Bits))
 			}
+		}
+	}
+	for _, number := range floats {
+		if result.Limit > 0 && !(math.Abs(number) <= result.Limit) {
+			const cause = "result %d is beyond ±%g, far from any that the samples gave, so it cannot be trusted"
+			fail(cause+": check the keys, or compile with --samples that have inputs like this one", index, result.Limit)
 		}
 	}
 	if result.Float {
