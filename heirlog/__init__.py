@@ -15,6 +15,7 @@ __all__ = [
     "compare",
     "compile",
     "derive",
+    "encrypted",
     "load",
     "optimise",
     "parse",
@@ -22,7 +23,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from heirlog.api import Compiled, check, compare, compile, derive, load, optimise, parse, run
+    from heirlog.api import Compiled, check, compare, compile, derive, encrypted, load, optimise, parse, run
     from heirlog.driver.pipeline import Result
     from heirlog.ir.core import Module
     from heirlog.support.errors import Diagnostic, HeirlogError

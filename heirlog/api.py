@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
@@ -23,6 +23,7 @@ from heirlog.support.verdicts import Verdict
 
 if TYPE_CHECKING:
     from heirlog.driver.compiler import Compiler
+    from heirlog.driver.encrypted import Encrypted
 
 
 def parse(text: str, name: str = "<string>") -> Module:
@@ -116,6 +117,20 @@ def run(
     else:
         raise HeirlogError("backend must be one of None, seal, lattigo, openfhe")
     return dict(json_data({**ran.data, "warnings": list(map(str, (*warnings, *ran.warnings)))}))
+
+
+def encrypted(module: Module, options: Options | None = None, *, threads: int = 1, **settings: Any) -> "Encrypted":
+    """Compile for Lattigo, under CKKS unless `options` say otherwise, and give a function to call on many inputs."""
+    from heirlog.backends.lattigo.toolchain import find_go
+    from heirlog.driver.encrypted import Encrypted
+
+    options, given = options or Options(), _terms(settings)
+    _expect(options=(options, Options))
+    threads = _conditions((), {"threads": threads}).threads
+    find_go()
+    with _compiling(module, replace(options, scheme=options.scheme or "ckks"), "lattigo", settings) as compiler:
+        compiler.compile(given)
+        return Encrypted(compiler, threads)
 
 
 def _terms(settings: dict[str, Any]) -> Conditions:

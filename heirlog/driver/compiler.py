@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from heirlog.driver.fitting import Prepared
 from heirlog.driver.lowering import Lowered, lower_alone
 from heirlog.driver.making import make
 from heirlog.driver.packing import Packed, packed
-from heirlog.driver.precision import advised, fastest, left_for_noise
+from heirlog.driver.precision import advised, fastest
 from heirlog.driver.preparing import prepare
 from heirlog.driver.room import security_faults, source_faults
 from heirlog.driver.sampling import Sampled, sampled
@@ -112,14 +111,11 @@ class Compiler:
         stages, job, imprecise = self.stages, self.stages.job, None
         size = max(gate.calibration.limits, default=None) if gate.calibration else None
         demands, entry = replace(demands, slots=packing.slots, sampled_size=size), gate.admitted.functions[0]
-        passed, check = None, partial(gate.of_output, prepared=prepared)
-        if gate.precision and _SCALE_OPTIONS.isdisjoint(demands.fixed):
-            passed = fastest(
-                stages, packing.forms, demands, entry, left_for_noise(gate.precision, prepared.error), check
-            )
+        found = fastest(stages, packing, demands, prepared, gate) if _SCALE_OPTIONS.isdisjoint(demands.fixed) else None
+        packing, passed = found or (packing, None)
         while passed is None:
             try:
-                passed = check(made := make(stages, packing.forms, demands, entry))
+                passed = gate.of_output(made := make(stages, packing.forms, demands, entry), prepared)
             except Imprecise as refusal:
                 ours = made.plan.chooser or (job.backend == "openfhe" and job.emit != "managed")
                 if not ours or demands.scale_bits >= _MOST_SCALE_BITS or not _SCALE_OPTIONS.isdisjoint(demands.fixed):

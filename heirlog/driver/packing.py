@@ -34,11 +34,13 @@ class Packed(NamedTuple):
     sections: dict[str, Any]
 
 
-def packed(stages: Stages, admitted: Admitted, prepared: Prepared, demands: Demands) -> Packed:
-    """A program that its user has packed keeps its layouts."""
+def packed(
+    stages: Stages, admitted: Admitted, prepared: Prepared, demands: Demands, ring_size: int | None = None
+) -> Packed:
+    """A program that its user has packed keeps its layouts. With no `ring_size`, the ring follows from the depth."""
     job, module = stages.job, prepared.program.clone()
     mark_module(Rewriter(module), f"backend.{job.backend}", f"scheme.{job.scheme}")
-    context = Context(module, replace(stages.options, ring_size=None), emission_for(job, module))
+    context = Context(module, replace(stages.options, ring_size=ring_size), emission_for(job, module))
     context.warnings, context.summary = list(prepared.warnings), list(prepared.summary)
     context.sections = dict(prepared.sections)
     with stages.own("pack"):

@@ -1,32 +1,32 @@
 """Sharing `--precision` between fits and noise, and spending the noise's share on speed. See docs/precision.md."""
 
+import heapq
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from typing import TypeVar
+from functools import partial
 
+import numpy as np
+
+from heirlog.driver.fitting import Prepared
 from heirlog.driver.making import Made, cheapest_plan, finish
+from heirlog.driver.packing import Packed, packed
 from heirlog.driver.planning import chooses_parameters
+from heirlog.driver.validation import Validated, Validation
 from heirlog.heir.stages import Stages
 from heirlog.ir.core import Op
-from heirlog.parameters.bargains import LEAST_SCALE_BITS, at_scale, bargains
+from heirlog.parameters.bargains import LEAST_SCALE_BITS, Bargain, at_scale, bargains
 from heirlog.parameters.demands import Demands
-from heirlog.passes.context import Context
 from heirlog.support.errors import HeirlogError, Refusal
+from heirlog.targets.security import SECURE_BITS
 from heirlog.validate.gate import Imprecise
 
-T = TypeVar("T")
 FITS_SHARE = 0.8
-_KEPT_FOR_OTHER_INPUTS = 1.125
-"""Inputs that were not tried may find the fits somewhat further off."""
-_USUAL_LOSS_BITS = 19
-"""About how many bits of the scale go to noise. It only steers the plan, which is made before any noise is known."""
+_USUAL_LOSS_BITS, _LUCKY_BITS = 19, 4
+"""About how many bits of the scale go to noise, or how many fewer. They only steer plans, which come before noise."""
 _MOST_TRUSTED_EXCESS = 2.0**8
 """Past this, noise may have taken a polynomial out of its domain, and no longer grows in proportion."""
-
-
-def left_for_noise(precision: float, fit_error: float | None) -> float:
-    return precision - _KEPT_FOR_OTHER_INPUTS * (fit_error or 0)
 
 
 def advised(refusal: Refusal, precision: float | None) -> Refusal:
@@ -46,34 +46,63 @@ def advised(refusal: Refusal, precision: float | None) -> Refusal:
     return refusal
 
 
-def fastest(
-    stages: Stages, forms: Sequence[Context], demands: Demands, entry: Op, allowed: float, gate: Callable[[Made], T]
-) -> T | None:
-    """What the gate says of the fastest parameters that it passes. None if the scale is not ours to lower, or none do.
+class _Way:
+    """One packing with its plan. It remembers how far off the parameters were that it has been tried with."""
 
-    Only our Go has its scales traced, and only without bootstraps is its noise known at small ones.
-    """
-    if not stages.job.emits_go or not all(chooses_parameters(stages.job, form.module) for form in forms):
-        return None
-    # Samples bound every result, so the usual room for one that intervals lose track of is not needed.
-    demands = demands if demands.sampled_size is None else replace(demands, headroom_bits=0)
-    guess = min(max(_USUAL_LOSS_BITS - math.floor(math.log2(allowed)), LEAST_SCALE_BITS + 4), demands.scale_bits)
-    try:
-        packed, plan = cheapest_plan(stages, forms, at_scale(demands, guess))
-    except HeirlogError:  # The usual way says what is wrong.
-        return None
-    if not (chooser := plan.chooser) or chooser.circuit.has("bootstrap"):
-        return None
-    failures: list[tuple[list[float], float]] = []
-    for choice, errors in bargains(chooser.circuit, plan.demands, chooser.target, allowed):
-        if any(excess * min(a / b for a, b in zip(errors, failed, strict=True)) > 1 for failed, excess in failures):
-            continue
+    def __init__(self, stages: Stages, packing: Packed, demands: Demands) -> None:
+        self._stages, self.packing = stages, packing
+        self._form, self.plan = cheapest_plan(stages, packing.forms, replace(demands, slots=packing.slots))
+        self._failures: list[tuple[list[float], float]] = []
+
+    def offers(self, allowed: float) -> Iterator[tuple[Bargain, "_Way"]]:
+        if (chooser := self.plan.chooser) and not chooser.circuit.has("bootstrap"):
+            yield from ((each, self) for each in bargains(chooser.circuit, self.plan.demands, chooser.target, allowed))
+
+    def tried(self, offer: Bargain, entry: Op, gate: Callable[[Made], Validated]) -> Validated | None:
+        """Noise is linear in its sources, so an offer is not run unless one of those has shrunk by enough."""
+        if any(excess * min(np.divide(offer.errors, failed)) > 1 for failed, excess in self._failures):
+            return None
+        assert self.plan.chooser
+        plan = replace(self.plan, chooser=replace(self.plan.chooser, settled=offer.choice))
         try:
-            made = finish(stages, packed, replace(plan, chooser=replace(chooser, settled=choice)), entry)
+            made = finish(self._stages, self._form, plan, entry)
         except HeirlogError:  # Small primes lie far apart, and scales may drift further than a sum allows.
-            continue
+            return None
         try:
             return gate(made)
         except Imprecise as refusal:
-            failures.append((errors, min(refusal.excess, _MOST_TRUSTED_EXCESS)))
+            self._failures.append((offer.errors, min(refusal.excess, _MOST_TRUSTED_EXCESS)))
+            return None
+
+
+def fastest(
+    stages: Stages, packing: Packed, demands: Demands, prepared: Prepared, gate: Validation
+) -> tuple[Packed, Validated] | None:
+    """The fastest code that the gate passes. None if the scale is not ours to lower, or none passes.
+
+    Only our Go has its scales traced, and only without bootstraps is its noise known at small ones.
+    """
+    allowed, job = gate.allowed(prepared), stages.job
+    if not (allowed and job.emits_go and all(chooses_parameters(job, form.module) for form in packing.forms)):
+        return None
+    guess = min(max(_USUAL_LOSS_BITS - math.floor(math.log2(allowed)), LEAST_SCALE_BITS + 4), demands.scale_bits)
+    # Samples bound every result, so the usual room for one that intervals lose track of is not needed.
+    demands = at_scale(demands if demands.sampled_size is None else replace(demands, headroom_bits=0), guess)
+    ways: list[_Way] = []
+    with suppress(HeirlogError):  # The usual way says what is wrong.
+        ways.append(_Way(stages, packing, demands))
+        # The packing spread itself over the ring that the usual scale needs.
+        while not gate.admitted.packed and _may_halve(ways[-1], guess - _LUCKY_BITS):
+            narrower = packed(stages, gate.admitted, prepared, demands, ring_size=ways[-1].packing.slots)
+            if narrower.slots >= ways[-1].packing.slots:
+                break
+            ways.append(_Way(stages, narrower, demands))
+    for offer, way in heapq.merge(*(way.offers(allowed) for way in ways), key=lambda pair: pair[0].choice.microseconds):
+        if validated := way.tried(offer, gate.admitted.functions[0], partial(gate.of_output, prepared=prepared)):
+            return way.packing, validated
     return None
+
+
+def _may_halve(way: _Way, scale_bits: int) -> bool:
+    """Whether a ring with half of its slots might carry its levels, with a prime below them and one in P."""
+    return SECURE_BITS.get(way.packing.slots.bit_length() - 1, 0) >= scale_bits * (way.plan.levels + 2)

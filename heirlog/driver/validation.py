@@ -14,7 +14,6 @@ from heirlog.driver import evidence
 from heirlog.driver.conditions import Conditions
 from heirlog.driver.fitting import Prepared
 from heirlog.driver.making import Made
-from heirlog.driver.precision import left_for_noise
 from heirlog.driver.room import capacity_limits, range_faults, refuse_errors
 from heirlog.driver.sampling import Sampled
 from heirlog.driver.source import Admitted
@@ -36,6 +35,9 @@ from heirlog.validate.gate.fits import Terms
 _SHOWN_FITS, _TRIES_OF_A_RANGE = 12, 3
 _DEFAULT_LOG_MESSAGE_RATIO = 8
 _OPENFHE_BOOTSTRAP_ERROR = 2.0**-16
+_KEPT_FOR_OTHER_INPUTS = 1.125
+"""Inputs that were not tried may find the fits somewhat further off."""
+Validated = tuple[Made, dict[str, Any], list[Diagnostic]]
 
 
 class Validation:
@@ -68,7 +70,11 @@ class Validation:
         with self._timed():
             return max(gate.check_fits(unfitted, fitted, terms) for gate in self._gates)
 
-    def of_output(self, made: Made, prepared: Prepared) -> tuple[Made, dict[str, Any], list[Diagnostic]]:
+    def allowed(self, prepared: Prepared) -> float | None:
+        """What the fits leave of the precision, for noise."""
+        return self.precision and self.precision - _KEPT_FOR_OTHER_INPUTS * (prepared.error or 0)
+
+    def of_output(self, made: Made, prepared: Prepared) -> Validated:
         """What is to be written, the report's section, and the limits on values that may not be kept."""
         stages, lowered, managed = self._stages, made.lowered, made.managed.analysis
         chosen, go = lowered.parameters, lowered.emitted if isinstance(lowered.emitted, Go) else None
@@ -91,8 +97,9 @@ class Validation:
             chosen = chosen or heirs_choice(made.plan.demands, max(managed.mapping("level").values(), default=0))
             noise = _noise(stages.job, chosen, spare, go.managed.slots if go else made.plan.demands.slots)
             noise = noise._replace(drifts=lowered.trace.drifts) if lowered.trace else noise
-        allowed = self.precision and left_for_noise(self.precision, prepared.error)
-        output = Output(managed, self._trail(made, prepared), modulus, noise, bool(go and noise), allowed)
+        output = Output(
+            managed, self._trail(made, prepared), modulus, noise, bool(go and noise), self.allowed(prepared)
+        )
         with self._timed():
             passed = [gate.check(output, prepared.fitted) for gate in self._gates]
         options, (entry, *_) = stages.options, passed

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -47,37 +48,42 @@ def measure(
 ) -> list[list[Measurement]]:
     runs = [invocation for group in groups for invocation in group]
     distinct = list({id(each.emitted): each.emitted for each in runs}.values())
-    codes, numbers = list(map(_code, distinct)), {id(emitted): number for number, emitted in enumerate(distinct)}
-    programs = {number: script_of(codes[number], emitted.entry_name) for number, emitted in enumerate(distinct)}
-    unbuilt: dict[int, Measurement] = {}
+    numbers = {id(emitted): number for number, emitted in enumerate(distinct)}
     with go_module(progress) as module:
-        package = module.folder / "emitted"
-        package.mkdir()
-        (package / "emitted.go").write_text("package emitted\n")
-        for number, code in enumerate(codes):
-            (package / f"p{number}.go").write_text(_numbered(code, number), encoding="utf-8")
-        while True:
-            _list_functions(module, programs)
-            try:
-                binary = module.build("run")
-                break
-            except BuildFailure as failure:
-                for number, cause in _blame(failure).items():
-                    unbuilt[number] = Measurement(status="does not build", cause=cause)
-                    del programs[number]
-                    (package / f"p{number}.go").unlink()
+        binary, programs, unbuilt = built(module, distinct)
         numbered = [[(numbers[id(each.emitted)], each) for each in group] for group in groups]
         asked = [
-            [_request(number, programs[number], each.arguments) for number, each in group if number in programs]
+            [request_for(number, programs[number], each.arguments) for number, each in group if number in programs]
             for group in numbered
         ]
         progress("make keys and run")
         measured = []
         for answer in module.run(binary, {"groups": asked, **timing._asdict()}):
-            measured.append(_measurement(answer))
+            measured.append(measurement_of(answer))
             progress(f"ran {len(measured)} of {sum(map(len, asked))}")
     answers = iter(measured)
     return [[unbuilt.get(number) or next(answers) for number, _ in group] for group in numbered]
+
+
+def built(module: GoModule, distinct: Sequence[DropIn]) -> tuple[Path, dict[int, Script], dict[int, Measurement]]:
+    """The command, and by their numbers the programs that it has and those that do not build."""
+    codes = list(map(_code, distinct))
+    programs = {number: script_of(codes[number], emitted.entry_name) for number, emitted in enumerate(distinct)}
+    unbuilt: dict[int, Measurement] = {}
+    package = module.folder / "emitted"
+    package.mkdir()
+    (package / "emitted.go").write_text("package emitted\n")
+    for number, code in enumerate(codes):
+        (package / f"p{number}.go").write_text(_numbered(code, number), encoding="utf-8")
+    while True:
+        _list_functions(module, programs)
+        try:
+            return module.build("run"), programs, unbuilt
+        except BuildFailure as failure:
+            for number, cause in _blame(failure).items():
+                unbuilt[number] = Measurement(status="does not build", cause=cause)
+                del programs[number]
+                (package / f"p{number}.go").unlink()
 
 
 def _code(emitted: DropIn) -> str:
@@ -115,16 +121,16 @@ def _blame(failure: BuildFailure) -> dict[int, str]:
     return {number: excerpt(messages) for number, messages in blamed.items()}
 
 
-def _request(number: int, script: Script, given: Sequence[Any]) -> dict[str, Any]:
+def request_for(number: int, script: Script, given: Sequence[Any]) -> dict[str, Any]:
     arguments = {}
-    for index, type in script.arguments.items():
-        data = np.asarray(given[index], bool if type.endswith("bool") else None).ravel().tolist()
+    for (index, type), value in zip(script.arguments.items(), given, strict=False):
+        data = np.asarray(value, bool if type.endswith("bool") else None).ravel().tolist()
         arguments[index] = data if type.startswith("[]") else data[0]
     phases = {name: [step._asdict() for step in steps] for name, steps in script.phases.items()}
     return {"number": number, "arguments": arguments, "results": script.results, **phases}
 
 
-def _measurement(answer: dict[str, Any]) -> Measurement:
+def measurement_of(answer: dict[str, Any]) -> Measurement:
     if answer["panic"]:
         return Measurement(status="panics", cause=answer["panic"])
     results = [[read_number(text) for text in result] for result in answer["results"] or ()]

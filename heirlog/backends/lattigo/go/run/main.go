@@ -50,8 +50,10 @@ type outcome struct {
 }
 
 // request lists groups of programs. Those of one group take turns, for Rounds rounds or until Seconds are used.
+// A program to Serve gets its arguments from the rest of the input.
 type request struct {
 	Groups          [][]*program
+	Serve           *program
 	Rounds, Threads int
 	Seconds         float64
 	Profile         bool
@@ -201,12 +203,16 @@ func runGroup(group []*program, rounds int, limit float64) {
 func main() {
 	debug.SetTraceback("none")
 	var asked request
-	must(json.NewDecoder(os.Stdin).Decode(&asked))
+	input := json.NewDecoder(os.Stdin)
+	must(input.Decode(&asked))
 	runtime.GOMAXPROCS(asked.Threads)
 	if asked.Profile {
 		fhe.Observe = clock.Observe
 	}
 	output := json.NewEncoder(os.Stdout)
+	if asked.Serve != nil {
+		asked.Serve.serve(input, output)
+	}
 	for _, group := range asked.Groups {
 		runGroup(group, asked.Rounds, asked.Seconds)
 		for _, p := range group {
