@@ -97,6 +97,8 @@ class Validation:
             chosen = chosen or heirs_choice(made.plan.demands, max(managed.mapping("level").values(), default=0))
             noise = _noise(stages.job, chosen, spare, go.managed.slots if go else made.plan.demands.slots)
             noise = noise._replace(drifts=lowered.trace.drifts) if lowered.trace else noise
+            # The model is measured against our Go, and what a bootstrap loses is not all random.
+            noise = noise._replace(lifelike=bool(self.calibration and go and not go.bootstraps))
         output = Output(
             managed, self._trail(made, prepared), modulus, noise, bool(go and noise), self.allowed(prepared)
         )

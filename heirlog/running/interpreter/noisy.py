@@ -29,6 +29,7 @@ class Noise(NamedTuple):
 
     A bootstrap adds `bootstrap_error`, and restores a coefficient x as sin(2πx / r) r / 2π for its `message_ratio` r.
     `drifts` has the part that each operand of a sum or bootstrap loses because its scale is not the one assumed.
+    `lifelike` errors have one deviation and the long tails of real ones, for a caller that makes many runs.
     """
 
     bounds: Bounds
@@ -37,6 +38,7 @@ class Noise(NamedTuple):
     bootstrap_error: float
     message_ratio: float
     drifts: Mapping[Op, tuple[float, float]] = {}
+    lifelike: bool = False
 
 
 class DoublesMachine(Machine):
@@ -69,6 +71,8 @@ class NoisyMachine(DoublesMachine):
         self._secret = analysis.members("secret")
         self._random = np.random.default_rng(0)
         self._signs = self._random.choice((-1, 1), 2 * _POOL) * self._random.uniform(0.5, 1.5, 2 * _POOL)
+        if noise.lifelike:  # A slot's error is the real part of a product of two complex Gaussians.
+            self._signs = self._random.laplace(0, 0.25 / math.sqrt(2), 2 * _POOL)
 
     def _shaken(self, numbers: Any, size: Any) -> Array:
         numbers, start = np.asarray(settled(numbers), np.float64), self._random.integers(_POOL)

@@ -33,7 +33,7 @@ _NOISE_MARGIN, _SPARE_BITS = 2, 3
 _DRAWS, _DRAWS_AT_A_ZERO = 2, 12
 _BEFORE_ROUNDING = 2 / 3
 """Rounding the noise away adds up to half of it."""
-_WORK_ON_SAMPLES = 60
+_RUNS, _WORK_ON_SAMPLES, _MARGIN_AFTER_MANY = 200, 60, 1.5
 _LEAST_NOISE = 1 / 16
 """One deviation of a fresh ciphertext's noise, as a part of its bound."""
 _REMEDIES = {"prepare": "leave out --fits heir, and any passes in --heir-options"}
@@ -145,7 +145,8 @@ class Gate:
             miss = _miss(program, sample, standard, client if count > 1 or wide or briefly else None)
             first, miss = first or program.work, self._right(output, sample, standard, miss)
             self._refuse_leaks(program, sample, standard)
-            noise = self._noise(noisy, sample, client, self._for_noise(output, sample, miss)) if noisy else noises
+            for_noise, few_draws = self._for_noise(output, sample, miss), output.noise and not output.noise.lifelike
+            noise = self._noise(noisy, sample, client, for_noise) if few_draws else noises
             error, noises = max(error, miss.largest + float(noise.max(initial=0))), np.maximum(noises, noise)
         accuracy = None
         if noisy and samples.users:
@@ -179,16 +180,26 @@ class Gate:
     def _on_samples(
         self, output: Output, noisy: Program, fitted: Program | None, client: Client
     ) -> tuple[Accuracy, Array]:
-        """With the largest noise in each result. One sample may amplify it far more than the first few do."""
-        pairs, largest = [], np.zeros(len(self._samples.floors))
-        for sample in affordable(self._samples.users, [noisy], _WORK_ON_SAMPLES):
+        """With the estimate of each result's noise. One sample may amplify that far more than the first few do."""
+        users, pairs, worst = self._samples.users, [], (NO_MISS, Arguments())
+        largest, again = (
+            np.zeros(len(self._samples.floors)),
+            itertools.islice(itertools.cycle(users), max(len(users), _RUNS)),
+        )
+        for sample in affordable(again, [noisy], _WORK_ON_SAMPLES):
             found, expected = noisy(sample.arguments, client), fitted(sample.arguments) if fitted else sample.results
             standard = self._for_noise(output, sample)
-            if (miss := standard.worst(found, expected)).excess > 1:
-                raise self._imprecise(miss, sample.arguments)
+            worst = max(worst, (standard.worst(found, expected), sample.arguments), key=lambda each: each[0].excess)
             largest = np.maximum(largest, [each.largest for each in standard.misses(found, expected)])
             pairs.append((found, sample.results))
-        return accuracy_of(pairs), largest
+            if len(pairs) >= FEWEST and _MARGIN_AFTER_MANY * worst[0].excess > 1:
+                margin = _MARGIN_AFTER_MANY
+                break
+        else:  # The largest of n such errors grows as log n.
+            margin = _MARGIN_AFTER_MANY * max(1, math.log(_RUNS, len(pairs)))
+        if margin * worst[0].excess > 1:
+            raise self._imprecise(worst[0]._replace(error=margin * worst[0].error), worst[1])
+        return accuracy_of(pairs[: len(users)]), margin * largest
 
     def _refuse_leaks(self, program: Program, sample: Sample, standard: Standard) -> None:
         sizes = map(max, map(size_of, sample.results), standard.floors)
