@@ -62,7 +62,7 @@ def admit(source: Source, job: Job, secret: Sequence[int] = ()) -> Admitted:
     entry, rewriter = entry_of(module, job.entry_function), Rewriter(module)
     if not any(secret_arguments(entry)) and not any(op.name == "secret.conceal" for op in entry.walk()):
         cause = f"@{symbol_name(entry)} has no secret argument, so there is nothing to encrypt"
-        raise module.error(entry, cause, "mark arguments {secret.secret}, or give --secret N")
+        raise module.error(entry, cause, "mark arguments {secret.secret}")
     warnings = [] if job.emit in ("managed", "scheme") else _leave_out_others(rewriter, entry)
     packed = module.clone() if Packing.of(module, entry) else None
     entry = _as_called(module, entry) if packed else entry
