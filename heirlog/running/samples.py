@@ -94,5 +94,5 @@ def _column(index: int, given: Any, argument: Value) -> Array:
     least, most = (0, 1) if bits == 1 else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
     if (bad := (array < least) | (array > most) if bits else ~np.isfinite(held)).any():
         place = tuple(np.argwhere(bad)[0])
-        raise Fault(f"sample {place[0]} of {what} has {array[place]}, which is no finite {types.element(type)}")
+        raise Fault(f"sample {place[0]} of {what} has {array[place]}, which is no {'finite ' * (not bits)}{types.element(type)}")
     return held.reshape(count, *shape)

@@ -1,0 +1,187 @@
+"""`--secret`, `--samples` and `--precision`, against NumPy."""
+
+import json
+import pickle
+import re
+
+import numpy as np
+import pytest
+from support import cli, needs_go
+
+import heirlog
+from heirlog.driver.compiler import Job, compiling
+from heirlog.driver.conditions import Conditions
+from heirlog.ir.core import Source
+from heirlog.running.ranges.sampled import sampled_ranges
+from heirlog.validate.gate.accuracy import accuracy_of
+
+T = "tensor<8xf32>"
+W = np.linspace(-2, 2, 8)
+OPTIONS = heirlog.Options(scheme="ckks", engine="clingo")
+FLAGS = ("--scheme", "ckks", "--backend", "lattigo", "--engine", "clingo")
+
+
+def source(body, arguments="x", type=T):
+    head = ", ".join(f"%{name}: {type}" for name in arguments)
+    ops = "\n".join(f"{op} : {type}" for op in body.split(";"))
+    return f"func.func @f({head}) -> {type} {{\n{ops}\nreturn %r : {type}\n}}\n"
+
+
+WEIGHTED = f"%w = arith.constant dense<{W.tolist()}>; %m = arith.mulf %x, %w"
+TANH, SQUARE = source(f"{WEIGHTED}; %r = math.tanh %m"), source(f"{WEIGHTED}; %r = arith.mulf %m, %m")
+PRODUCT = source("%r = arith.mulf %x, %y", "xy")
+
+
+def drawn(low=-1, high=1, count=40, seed=0):
+    return np.random.default_rng(seed).uniform(low, high, (count, 8)).astype("f")
+
+
+def compiled(text, tmp_path, *flags, samples=None):
+    if samples is not None:
+        np.savez(tmp_path / "samples.npz", **samples)
+        flags += ("--samples", tmp_path / "samples.npz")
+    return cli("compile", "-", *FLAGS, *map(str, flags), input=text)
+
+
+def report_of(text, options=OPTIONS, **conditions):
+    with compiling(Source("f.mlir", text), Job(scheme=options.scheme, backend="lattigo"), options) as compiler:
+        compiler.compile(Conditions(**{"secret": [0], **conditions}))
+        return compiler.report(against_heir=False)
+
+
+@needs_go
+def test_one_function_keeps_its_precision_on_fresh_inputs_and_refuses_strange_ones():
+    """On the samples y is x, so that the fit's domain is narrow, and x = -y is in range but far outside that."""
+    text, x = source("%d = arith.subf %x, %y; %r = math.tanh %d", "xy"), drawn(-20, 20, 100)
+    samples = {"y": x + drawn(-2, 2, 100, seed=1), "x": x}
+    with heirlog.encrypted(heirlog.parse(text), OPTIONS, secret=0, samples=samples, precision=0.01) as function:
+        for x, step in zip(drawn(-19, 19, 5, seed=2), drawn(-2, 2, 5, seed=3), strict=True):
+            assert np.abs(function(x, x + step) - np.tanh(-step)).max() <= 0.01
+        with pytest.raises(heirlog.HeirlogError, match="result 0 is beyond"):
+            function(x, -x)
+        with pytest.raises(heirlog.HeirlogError, match="argument %x is outside"):
+            function(x + 50, x)
+        with pytest.raises(heirlog.HeirlogError, match="array of 8 numbers"):
+            function(x[:3], x)
+        assert np.abs(function(x, x)).max() <= 0.01
+    with pytest.raises(heirlog.HeirlogError, match="closed"):
+        function(x, x)
+
+
+@needs_go
+def test_run_takes_a_sample_for_its_arguments(tmp_path):
+    np.save(tmp_path / "x.npy", samples := drawn(3, 4))
+    done = cli("run", "-", *FLAGS, "--secret=0", f"--samples={tmp_path}/x.npy", "--precision=0.05", input=SQUARE)
+    data = json.loads(done.stdout)
+    assert data["encrypted"]["matches"]
+    assert np.abs((samples * W) ** 2 - data["results"][0]).max(1).min() <= 0.05
+
+
+def test_a_larger_error_buys_a_smaller_ring_and_a_lower_degree():
+    loose, tight = (report_of(TANH, samples=drawn(), precision=error) for error in (0.1, 1e-5))
+    assert loose["parameters"]["ring_size"] < tight["parameters"]["ring_size"]
+    assert loose["validation"]["fits"][0]["degrees"] < tight["validation"]["fits"][0]["degrees"]
+    for data, error in ((loose["validation"], 0.1), (tight["validation"], 1e-5)):
+        assert data["samples"]["accuracy"]["largest"] <= data["fit_error"] + data["estimated_error"] <= error
+
+
+def test_a_precision_lowers_the_scale_without_samples_too():
+    usual, loose = report_of(SQUARE), report_of(SQUARE, precision=0.01)
+    assert loose["parameters"]["security"]["meets_128_bits"]
+    assert loose["parameters"]["ring_size"] < usual["parameters"]["ring_size"]
+    assert loose["validation"]["estimated_error"] <= 0.01
+
+
+def test_the_summary_tells_proved_limits_from_sampled_ones(tmp_path):
+    text, x = source("%d = arith.subf %x, %y; %r = math.tanh %d", "xy"), drawn(0, 10)
+    done = compiled(text, tmp_path, "--secret=0", "--precision=0.1", samples={"x": x, "y": x + drawn(seed=1)})
+    assert re.search(r"resting on the samples: .*the fits' domains", done.stderr)
+    assert re.search(r"accuracy on 40 samples.*largest error .*typical .*the same on \d+", done.stderr)
+    done = compiled(PRODUCT, tmp_path, "--secret=0", "--secret=1", samples={"arr_1": drawn(5, 6), "arr_0": drawn()})
+    assert "proved for all arguments in range: the results' room" in done.stderr
+    assert re.search(r"arguments in \[-1\.\d+, 1\.\d+\], \[4\.9\d*, 6\.\d+\]", done.stderr)
+
+
+def test_integer_samples_give_a_range_that_is_proved():
+    text, options = source("%r = arith.muli %x, %x", type="i32"), heirlog.Options(scheme="bgv", engine="clingo")
+    data = report_of(text, options, samples=np.arange(301))
+    assert data["validation"]["samples"]["argument_ranges"] == [(0, 330)]
+    assert data["validation"]["overflow_ruled_out"] and data["parameters"]["plaintext_modulus"] > 2 * 330**2
+
+
+def test_samples_that_are_held_out_widen_a_margin():
+    module = heirlog.parse(source("%r = arith.negf %x").replace(f"%x: {T}", f"%x: {T} {{secret.secret}}"))
+    inputs, (x,) = [[np.full(8, number, "f")] for number in (0, 1, 2, 10, 15)], module.functions()[0].regions[0].args
+    assert sampled_ranges(module, inputs, OPTIONS, holds_out=True)[x] == (-10, 25)
+    assert sampled_ranges(module, inputs[::-1], OPTIONS, holds_out=True)[x] == (-2, 17)
+
+
+def test_accuracy_counts_the_largest_output_row_by_row():
+    expected = [[[1, 2], [4, 3]]]
+    found = [[[1, 2.5], [4, 3]], [[1, 2], [3, 4]], [[1, 2], [4, 3]]]
+    assert accuracy_of([([each], expected) for each in found]) == (3, 1, 0.5, 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "precision", "message"),
+    [
+        (SQUARE, 1e-9, "floats round by.*--precision"),
+        (SQUARE.replace("f32", "f64"), 1e-17, "--precision"),
+        (source("%r = math.absf %x"), 1e-9, "but can within.*80% of --precision"),
+    ],
+    ids=["f32", "noise", "fit"],
+)
+def test_a_precision_out_of_reach_is_refused_with_its_cause(text, precision, message):
+    with pytest.raises(heirlog.HeirlogError, match=f"(?s){message}"):
+        report_of(text, samples=drawn(count=5), precision=precision)
+
+
+def _with_nan():
+    samples = drawn()
+    samples[3, 2] = np.nan
+    return samples
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "the file is empty"),
+        (b"1, 2, 3", "not a .npy or .npz"),
+        (pickle.dumps([1.0]), "not a .npy or .npz"),
+        (b"\x93NUMPY\x01\x00\x10", "damaged"),
+        (b"PK\x03\x04...", "damaged"),
+        (np.array([{}, {}]), "pickled"),
+        (np.zeros((0, 8)), "at least 2 samples"),
+        (np.zeros((5, 7)), "has 8 elements, and each of its 5 samples has 7"),
+        (np.zeros((5, 8), complex), "needs real numbers"),
+        (np.full((5, 8), 1e300), "sample 0 of argument 0"),
+        (_with_nan(), "sample 3 of argument 0"),
+        (None, "cannot read it"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_samples_get_their_cause(tmp_path, content, message):
+    path, output = tmp_path / "x.npy", tmp_path / "f.go"
+    if isinstance(content, bytes):
+        path.write_bytes(content)
+    elif content is not None:
+        np.save(path, content)
+    done = compiled(SQUARE, tmp_path, "--secret=0", "--samples", path, "-o", output)
+    assert done.exit_code == 1 and f"{path}: error" in done.stderr and message in done.stderr
+    assert not output.exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "samples", "message"),
+    [
+        (["--secret=2"], None, "--secret 2 names no argument"),
+        (["--secret=0", "--precision=nan"], None, "finite number above 0"),
+        (["--secret=0", "--precision=1", "--max-error=1"], None, "cannot go with --max-error"),
+        (["--secret=0"], {"x": drawn()}, "which is 2, not 1"),
+        (["--secret=0"], {"x": drawn(), "y": drawn(count=30)}, "different numbers of samples"),
+        (["--secret=0", "--input-range", "0", "1"], {"x": drawn(), "y": drawn()}, "outside --input-range"),
+    ],
+)
+def test_options_that_do_not_suit_the_program_are_refused(tmp_path, flags, samples, message):
+    done = compiled(PRODUCT, tmp_path, *flags, samples=samples)
+    assert done.exit_code == 1 and message in done.stderr
