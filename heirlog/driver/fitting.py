@@ -65,15 +65,15 @@ def fit(
         fitter = Fitter(unfitted, found.matches, composite_relu, bounds(unfitted.module) if bounds else None)
         terms = Terms(budget, _by_entry(stages, source, inputs))
         try:
-            plan, error = Search(fitter, found.removed, judge, terms).run()
+            plan, error = (search := Search(fitter, found.removed, judge, terms)).run()
         except LeftDomain as left:
             fitter.roomy = True
             try:
-                plan, error = Search(fitter, found.removed, judge, terms).run()
+                plan, error = (search := Search(fitter, found.removed, judge, terms)).run()
             except HeirlogError:
                 raise left from None
         writer = Writer(own := stages.context(unfitted.module.clone()), plan, scaled=True)
-        writer.report()
+        writer.report(search.seen())
         writer.write(found.removed)
     doubts = []
     if bounds is None:

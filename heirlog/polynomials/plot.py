@@ -40,6 +40,10 @@ def draw(report: Mapping[str, Any], path: Path | str) -> None:
             left.plot(x, fitted, "--", label=f"degree {each['degree']}, depth {each['depth']}")
             left.set_title(title(each) + ("" if each["domain"] else ", no stated domain"))
             left.legend()
+            for axes in (left, right) if (seen := each.get("samples")) else ():
+                behind = axes.twinx()
+                behind.stairs(seen["counts"], seen["edges"], fill=True, color="grey", alpha=0.25)
+                behind.set(yticks=[], ylabel="how often on the samples")
             right.plot(x, errors, color="tab:red")
             right.axhline(0, color="grey", linewidth=0.5)
             right.set_title("error" if each["max_error"] is None else f"error, at most {each['max_error']:.4g}")

@@ -14,7 +14,7 @@ from heirlog.support.errors import Position
 SECTION = "polynomials"
 Record = dict[str, Any]
 _PREFIX = "polynomial"
-_MAX_LINES = 12
+_MAX_LINES, _BINS = 12, 40
 
 
 def record(position: Position, series: Series, type: str, method: str, lowering: Lowering, secret: bool) -> Record:
@@ -43,6 +43,11 @@ def curve(x: Floats, exact: Floats, errors: Floats) -> dict[str, list[float]]:
     finite = np.isfinite(exact) & np.isfinite(errors)
     columns = {"x": x, "exact": exact, "error": errors}
     return {name: [float(f"{number:.12g}") for number in column[finite]] for name, column in columns.items()}
+
+
+def histogram(operands: Any) -> dict[str, list[float]]:
+    counts, edges = np.histogram(operands[np.isfinite(operands)].astype(np.float64), _BINS)
+    return {"edges": edges.tolist(), "counts": counts.tolist()}
 
 
 def publish(records: Sequence[Record], sections: dict[str, Any], summary: list[str]) -> None:

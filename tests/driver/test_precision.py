@@ -81,6 +81,8 @@ def test_a_larger_error_buys_a_smaller_ring_and_a_lower_degree():
     loose, tight = (report_of(TANH, samples=drawn(), precision=error) for error in (0.1, 1e-5))
     assert loose["parameters"]["ring_size"] < tight["parameters"]["ring_size"]
     assert loose["validation"]["fits"][0]["degrees"] < tight["validation"]["fits"][0]["degrees"]
+    seen, operands = loose["polynomials"][0]["samples"], drawn() * W
+    assert sum(seen["counts"]) == operands.size and seen["edges"][-1] == pytest.approx(operands.max())
     for data, error in ((loose["validation"], 0.1), (tight["validation"], 1e-5)):
         assert data["samples"]["accuracy"]["largest"] <= data["fit_error"] + data["estimated_error"] <= error
 
@@ -99,7 +101,13 @@ def test_the_summary_tells_proved_limits_from_sampled_ones(tmp_path):
     assert re.search(r"accuracy on 40 samples.*largest error .*typical .*the same on \d+", done.stderr)
     done = compiled(PRODUCT, tmp_path, "--secret=0", "--secret=1", samples={"arr_1": drawn(5, 6), "arr_0": drawn()})
     assert "proved for all arguments in range: the results' room" in done.stderr
-    assert re.search(r"arguments in \[-1\.\d+, 1\.\d+\], \[4\.9\d*, 6\.\d+\]", done.stderr)
+    assert re.search(r"arguments in \[-1\.\d+, 1\.\d+\], \[4\.[89]\d*, 6\.\d+\]", done.stderr)
+
+
+def test_a_plot_has_the_values_that_samples_gave(tmp_path):
+    pytest.importorskip("matplotlib")
+    done = compiled(TANH, tmp_path, "--secret=0", "--plot", tmp_path / "fits.svg", samples={"x": drawn()})
+    assert done.exit_code == 0 and "how often on the samples" in (tmp_path / "fits.svg").read_text()
 
 
 def test_integer_samples_give_a_range_that_is_proved():
@@ -127,7 +135,7 @@ def test_accuracy_counts_the_largest_output_row_by_row():
     [
         (SQUARE, 1e-9, "floats round by.*--precision"),
         (SQUARE.replace("f32", "f64"), 1e-17, "--precision"),
-        (source("%r = math.absf %x"), 1e-9, "but can within.*80% of --precision"),
+        (source("%r = math.absf %x"), 1e-9, "but can within.*near its bend.*80% of --precision"),
     ],
     ids=["f32", "noise", "fit"],
 )

@@ -1,6 +1,6 @@
 """Putting the polynomials of a plan in the place of their functions, and saying what they are."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from heirlog.passes.polynomial.building import Builder
 from heirlog.passes.polynomial.lowering import Planners, blaming
 from heirlog.passes.polynomial.planning import Plan
 from heirlog.polynomials import records
+from heirlog.polynomials.arithmetic import Floats
 from heirlog.polynomials.circuit import X
 from heirlog.polynomials.composite import Composite
 from heirlog.polynomials.ladder import Approximant, polynomial_of, stages_of
@@ -86,7 +87,8 @@ class Writer:
         value = builder.op("arith.addf", self._twins[match.base], value) if match.base else value
         return builder.cast(value, match.ops[0].results[0].type)
 
-    def report(self) -> None:
+    def report(self, seen: Mapping[Match, Floats] | None = None) -> None:
+        """`seen` has the operands that samples gave."""
         context, planners, drawn = self._context, Planners(self._context), set[object]()
         log: list[Record] = [*context.sections.get(records.SECTION, ())]
         self._domains.tell_of_ranges(context)
@@ -97,6 +99,8 @@ class Writer:
                 context.warn(op, message)
             with blaming(context, op, "approximate"):
                 log.append(self._record(planners, match, fit, key not in drawn))
+            if seen and len(operands := seen.get(match, ())):
+                log[-1]["samples"] = records.histogram(operands)
             drawn.add(key)
         records.publish(log, context.sections, context.summary)
 
