@@ -26,6 +26,7 @@ from heirlog.heir.options import HeirOptions
 from heirlog.heir.stages import Stages
 from heirlog.heir.tools import Heir, StageFailure, workspace
 from heirlog.ir.core import Source
+from heirlog.parameters.bargains import MOST_SCALE_BITS
 from heirlog.parameters.demands import Demands
 from heirlog.support.errors import Diagnostic, HeirlogError, Position, Refusal
 from heirlog.support.options import Options
@@ -34,7 +35,7 @@ from heirlog.validate.gate import Imprecise
 __all__ = ["Compiler", "Job", "compiling"]
 
 _TIMES_OUR_TIME_FOR_HEIR = 5
-_SCALE_OPTIONS, _MOST_SCALE_BITS = frozenset({"scaling-mod-bits", "first-mod-bits"}), 58
+_SCALE_OPTIONS = frozenset({"scaling-mod-bits", "first-mod-bits"})
 _DEFAULTS = Conditions()
 
 
@@ -118,9 +119,9 @@ class Compiler:
                 passed = gate.of_output(made := make(stages, packing.forms, demands, entry), prepared)
             except Imprecise as refusal:
                 ours = made.plan.chooser or (job.backend == "openfhe" and job.emit != "managed")
-                if not ours or demands.scale_bits >= _MOST_SCALE_BITS or not _SCALE_OPTIONS.isdisjoint(demands.fixed):
+                if not ours or demands.scale_bits >= MOST_SCALE_BITS or not _SCALE_OPTIONS.isdisjoint(demands.fixed):
                     raise
-                bits, imprecise = min(demands.scale_bits + refusal.bits, _MOST_SCALE_BITS), refusal
+                bits, imprecise = min(demands.scale_bits + refusal.bits, MOST_SCALE_BITS), refusal
                 demands = replace(demands, scale_bits=bits)
             except HeirlogError as fault:  # The larger scale may find no ring, or leave no room.
                 raise imprecise or fault from None
