@@ -19,6 +19,8 @@ from heirlog.targets.selection import scheme_of
 UNKNOWN = Decimal("Infinity")
 BOOTSTRAP_ERROR = 2.0**-16
 """What Lattigo's default bootstrap was measured to lose on values between 0 and 1."""
+DIGIT_OVER_ROUNDING = 3.2 * math.sqrt(1.5)
+"""A centred digit as large as P adds noise of deviation 3.2 sqrt(N/12), and a rounding adds sqrt(N/18)."""
 _CIRCUIT_ERROR = 2.0**-51.5
 """Four deviations of that loss, as measured, for each slot, message ratio and square root of the ring size."""
 _ERROR_BOUND = Decimal("19.2")  # six standard deviations of 3.2
@@ -92,6 +94,12 @@ def digit_ratios(prime_bits: Sequence[float], special_bits: Sequence[float]) -> 
     size = len(special_bits)
     digits = (sum(prime_bits[start : start + size]) for start in range(0, len(prime_bits), size))
     return [2 ** min(bits - sum(special_bits), 500) for bits in digits]
+
+
+def centred_key_switch(bounds: "Bounds", level: int, rescaled: bool) -> Decimal:
+    """In place of `key_switch` under CKKS, where digits are centred, as in our Go."""
+    error = bounds.rounding(1) * Decimal(math.hypot(1, DIGIT_OVER_ROUNDING * math.hypot(*bounds.digits(level))))
+    return error if rescaled else error / Decimal(2**bounds.parameters.scale_bits)
 
 
 def _log2(number: Decimal) -> float:

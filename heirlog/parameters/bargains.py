@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from heirlog.analysis.noise_bounds import bounds_for, lattigo_model
+from heirlog.analysis.noise_bounds import bounds_for, centred_key_switch, lattigo_model
 from heirlog.parameters import ckks
 from heirlog.parameters.circuit import Circuit
 from heirlog.parameters.demands import LEAST_BITS_OVER_RING, Choice, Demands
@@ -37,7 +37,7 @@ def at_scale(demands: Demands, bits: int) -> Demands:
 
 def bargains(circuit: Circuit, demands: Demands, target: Target, allowed: float) -> Iterator[Bargain]:
     """For a circuit with no bootstrap. Those whose every rounding errs by more than is `allowed` are left out."""
-    errors_of, shapes = partial(_errors, circuit, demands.slots, ckks.key_switches(circuit)), []
+    errors_of, shapes = partial(_errors, circuit, demands, ckks.key_switches(circuit)), []
     for ring in ckks.rings(demands, bootstraps=False):
         for count in demands.special_counts(circuit.top + 2):
             by_length: dict[int, list[SchemeParameters]] = {}
@@ -66,10 +66,14 @@ def _sketch(circuit: Circuit, demands: Demands, ring: SchemeParameters, count: i
     return replace(ring, q=tuple(1 << bits for bits in sizes), p=(1 << special,) * count, log_scale=demands.scale_bits)
 
 
-def _errors(circuit: Circuit, slots: int, switches: list[tuple[int, bool]], chosen: SchemeParameters) -> list[float]:
+def _errors(
+    circuit: Circuit, demands: Demands, switches: list[tuple[int, bool]], chosen: SchemeParameters
+) -> list[float]:
     bounds, spare = bounds_for(lattigo_model("ckks", chosen)), len(chosen.q) - circuit.top - 1
     rounding = bounds.rounding(1)
-    switching = (max(bounds.key_switch(level + spare, rescaled=not raised), rounding) for level, raised in switches)
+    # As the gate will count it, which is more closely with samples.
+    switch = bounds.key_switch if demands.sampled_size is None else partial(centred_key_switch, bounds)
+    switching = (max(switch(level + spare, not raised), rounding) for level, raised in switches)
     # Decoding takes the mean of a slot's copies.
-    part = 1 / (_DEVIATIONS * math.sqrt(max(1, chosen.slots // slots)))
+    part = 1 / (_DEVIATIONS * math.sqrt(max(1, chosen.slots // demands.slots)))
     return [part * float(error) for error in (rounding, *switching)]

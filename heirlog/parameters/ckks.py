@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from heirlog.analysis.noise_bounds import BOOTSTRAP_ERROR, digit_ratios
+from heirlog.analysis.noise_bounds import BOOTSTRAP_ERROR, DIGIT_OVER_ROUNDING, digit_ratios
 from heirlog.parameters.circuit import Circuit
 from heirlog.parameters.demands import LEAST_BITS_OVER_RING, Choice, Demands
 from heirlog.targets import Target
@@ -22,8 +22,6 @@ _ALLOWED_GROWTH = 2
 _MOST_EXTRA_SCALE = 10
 _LEAST_SPARE_BITS = 25
 _PRIME_EXCESS = 0.002  # bits by which a prime may lie above the scale
-# A digit as large as P adds noise of deviation 3.2 sqrt(N/12), and a rounding adds sqrt(N/18).
-_DIGIT_OVER_ROUNDING = 3.2 * math.sqrt(1.5)
 
 
 def longest_chain(demands: Demands, bootstraps: bool) -> int:
@@ -187,7 +185,7 @@ class _Allowance:
         errors = [1, rounding]
         for level, raised in self._switches:
             digits = math.hypot(*digit_ratios(q[: level + spare + 1], p)) / 2 ** (chosen.log_scale * raised)
-            errors.append(rounding * math.hypot(1, _DIGIT_OVER_ROUNDING * digits))
+            errors.append(rounding * math.hypot(1, DIGIT_OVER_ROUNDING * digits))
         return [error / 2**chosen.log_scale for error in errors]
 
     def admits(self, chosen: SchemeParameters) -> bool:

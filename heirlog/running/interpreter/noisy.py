@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from heirlog.analysis.noise_bounds import Bounds
+from heirlog.analysis.noise_bounds import Bounds, centred_key_switch
 from heirlog.analysis.relations import Analysis
 from heirlog.ir import kernels, types
 from heirlog.ir.arrays import Array, Function
@@ -29,7 +29,7 @@ class Noise(NamedTuple):
 
     A bootstrap adds `bootstrap_error`, and restores a coefficient x as sin(2πx / r) r / 2π for its `message_ratio` r.
     `drifts` has the part that each operand of a sum or bootstrap loses because its scale is not the one assumed.
-    `lifelike` errors have one deviation and the long tails of real ones, for a caller that makes many runs.
+    `lifelike` errors are those of our Go, at their real size and with their long tails, for a caller of many runs.
     """
 
     bounds: Bounds
@@ -118,7 +118,8 @@ class NoisyMachine(DoublesMachine):
     def _key_switch(self, op: Op) -> float:
         operand = op.operands[0]
         level = min(self._levels.get(operand, 0) + self._noise.spare, self._bounds.top)
-        return self._part * float(self._bounds.key_switch(level, rescaled=operand not in self._raised))
+        switch = partial(centred_key_switch, self._bounds) if self._noise.lifelike else self._bounds.key_switch
+        return self._part * float(switch(level, operand not in self._raised))
 
     def _error_of(self, op: Op, role: str | None) -> float:
         if role in ("rotate", "relinearize"):
