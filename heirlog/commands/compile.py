@@ -60,9 +60,12 @@ def compilation(
 )
 @common.tolerance_options
 @common.report_option
+@click.option(
+    "--plot", type=common.PATH, help="Draw each fit and its error here, over the values that samples gave it."
+)
 @common.optimiser_options
 @common.noise_options
-def command(file: str, output: Path | None, report: Path | None, **chosen: Any) -> None:
+def command(file: str, output: Path | None, report: Path | None, plot: Path | None, **chosen: Any) -> None:
     """Compile a source program to Go for Lattigo or C++ for OpenFHE. It needs --scheme.
 
     Example: heirlog compile dot.mlir --scheme bgv --backend lattigo -o dot.go
@@ -70,12 +73,17 @@ def command(file: str, output: Path | None, report: Path | None, **chosen: Any) 
     folder = output if chosen["emit"] == "package" and str(output) != "-" else None
     if chosen["emit"] == "package" and folder is None:
         raise click.UsageError("--emit package needs a folder: give -o DIR")
-    common.keep_apart("--output", output, file)
-    common.keep_apart("--report", report, file, output)
+    common.keep_apart("--output", output, file, chosen["samples"])
+    common.keep_apart("--report", report, file, output, chosen["samples"])
+    common.keep_apart("--plot", plot, file, output, report, chosen["samples"])
     conditions = Conditions(**Conditions.take(chosen))
     with compilation(file, **chosen) as compiler:
         ours = compiler.compile(conditions)
         data = compiler.report(against_heir=report is not None)
+    if plot:
+        from heirlog.polynomials.plot import draw
+
+        draw(data, plot)
     if folder:
         files = compiler.compilation.package()
         common.keep_apart("--report", report, *(folder / name for name in (*files, folders.LIST)))

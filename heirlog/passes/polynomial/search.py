@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Set
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from heirlog.ir.attributes import symbol_name
 from heirlog.ir.core import Module, Op
@@ -14,6 +14,8 @@ from heirlog.passes.polynomial.domains import LeftDomain
 from heirlog.passes.polynomial.planning import Choice, Fitter, Plan, Rung
 from heirlog.passes.polynomial.probing import Probe
 from heirlog.passes.polynomial.writing import Writer
+from heirlog.polynomials.arithmetic import Floats
+from heirlog.polynomials.composite import Composite
 from heirlog.polynomials.ladder import degrees_of, gap_of, levels_of
 from heirlog.polynomials.patterns import Match
 from heirlog.running.ranges.inputs import entries
@@ -38,6 +40,7 @@ class Search:
         self._climber = Climber(fitter, self._first, lambda: self._probe, terms.budget or _USUAL_ERROR)
         self._passed: tuple[Plan, float] | None = None
         self._refusal: HeirlogError | None = None
+        self._sensitivity = cache(lambda match: self._probe.sensitivity(match, self._first).error)
 
     def run(self) -> tuple[Plan, float]:
         """The plan, and the largest error that the judge saw."""
@@ -82,8 +85,20 @@ class Search:
         return [op for op in self._module.functions() if symbol_name(op) in self._terms.inputs]
 
     def _is_within_budget(self, choice: Choice) -> bool:
-        excess = self._climber.excess
-        return excess(self._probe.effect(self._fitter.plan(choice), lambda effect: excess(effect) > 1)) <= 1
+        excess, plan = self._climber.excess, self._fitter.plan(choice)
+        return not self._spike_past_budget(plan) and excess(self._probe.effect(plan, lambda e: excess(e) > 1)) <= 1
+
+    def _spike_past_budget(self, plan: Plan) -> float:
+        """A composite errs in so narrow a place that inputs may miss it, so its largest error counts, seen or not."""
+        if (budget := self._terms.budget) is None:
+            return 0
+        bends = {match: fit for match, fit in plan.fits.items() if isinstance(fit, Composite) and not fit.gap}
+        spike = max((self._sensitivity(match) * fit.error for match, fit in bends.items()), default=0)
+        return spike if spike > budget else 0
+
+    def seen(self) -> dict[Match, Floats]:
+        """The operands that samples give each function."""
+        return {match: self._probe.operands(match) for match in self._climber.rungs} if self._terms.inputs else {}
 
     def _weighed_too(self, match: Match, number: int) -> list[Rung | None]:
         near = self._probe.operands(match)
@@ -97,6 +112,10 @@ class Search:
 
     def _is_passed(self, choice: Choice) -> bool:
         plan = self._fitter.plan(choice) if choice else self._first
+        if spike := self._spike_past_budget(plan):
+            message = f"near its bend a result may be off by {spike:.2g}, so nothing was written"
+            self._refusal = Refusal(Diagnostic(message, code="imprecise_fit", help="accept more error"))
+            return False
         fitted = Context(self._module.clone(), self._context.options)
         try:
             results = Writer(fitted, plan, scaled=True).write(self._removed)
@@ -138,6 +157,6 @@ class Search:
         return Refusal(replace(found, message=f"{cause}: {found.message}", position=position))
 
     def _what_can_be_met(self, plan: Plan) -> str:
-        least = self._probe.effect(plan).error
+        least = max(self._probe.effect(plan).error, self._spike_past_budget(plan))
         # Rounded up, so that asking for it succeeds.
         return f", but can within {least * 1.06:.2g}" if (self._terms.budget or 0) < least < 1e30 else ""
