@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -59,10 +60,11 @@ def admit(source: Source, job: Job, secret: Sequence[int] = ()) -> Admitted:
     if not any(op.regions[0].ops for op in module.functions()):
         raise HeirlogError("there is no function with a body, so there is nothing to compile", Position(source.name))
     _refuse_large_tensors(module)
+    _refuse_misspelt_marks(module)
     entry, rewriter = entry_of(module, job.entry_function), Rewriter(module)
     if not any(secret_arguments(entry)) and not any(op.name == "secret.conceal" for op in entry.walk()):
         cause = f"@{symbol_name(entry)} has no secret argument, so there is nothing to encrypt"
-        raise module.error(entry, cause, "mark arguments {secret.secret}")
+        raise module.error(entry, cause, "mark arguments {secret.secret}, or pass --secret N")
     warnings = [] if job.emit in ("managed", "scheme") else _leave_out_others(rewriter, entry)
     packed = module.clone() if Packing.of(module, entry) else None
     entry = _as_called(module, entry) if packed else entry
@@ -81,6 +83,16 @@ def _as_called(module: Module, entry: Op) -> Op:
             rewriter.modify(function).attrs = without(function.attrs, "heir.interface")
             function.props = {**function.props, "sym_visibility": '"private"'}
     return wrapped[entry]
+
+
+def _refuse_misspelt_marks(module: Module) -> None:
+    """The argument would otherwise go to the server in cleartext."""
+    for function in module.functions():
+        for index, slot in enumerate(annotations.slots(function, "arg")):
+            for key in slot.keys() - {"secret.secret", "secret.public"} if "secret.secret" not in slot else ():
+                if key.lower().startswith("secret") or get_close_matches(key.lower(), ["secret.secret"], cutoff=0.7):
+                    cause = f"'{key}' on argument {index} is no known mark, so that argument would not be encrypted"
+                    raise module.error(function, cause, "write {secret.secret}, or drop the mark")
 
 
 def _refuse_large_tensors(module: Module) -> None:

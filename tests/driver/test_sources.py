@@ -130,3 +130,10 @@ def test_the_gate_refuses_what_heirs_passes_break_on_the_way_to_its_fits(monkeyp
     assert done.exit_code == 1 and re.search(
         "stage 'prepare' makes a wrong .*\n.*\nhelp: leave out --fits", done.stderr
     )
+
+
+@pytest.mark.parametrize("mark", ["secret.secert", "secret", "secrte.secret", "Secret.Secret"])
+def test_a_misspelt_mark_does_not_leave_an_argument_in_cleartext(mark):
+    head = f"func.func @f(%a: f32 {{secret.secret}}, %b: f32 {{{mark}}}) -> f32"
+    done = compile(head + " { %r = arith.addf %a, %b : f32\nreturn %r : f32 }", scheme="ckks")
+    assert done.exit_code == 1 and f"<stdin>:1:1: error: '{mark}' on argument 1 is no known mark" in done.stderr

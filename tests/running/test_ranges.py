@@ -219,3 +219,15 @@ def test_slots_that_packing_leaves_empty_hold_zero():
 @pytest.mark.parametrize(("name", "expected"), [("pad_dot.ckks.mlir", 5), ("dot_product_8.bgv.mlir", 8)])
 def test_a_packed_dot_product_is_bounded_by_its_length(name, expected):
     assert result_range(corpus(name)) == (-expected, expected)
+
+
+@pytest.mark.parametrize("length", [4, 200_000])
+@pytest.mark.parametrize(("other", "ends"), [("%x", (0, 4)), ("%y", (-2, 4))])
+def test_a_dot_product_of_any_length_is_bounded_and_a_sum_of_squares_is_not_negative(length, other, ends):
+    type = f"tensor<{length}xf64>"
+    module = parse(f"""func.func @f(%x: {type} {{secret.secret}}, %y: {type}) -> tensor<f64> {{
+  %z = arith.constant dense<3.0> : tensor<f64>
+  %r = linalg.dot ins(%x, {other} : {type}, {type}) outs(%z : tensor<f64>) -> tensor<f64>
+  return %r : tensor<f64>
+}}""")
+    assert result_range(module, -1, 2) == tuple(3 + length * end for end in ends)
