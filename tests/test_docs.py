@@ -1,10 +1,11 @@
+import json
 import re
 import shlex
 import shutil
 from pathlib import Path
 
 import pytest
-from support import ROOT, cli, heir_opt, needs_heir
+from support import ROOT, cli, heir_opt, needs_go, needs_heir
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -26,6 +27,15 @@ def test_the_commands_shown_succeed(page, checkout):
     for line in lines:
         done = cli(*shlex.split(line, comments=True)[1:])
         assert done.exit_code == 0, (line, done.stderr)
+
+
+@needs_go
+def test_the_readme_goes_from_a_model_to_a_prediction_and_a_package(checkout, monkeypatch):
+    (_, folder), run, package = map(shlex.split, blocks("README.md", "sh")[0].splitlines())
+    monkeypatch.chdir(folder)
+    [scores] = json.loads(cli(*run[1:]).stdout)["results"]
+    assert max(scores) == scores[3]
+    assert cli(*package[1:]).exit_code == 0 and Path(package[-1], "README.md").exists()
 
 
 def test_the_readme_shows_what_the_demo_prints(checkout):
