@@ -57,7 +57,7 @@ def chooses_parameters(job: Job, module: Module) -> bool:
 def emission_for(job: Job, module: Module) -> Emission:
     settings = module.resolve(module.attributes().get("backend.config_override", ""))
     kernels = job.scheme == "ckks" and "hasKernelLinearTransform = 0" not in settings
-    return Emission(fuses=True, kernels=kernels) if job.backend == "lattigo" else Emission()
+    return Emission(fuses=job.emits_go, kernels=kernels) if job.backend == "lattigo" else Emission()
 
 
 class Planner:

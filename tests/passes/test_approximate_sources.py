@@ -189,7 +189,8 @@ def test_a_domain_is_not_rounded_to_where_the_function_is_undefined():
 
 
 def test_loose_bounds_do_not_make_a_root_undefined():
-    squares = generic("%r = arith.mulf %a, %b : f64", result="%t").replace(
+    copy = f"%copy = linalg.transpose ins(%x : {T}) outs(%e : {T}) permutation = [0, 1]\n"
+    squares = copy + generic("%r = arith.mulf %a, %b : f64", f"%copy #same {T}", result="%t").replace(
         "linalg.yield %r", "%u = arith.addf %r, %o : f64 linalg.yield %u"
     )
     squares = ZEROS + squares.replace("outs(%e", "outs(%z")
