@@ -31,15 +31,26 @@ NAMED = {
     "linalg.batch_matmul": NamedOp("b m k, b k n -> b m n"),
     "linalg.conv_1d": NamedOp("w+i, i -> w"),
     "linalg.conv_2d": NamedOp("h+i w+j, i j -> h w"),
+    "linalg.conv_3d": NamedOp("d+l h+i w+j, l i j -> d h w"),
     "linalg.conv_1d_ncw_fcw": NamedOp("n c w+i, f c i -> n f w"),
     "linalg.conv_1d_nwc_wcf": NamedOp("n w+i c, i c f -> n w f"),
     "linalg.conv_2d_nchw_fchw": NamedOp("n c h+i w+j, f c i j -> n f h w"),
     "linalg.conv_2d_nhwc_hwcf": NamedOp("n h+i w+j c, i j c f -> n h w f"),
     "linalg.conv_2d_nhwc_fhwc": NamedOp("n h+i w+j c, f i j c -> n h w f"),
+    "linalg.conv_2d_ngchw_fgchw": NamedOp("n g c h+i w+j, f g c i j -> n g f h w"),
+    "linalg.conv_2d_ngchw_gfchw": NamedOp("n g c h+i w+j, g f c i j -> n g f h w"),
+    "linalg.conv_2d_nhwgc_gfhwc": NamedOp("n h+i w+j g c, g f i j c -> n h w g f"),
+    "linalg.conv_3d_ncdhw_fcdhw": NamedOp("n c d+l h+i w+j, f c l i j -> n f d h w"),
+    "linalg.conv_3d_ndhwc_dhwcf": NamedOp("n d+l h+i w+j c, l i j c f -> n d h w f"),
     "linalg.depthwise_conv_1d_ncw_cw": NamedOp("n c w+i, c i -> n c w"),
     "linalg.depthwise_conv_1d_nwc_wc": NamedOp("n w+i c, i c -> n w c"),
+    "linalg.depthwise_conv_1d_nwc_wcm": NamedOp("n w+i c, i c m -> n w c m"),
     "linalg.depthwise_conv_2d_nchw_chw": NamedOp("n c h+i w+j, c i j -> n c h w"),
     "linalg.depthwise_conv_2d_nhwc_hwc": NamedOp("n h+i w+j c, i j c -> n h w c"),
+    "linalg.depthwise_conv_2d_nhwc_hwcm": NamedOp("n h+i w+j c, i j c m -> n h w c m"),
+    "linalg.depthwise_conv_3d_ncdhw_cdhw": NamedOp("n c d+l h+i w+j, c l i j -> n c d h w"),
+    "linalg.depthwise_conv_3d_ndhwc_dhwc": NamedOp("n d+l h+i w+j c, l i j c -> n d h w c"),
+    "linalg.depthwise_conv_3d_ndhwc_dhwcm": NamedOp("n d+l h+i w+j c, l i j c m -> n d h w c m"),
     "linalg.pooling_nwc_sum": NamedOp("n w+i c, i -> n w c", "add", 1),
     "linalg.pooling_ncw_sum": NamedOp("n c w+i, i -> n c w", "add", 1),
     "linalg.pooling_ncw_max": NamedOp("n c w+i, i -> n c w", "max", 1),
@@ -50,7 +61,7 @@ NAMED = {
     "linalg.pooling_nhwc_min": NamedOp("n h+i w+j c, i j -> n h w c", "min", 1),
     **{f"linalg.{name}": NamedOp("", "", 1) for name in ("fill", "copy", "transpose", "broadcast")},
 }
-STRUCTURED = frozenset((*NAMED, "linalg.generic", "linalg.map", "linalg.reduce"))
+STRUCTURED = frozenset((*NAMED, "linalg.generic", "linalg.elementwise", "linalg.map", "linalg.reduce"))
 
 
 def input_count(op: Op) -> int:

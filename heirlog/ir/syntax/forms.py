@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from heirlog.ir import attributes, linalg, types
+from heirlog.ir import attributes, linalg, linalg_kinds, types
 from heirlog.ir.core import Op, Value
 from heirlog.ir.syntax import regions, structured
 from heirlog.ir.syntax.pieces import (
@@ -223,6 +223,7 @@ _add("tensor", "generate", Form(REST, _BODY, ATTRS, ":", RESULT))
 _add("tensor", "yield", Form(ONE, ATTRS, OperandTypes()))
 
 FORMS.update(dict.fromkeys(linalg.NAMED, Form(structured.Named(2))))
+FORMS.update(dict.fromkeys(("linalg.elementwise", *linalg_kinds.SHORTHANDS), Form(structured.Elementwise())))
 _add("linalg", "matmul batch_matmul", Form(structured.Named(2, states_maps=True)))
 _add("linalg", "quantized_matmul quantized_batch_matmul", Form(structured.Named(4, body=structured.quantized_body)))
 _add("linalg", "fill copy", Form(structured.Named(1)))

@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Sequence
 
-from heirlog.ir import attributes, types
+from heirlog.ir import attributes, linalg_kinds, types
 from heirlog.ir.core import NO_ATTRIBUTES, STRING, Block, Module, Op, Source, Value
 from heirlog.ir.syntax.forms import DEFAULT_PROPERTIES, ELEMENTWISE, FORMS, constant_type
 from heirlog.ir.syntax.printer import print_module
@@ -185,6 +185,8 @@ class _Reader(Input):
         if op.name in FORMS:
             for name in FORMS[op.name].needs:
                 self.read_inside(op.props.get(name, "unit"), Scanner.attribute, start)
+        if op.name == "linalg.elementwise" or op.name in linalg_kinds.SHORTHANDS:
+            linalg_kinds.spell_out(self.module, op)
         if op.name == "func.func" and "function_type" in op.props:
             signature = self.read_inside(op.props["function_type"], Scanner.signature, start)
             op.props = {**op.props, "function_type": types.function_type(*signature)}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from heirlog.ir import attributes, linalg, types
+from heirlog.ir import attributes, linalg, linalg_kinds, types
 from heirlog.ir.affine import parse_affine
 from heirlog.ir.core import Block, Op, Value
 from heirlog.ir.syntax.pieces import Draft, Piece, Unwritable
@@ -116,15 +116,50 @@ class Named(_Structured):
         self.add_body(op)
 
     def write(self, out: Output, draft: Draft) -> str:
-        op, head = draft.op, ""
-        _require_implied_body(op, self.add_body)
-        if "indexing_maps" in op.props:
-            implied = map(parse_affine, attributes.split(linalg.implied_maps(out.module, op)))
-            stated = linalg.indexing_maps(out.module, op)
-            if [affine.plain_dimensions() for affine in stated] != [affine.plain_dimensions() for affine in implied]:
-                head = f" indexing_maps = {op.props['indexing_maps']}"
-        shown = attributes.without({**op.props, **op.attrs}, "operandSegmentSizes", "indexing_maps", _MEMOIZED)
-        return head + out.attributes(shown) + _write_operands(out, op) + _write_results(out, op)
+        _require_implied_body(draft.op, self.add_body)
+        return _write_named(out, draft.op)
+
+
+def _write_named(out: Output, op: Op, *hidden: str) -> str:
+    head = ""
+    if "indexing_maps" in op.props:
+        implied = map(parse_affine, attributes.split(linalg.implied_maps(out.module, op)))
+        stated = linalg.indexing_maps(out.module, op)
+        if [affine.plain_dimensions() for affine in stated] != [affine.plain_dimensions() for affine in implied]:
+            head = f" indexing_maps = {op.props['indexing_maps']}"
+    shown = attributes.without({**op.props, **op.attrs}, "operandSegmentSizes", "indexing_maps", _MEMOIZED, *hidden)
+    return head + out.attributes(shown) + _write_operands(out, op) + _write_results(out, op)
+
+
+class Elementwise(_Structured):
+    """`<add> indexing_maps = [...] ins(...) outs(...) -> T`. MLIR also has `kind=#linalg.elementwise_kind<add>`."""
+
+    properties = ("operandSegmentSizes", "kind", "indexing_maps")
+
+    def read(self, text: Input, draft: Draft) -> None:
+        op = draft.op
+        if op.name not in linalg_kinds.SHORTHANDS:
+            if text.accept("kind"):
+                text.expect("=")
+                text.expect("#linalg.elementwise_kind")
+            text.expect("<")
+            draft.props["kind"] = linalg_kinds.kind_attribute(text.token(WORD, "a kind, such as add"))
+            text.expect(">")
+            if text.accept("indexing_maps"):
+                text.expect("=")
+                draft.props["indexing_maps"] = text.brackets("[")
+        op.attrs = text.dictionary()
+        counts = _read_operands(text, op)
+        text.results(op)
+        op.props = {**draft.props, "operandSegmentSizes": attributes.format_integers(counts, "i32")}
+        linalg_kinds.spell_out(text.module, op)
+        draft.props |= op.props
+        _expect_counts(text, op, counts, linalg_kinds.KINDS[linalg_kinds.kind_of(op)].inputs, 1)
+        linalg_kinds.add_implied_body(op)
+
+    def write(self, out: Output, draft: Draft) -> str:
+        _require_implied_body(draft.op, linalg_kinds.add_implied_body)
+        return f" <{linalg_kinds.kind_of(draft.op)}>{_write_named(out, draft.op, 'kind')}"
 
 
 class LinalgGeneric(_Structured):
