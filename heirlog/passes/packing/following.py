@@ -141,6 +141,10 @@ class Follower:
             return [Known(held(shape_of(items[0])[items[1].data], "index"))]
         if op.name in MOVED and self.point is None:
             return [self._mover.move(op, items, not self.elements.looped)]
+        if op.name == "tensor.extract":
+            return [self._mover.gather(op, Secret(algebra.numbers(op, items[0], op.results[0].type)), items[1:])]
+        if op.name in MOVED:
+            raise Fault(f"{op.name} of a secret cannot be packed in the body of another op", "move it out of the body")
         if op.name in ("tensor.pad", "tensor.generate"):
             return [nests.filled(algebra, op, items, self._body)]
         if op.name in STRUCTURED:

@@ -64,21 +64,48 @@ class Mover:
         rows = np.arange(math.prod(shape))[:, None]
         # An element of the tensor that is inserted into can only stay where it is.
         choices = np.broadcast_to(np.arange(sizes[0]), (rows.size, sizes[0]))
-        if choices.size > MAX_COMPILED_ELEMENTS:
-            cause = f"this {op.name} has an index that is not constant, and over {MAX_COMPILED_ELEMENTS:,} ways to go"
-            raise algebra.module.error(op, cause, "make the index a constant, or the counter of a loop with fixed ends")
+        self._limit(op, choices.size)
         choices = np.hstack([choices, sizes[0] + rows]) if moved[1:] else choices
         counts = [
             builder.constant(start + np.arange(each.size).reshape(each.shape), _counted(value, each.shape))
             for start, each, value in zip((0, sizes[0]), moved, op.operands, strict=False)
         ]
         went = builder.op(op.name, [*counts, *places], _counted(op.results[0], shape), op.props)
-        test = Op("arith.cmpi", [Value("i32", op)] * 2, ["i1"], {"predicate": "0 : i64"})
-        hits = algebra.in_cleartext(op, test, [Clear(went, rows), Known(choices)])
-        choice = Op("arith.select", [Value(each, op) for each in ("i1", type, type)], [type])
-        masks = algebra.in_cleartext(op, choice, [hits, Known(1), Known(0)])
+        masks = self._masks(op, "i32", [(Clear(went, rows), choices)])
         numbers = np.concatenate([each.ravel() for each in moved])[choices]
         return Secret(algebra.sums(op, type, shape, [algebra.terms(op, type, rows, numbers, masks)]))
+
+    def gather(self, op: Op, tensor: Secret, indices: Sequence[Item]) -> Secret:
+        """A `tensor.extract` in a linalg body, where each index may be an array. A last axis runs over the ways."""
+        algebra, type, sizes = self._algebra, op.results[0].type, tensor.numbers.shape
+        free = [axis for axis, index in enumerate(indices) if not isinstance(index, Known)]
+        shape, sides = np.broadcast_shapes(*map(shape_of, indices)), [sizes[axis] for axis in free]
+        self._limit(op, math.prod(shape) * math.prod(sides))
+        ways = dict(zip(free, np.indices(sides).reshape(len(free), -1), strict=True))
+        spread = [indexed(index, (..., None)) for index in indices]
+        masks = self._masks(op, "index", [(spread[axis], ways[axis]) for axis in free])
+        places = [index if isinstance(index, Known) else Known(ways[axis]) for axis, index in enumerate(spread)]
+        numbers = algebra.numbers(op, extracted(tensor, places), type)
+        rows = np.arange(math.prod(shape)).reshape(*shape, 1)
+        return Secret(algebra.sums(op, type, shape, [algebra.terms(op, type, rows, numbers, masks)]))
+
+    def _limit(self, op: Op, ways: int) -> None:
+        if ways > MAX_COMPILED_ELEMENTS:
+            cause = f"this {op.name} has an index that is not constant, and over {MAX_COMPILED_ELEMENTS:,} ways to go"
+            help = "make the index a constant, or the counter of a loop with fixed ends"
+            raise self._algebra.module.error(op, cause, help)
+
+    def _masks(self, op: Op, counted: str, pairs: Sequence[tuple[Item, Array]]) -> Clear:
+        """1 where the two sides of every pair are equal, and 0 elsewhere."""
+        algebra, type = self._algebra, types.element(op.results[0].type)
+        test = Op("arith.cmpi", [Value(counted, op)] * 2, ["i1"], {"predicate": "0 : i64"})
+        choice = Op("arith.select", [Value(each, op) for each in ("i1", type, type)], [type])
+        masks: Item = Known(1)
+        for found, wanted in pairs:
+            hits = algebra.in_cleartext(op, test, [found, Known(wanted)])
+            masks = algebra.in_cleartext(op, choice, [hits, masks, Known(0)])
+        assert isinstance(masks, Clear)
+        return masks
 
 
 def _counted(value: Value, shape: Sequence[int]) -> str:
