@@ -66,9 +66,10 @@ class Compiler:
         )
         stages = self.stages = replace(self.stages, options=options, job=naming_entry(self.stages.job, admitted))
         gate = Validation(stages, admitted, conditions, samples)
-        self._warn(
-            *admitted.warnings, *source_faults(Analysis(admitted.module, options), options, bool(gate.calibration))
+        doubts = source_faults(
+            Analysis(admitted.module, options), options, bool(gate.calibration), bool(admitted.packed)
         )
+        self._warn(*admitted.warnings, *doubts)
         wanted = HeirOptions.of(stages.job)
         stages.save_source()
         try:

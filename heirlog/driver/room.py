@@ -40,12 +40,12 @@ def largest_result(analysis: Analysis, options: Options, scale_bits: int) -> flo
     return max(filter(math.isfinite, sizes) if analysis.scheme == "ckks" else np.minimum(sizes, 2.0**63), default=0)
 
 
-def source_faults(source: Analysis, options: Options, sampled: bool = False) -> list[Diagnostic]:
+def source_faults(source: Analysis, options: Options, sampled: bool = False, packed: bool = False) -> list[Diagnostic]:
     """Refuses what no scheme can do, casts that may change a value, and domains that are left. Gives the doubts.
 
-    Where domains are `sampled`, an input that is unlike the samples may leave them.
+    Where domains are `sampled`, an input that is unlike the samples may leave them. A `packed` source keeps its ops.
     """
-    refuse_errors(impossible_ops(source), "no ciphertext can do what this program asks")
+    refuse_errors(impossible_ops(source, will_be_packed=not packed), "no ciphertext can do what this program asks")
     options = replace(options, prime_bits=(), plaintext_modulus=None)
     found = check_limits(
         source,

@@ -69,6 +69,10 @@ def elementwise(op: Op) -> Function | None:
     return None
 
 
+def is_logic_on_bits(op: Op) -> bool:
+    return op.name in ("arith.andi", "arith.ori", "arith.xori") and types.element(op.results[0].type) == "i1"
+
+
 def on_numbers(op: Op) -> Function:
     """What an op on scalars computes, from Python's numbers to Python's numbers."""
     function = elementwise(op)

@@ -42,9 +42,38 @@ def elementwise(algebra: Algebra, op: Op, items: Sequence[Item]) -> Item | None:
             return select(algebra, op, type, condition, yes, no)
         case _, [left, Known(data)] if name in _NEUTRAL and np.all(data == _NEUTRAL[name]):
             return left
+        case "andi" | "ori" | "xori", [left, right] if type == "i1":
+            return _logic(algebra, op, left, right)
         case _, [Secret(numbers)] if op.name in _CASTS or op.name in SERIES_OPS:
             return algebra.apply("function", op, type, [numbers])
     return None
+
+
+def _logic(algebra: Algebra, op: Op, left: Item, right: Item) -> Secret:
+    """Each form stays within [0, 1] by intervals too, so a chain of them needs no larger a plaintext modulus."""
+    wide = "i8"  # An i1 cannot hold the weight -1.
+
+    def cast(name: str, item: Item, source: str, target: str) -> Secret:
+        like = Op(name, [Value(source, op)], [target], offset=op.offset)
+        return algebra.apply("function", like, target, [algebra.numbers(op, item, source)])
+
+    def negated(item: Item) -> Secret:
+        return algebra.add(op, wide, Known(1), item, -1)
+
+    left, right = (left, right) if isinstance(left, Secret) else (right, left)
+    bit = cast("arith.extui", left, "i1", wide)
+    if not isinstance(right, Secret):
+        sides: dict[str, tuple[Item, Item]] = {"arith.andi": (bit, Known(0)), "arith.ori": (Known(1), bit)}
+        result = select(algebra, op, wide, right, *(sides.get(op.name) or (negated(bit), bit)))
+        return cast("arith.trunci", result, wide, "i1")
+    other = cast("arith.extui", right, "i1", wide)
+    if op.name == "arith.andi":
+        result = algebra.multiply(op, wide, bit, other)
+    elif op.name == "arith.ori":
+        result = negated(algebra.multiply(op, wide, negated(bit), negated(other)))
+    else:
+        result = _power(algebra, op, wide, algebra.add(op, wide, bit, other, -1), 2)
+    return cast("arith.trunci", result, wide, "i1")
 
 
 def _is_one_count(data: object) -> bool:

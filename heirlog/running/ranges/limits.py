@@ -8,6 +8,7 @@ from typing import NamedTuple
 from heirlog.analysis.relations import Analysis
 from heirlog.ir import kernels, types
 from heirlog.ir.core import Module, Op, Value
+from heirlog.ir.elementwise import is_logic_on_bits
 from heirlog.ir.kernels import SERIES_OPS
 from heirlog.polynomials.patterns import ANYWHERE, Patterns, stated_domain
 from heirlog.polynomials.series import DOMAIN_KEYS
@@ -83,7 +84,7 @@ def cast_limits(analysis: Analysis) -> list[Limit]:
         if _widens(op):
             size = 2 ** min(types.integer_bits(value.type) or 0, 1000)
             low, high = (-size // 2, size // 2 - 1) if sign == "signed" else (0, size - 1)
-            verb = "reads from" if op.name in _CHOICES else "keeps of"
+            verb = "keeps of" if op.name in _CASTS else "reads from"
             what = f"the [{low}, {high}] that this {op.name} {verb} an {types.element(value.type)}"
             found.append(Limit("cast_range", op, value, float(low), float(high), what))
     return found
@@ -91,7 +92,7 @@ def cast_limits(analysis: Analysis) -> list[Limit]:
 
 def _widens(op: Op) -> bool:
     if op.name not in _CASTS:
-        return op.name in _CHOICES
+        return op.name in _CHOICES or is_logic_on_bits(op)
     return (types.integer_bits(op.operands[0].type) or 0) < (types.integer_bits(op.results[0].type) or math.inf)
 
 
