@@ -19,7 +19,7 @@ from heirlog.support.errors import Diagnostic, Position, Refusal
 from heirlog.support.options import Options
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.targets.security import shortfall
-from heirlog.validate.checks.meaning import impossible_ops
+from heirlog.validate.checks.meaning import impossible_ops, scheme_advice, sent_values
 from heirlog.validate.checks.ranges import check_limits, check_ranges
 
 
@@ -59,18 +59,15 @@ def source_faults(source: Analysis, options: Options, sampled: bool = False, pac
 
 
 def _refuse_other_numbers(source: Analysis) -> None:
-    """Every result is encrypted, even one that no secret decides."""
-    secret, reals = source.members("secret"), source.scheme == "ckks"
+    reals = source.scheme == "ckks"
     for function in entries(source.module):
-        body = function.regions[0]
-        sent = [*(value for value in body.args if value in secret), *body.ops[-1].operands]
-        if secret.isdisjoint(sent) or all(types.is_float(value.type) == reals for value in sent):
+        if all(types.is_float(value.type) == reals for value in sent_values(source, function)):
             continue
         if reals:
             cause = "CKKS computes approximately, so it cannot take a secret integer or give any integer"
-            raise source.module.error(function, cause, "secret integers need --scheme bgv or bfv")
-        cause = "BGV and BFV compute with integers, so they cannot take a secret float or give any float"
-        raise source.module.error(function, cause, "secret floats need --scheme ckks")
+        else:
+            cause = "BGV and BFV compute with integers, so they cannot take a secret float or give any float"
+        raise source.module.error(function, cause, scheme_advice(source))
 
 
 def _refuse_integer_kernels(source: Analysis) -> None:

@@ -2,7 +2,9 @@
 
 from heirlog.analysis.relations import Analysis
 from heirlog.ir import types
+from heirlog.ir.core import Op, Value
 from heirlog.ir.elementwise import is_logic_on_bits
+from heirlog.running.ranges.inputs import entries
 from heirlog.support.errors import Diagnostic
 from heirlog.validate.checks.wording import first_of_each_code
 
@@ -20,17 +22,40 @@ _CAUSES = {
     "equality": ("it tests secret floats for equality", f"test them {_OUTSIDE}"),
     "index": ("its index is secret", "make the index public, or multiply by a secret mask of zeros and a one"),
     "trips": ("a secret decides how often this loop runs", "give the loop a public count, and mask the spare trips"),
-    "float": ("it computes with secret floats", "secret floats need --scheme ckks"),
+    "float": ("it computes with secret floats", ""),
 }
-"""For each cause of the relation `impossible_op`, its words and its remedy."""
+"""For each cause of the relation `impossible_op`, its words and any remedy but another scheme."""
+_MIXED = (
+    "no scheme mixes secret floats and integers: for --scheme ckks, make every secret argument and every result a float"
+    " (arith.uitofp turns a comparison into 0.0 or 1.0), and convert before encryption or after decryption;"
+    " for bgv or bfv, use integers throughout"
+)
+
+
+def sent_values(analysis: Analysis, function: Op) -> list[Value]:
+    """Those that the client encrypts or decrypts. Every result is encrypted, if anything is."""
+    secret, body = analysis.members("secret"), function.regions[0]
+    sent = [*(value for value in body.args if value in secret), *body.ops[-1].operands]
+    return [] if secret.isdisjoint(sent) else sent
+
+
+def scheme_advice(analysis: Analysis) -> str:
+    """For a program with numbers that its scheme lacks. The other scheme is named only if it has them all."""
+    sent = [value for function in entries(analysis.module) for value in sent_values(analysis, function)]
+    if all(types.is_float(value.type) for value in sent):
+        return "secret floats need --scheme ckks"
+    if any(types.is_float(value.type) for value in (*sent, *analysis.members("encrypted"))):
+        return _MIXED
+    return "secret integers need --scheme bgv or bfv"
 
 
 def impossible_ops(analysis: Analysis, will_be_packed: bool = False) -> list[Diagnostic]:
     """An error at each such op, in source order, and at most a few. There is none unless the scheme is known."""
     if not analysis.scheme:
         return []
-    scheme, found = analysis.scheme.upper(), []
-    for op, cause in analysis.rows("impossible_op"):
+    scheme, rows, found = analysis.scheme.upper(), analysis.rows("impossible_op"), []
+    advice = scheme_advice(analysis) if any(cause == "float" for _, cause in rows) else ""
+    for op, cause in rows:
         # HEIR spells a fitted comparison of floats with a cast to i1, which it then drops.
         if cause == "rounding" and types.element(op.results[0].type) == "i1":
             continue
@@ -40,5 +65,5 @@ def impossible_ops(analysis: Analysis, will_be_packed: bool = False) -> list[Dia
         nest = op.block.parent
         subject = f"the {op.name} in this {nest.name}" if op.offset == nest.offset else f"this {op.name}"
         message = f"{scheme} cannot run {subject}: {words}"
-        found.append(Diagnostic(message, analysis.module.position(op), code="impossible_op", help=remedy))
+        found.append(Diagnostic(message, analysis.module.position(op), code="impossible_op", help=remedy or advice))
     return first_of_each_code(found)
