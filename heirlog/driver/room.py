@@ -19,7 +19,7 @@ from heirlog.support.errors import Diagnostic, Position, Refusal
 from heirlog.support.options import Options
 from heirlog.targets.parameters import SchemeParameters
 from heirlog.targets.security import shortfall
-from heirlog.validate.checks.meaning import impossible_ops
+from heirlog.validate.checks.meaning import impossible_ops, scheme_advice, sent_values
 from heirlog.validate.checks.ranges import check_limits, check_ranges
 
 
@@ -40,12 +40,12 @@ def largest_result(analysis: Analysis, options: Options, scale_bits: int) -> flo
     return max(filter(math.isfinite, sizes) if analysis.scheme == "ckks" else np.minimum(sizes, 2.0**63), default=0)
 
 
-def source_faults(source: Analysis, options: Options, sampled: bool = False) -> list[Diagnostic]:
+def source_faults(source: Analysis, options: Options, sampled: bool = False, packed: bool = False) -> list[Diagnostic]:
     """Refuses what no scheme can do, casts that may change a value, and domains that are left. Gives the doubts.
 
-    Where domains are `sampled`, an input that is unlike the samples may leave them.
+    Where domains are `sampled`, an input that is unlike the samples may leave them. A `packed` source keeps its ops.
     """
-    refuse_errors(impossible_ops(source), "no ciphertext can do what this program asks")
+    refuse_errors(impossible_ops(source, will_be_packed=not packed), "no ciphertext can do what this program asks")
     options = replace(options, prime_bits=(), plaintext_modulus=None)
     found = check_limits(
         source,
@@ -59,18 +59,15 @@ def source_faults(source: Analysis, options: Options, sampled: bool = False) -> 
 
 
 def _refuse_other_numbers(source: Analysis) -> None:
-    """Every result is encrypted, even one that no secret decides."""
-    secret, reals = source.members("secret"), source.scheme == "ckks"
+    reals = source.scheme == "ckks"
     for function in entries(source.module):
-        body = function.regions[0]
-        sent = [*(value for value in body.args if value in secret), *body.ops[-1].operands]
-        if secret.isdisjoint(sent) or all(types.is_float(value.type) == reals for value in sent):
+        if all(types.is_float(value.type) == reals for value in sent_values(source, function)):
             continue
         if reals:
             cause = "CKKS computes approximately, so it cannot take a secret integer or give any integer"
-            raise source.module.error(function, cause, "secret integers need --scheme bgv or bfv")
-        cause = "BGV and BFV compute with integers, so they cannot take a secret float or give any float"
-        raise source.module.error(function, cause, "secret floats need --scheme ckks")
+        else:
+            cause = "BGV and BFV compute with integers, so they cannot take a secret float or give any float"
+        raise source.module.error(function, cause, scheme_advice(source))
 
 
 def _refuse_integer_kernels(source: Analysis) -> None:
