@@ -193,3 +193,16 @@ def test_bad_samples_get_their_cause(tmp_path, content, message):
 def test_options_that_do_not_suit_the_program_are_refused(tmp_path, flags, samples, message):
     done = compiled(PRODUCT, tmp_path, *flags, samples=samples)
     assert done.exit_code == 1 and message in done.stderr
+
+
+def test_a_long_tail_gets_a_margin_that_holds_new_inputs_and_a_short_one_does_not_pay_for_it():
+    text = source("%r = math.rsqrt %x; %n = arith.negf %y", "xy")
+    module = heirlog.parse(re.sub(f"(%[xy]: {T})", r"\1 {secret.secret}", text, count=2))
+    (x, y), random = module.functions()[0].regions[0].args, np.random.default_rng(0)
+    tailed = np.stack([random.chisquare(3, (10200, 8)), random.laplace(size=(10200, 8))], axis=1).astype("f")
+    ranges = sampled_ranges(module, tailed[:200], OPTIONS, holds_out=True)
+    for (low, high), fresh in ((ranges[x], tailed[200:, 0]), (ranges[y], tailed[200:, 1])):
+        assert np.count_nonzero((fresh < low) | (fresh > high)) <= 3
+    assert ranges[x][0] > 0
+    ranges = sampled_ranges(module, random.uniform(1, 2, (200, 2, 8)).astype("f"), OPTIONS, holds_out=True)
+    assert ranges[y] == pytest.approx((0.9, 2.1), abs=0.01)

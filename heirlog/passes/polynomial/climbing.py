@@ -10,10 +10,9 @@ from heirlog.passes.polynomial.planning import Choice, Fitter, Plan, Rung
 from heirlog.passes.polynomial.probing import Effect, Probe
 from heirlog.polynomials.ladder import levels_of, stages_of
 from heirlog.polynomials.patterns import Match
+from heirlog.running.ranges.sampled import MOST_DRIFT
 
 Test = Callable[[Choice], bool]
-MOST_DRIFT = 0.05
-"""Earlier fits may move an operand by this part of its sampled domain, which leaves about half of the margin."""
 _ROUNDING = 1e-13
 
 

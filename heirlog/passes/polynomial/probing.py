@@ -1,5 +1,6 @@
 """Running a program with stand-ins for its functions, to see what their errors do to its results."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -15,6 +16,7 @@ from heirlog.polynomials.ladder import gap_of, polynomial_of
 from heirlog.polynomials.patterns import Match
 from heirlog.running.interpreter.machine import UNDEFINED
 from heirlog.running.interpreter.taps import Tap, TappedMachine
+from heirlog.running.ranges.tails import overshoot
 from heirlog.support.errors import HeirlogError
 
 Inputs = Sequence[tuple[str, Sequence[Any]]]
@@ -98,14 +100,19 @@ class Probe:
         return Effect(*(float(each) / size for each in np.max(effects, axis=0)))
 
     def effect(self, plan: Plan, enough: Callable[[Effect], bool] = lambda effect: False) -> Effect:
-        """That of all fits together, on all inputs or until one is `enough`. That one is tried first next time."""
+        """That of all fits together, on all inputs or until one is `enough`. That one is tried first next time.
+
+        From samples, the error is what a new input like them may meet.
+        """
         self._stand_ins = {match: partial(_evaluated, polynomial_of(fit)) for match, fit in plan.fits.items()}
-        self._ties, worst = _ties(plan), Effect(0, 0)
+        self._ties, worst, errors = _ties(plan), Effect(0, 0), []
         for at, run in enumerate(self._runs):
-            if enough(worst := Effect(*map(max, worst, self._effect(run)))):
+            errors.append((effect := self._effect(run)).error)
+            if enough(worst := Effect(*map(max, worst, effect))):
                 self._runs.insert(0, self._runs.pop(at))
-                break
-        return worst
+                return worst
+        unseen = overshoot(errors) if plan.domains.are_sampled and math.isfinite(worst.error) else 0
+        return worst._replace(error=worst.error + unseen)
 
 
 def _evaluated(polynomial: Any, x: Floats, exact: Floats) -> Floats:

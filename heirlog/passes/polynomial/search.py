@@ -26,6 +26,7 @@ from heirlog.validate.gate.trials import Draws
 Judge = Callable[[Module, Module, Terms], float]
 """From a program before and after its fits to the largest error that they cause. It raises if that is too large."""
 _CORNERS, _ACROSS = 16, 64
+_FIRST_RUNGS = 3, 5, 8
 _USUAL_ERROR = 0.05
 """Without a budget, this only weighs an error in a result against one in a later operand."""
 
@@ -36,11 +37,24 @@ class Search:
             raise HeirlogError(f"the error that fits may cause must be above 0, not {terms.budget:g}")
         self._fitter, self._removed, self._judge, self._terms = fitter, removed, judge, terms
         self._context, self._module = fitter.context, fitter.context.module
-        self._first = fitter.plan(dict.fromkeys(fitter.matches, Rung(3)) if terms.budget else {})
+        self._first = self._first_within_a_budget() if terms.budget else fitter.plan({})
         self._climber = Climber(fitter, self._first, lambda: self._probe, terms.budget or _USUAL_ERROR)
         self._passed: tuple[Plan, float] | None = None
         self._refusal: HeirlogError | None = None
         self._sensitivity = cache(lambda match: self._probe.sensitivity(match, self._first).error)
+
+    def _first_within_a_budget(self) -> Plan:
+        coarse = (self._planned(dict.fromkeys(self._fitter.matches, Rung(number))) for number in _FIRST_RUNGS[:-1])
+        return next(filter(None, coarse), None) or self._fitter.plan(
+            dict.fromkeys(self._fitter.matches, Rung(_FIRST_RUNGS[-1]))
+        )
+
+    def _planned(self, choice: Choice) -> Plan | None:
+        """None if there is no such plan, as when the error of a coarse fit takes a later divisor to 0."""
+        try:
+            return self._fitter.plan(choice)
+        except HeirlogError:
+            return None
 
     def run(self) -> tuple[Plan, float]:
         """The plan, and the largest error that the judge saw."""
@@ -85,8 +99,10 @@ class Search:
         return [op for op in self._module.functions() if symbol_name(op) in self._terms.inputs]
 
     def _is_within_budget(self, choice: Choice) -> bool:
-        excess, plan = self._climber.excess, self._fitter.plan(choice)
-        return not self._spike_past_budget(plan) and excess(self._probe.effect(plan, lambda e: excess(e) > 1)) <= 1
+        if not (plan := self._planned(choice)) or self._spike_past_budget(plan):
+            return False
+        excess = self._climber.excess
+        return excess(self._probe.effect(plan, lambda effect: excess(effect) > 1)) <= 1
 
     def _spike_past_budget(self, plan: Plan) -> float:
         """A composite errs in so narrow a place that inputs may miss it, so its largest error counts, seen or not."""

@@ -1,5 +1,6 @@
 """The range of each secret value as seen on samples, with a margin. Unlike interval bounds, it proves nothing."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
@@ -7,16 +8,19 @@ import numpy as np
 
 from heirlog.analysis.relations import Analysis
 from heirlog.ir import linalg
-from heirlog.ir.arrays import Function
+from heirlog.ir.arrays import Array, Function
 from heirlog.ir.core import Block, Module, Op, Value
 from heirlog.ir.symbols import entry_function
 from heirlog.running.interpreter.machine import Machine
 from heirlog.running.interpreter.values import Version
 from heirlog.running.ranges.machine import Range
+from heirlog.running.ranges.tails import overshoot
 from heirlog.support.options import Options
 
 MARGIN = 0.1
-"""The part of its width that is added at each end of a range."""
+"""The least part of its width that is added at each end of a range. An end with a long tail gets more."""
+MOST_DRIFT = 0.05
+"""Earlier fits may move an operand by this part of its sampled domain, which leaves the rest of the margin."""
 _ONE_SIDED = {f"math.{name}": 0 for name in ("sqrt", "rsqrt", "log", "log2", "log10", "powf")} | {"arith.divf": 1}
 """The operand of each op that must keep its sign."""
 
@@ -26,40 +30,54 @@ def sampled_ranges(
     inputs: Sequence[Sequence[Any]],
     options: Options,
     function: str | None = None,
-    margin: float = MARGIN,
     holds_out: bool = False,
 ) -> dict[Value, Range]:
     """Each of `inputs` is a list of arguments. A value that no sample computes has no entry.
 
-    Towards 0, a root's operand or a divisor gets at most half of the way as its margin. With `holds_out`, the last
-    inputs test the margin: it is at least twice the furthest that they lie outside the range of the others.
+    With `holds_out`, the last inputs test the margin: it is at least twice the furthest that they lie outside the
+    range of the others.
     """
     secret = Analysis(module, options).members("secret")
     kept = len(inputs) - holds_out * held_out_count(len(inputs))
-    seen, later = (seen_ranges(module, part, secret, function) for part in (inputs[:kept], inputs[kept:]))
+    seen, later = (_seen_ranges(module, part, secret, function) for part in (inputs[:kept], inputs[kept:]))
     one_sided, ranges = _one_sided(module, secret), {}
-    for value, (first, last) in (later | seen).items():
-        low, high = min(first, *later.get(value, [first])), max(last, *later.get(value, [last]))
-        room = max(margin * (high - low), 2 * (first - low), 2 * (high - last))
-        lower, upper = low - room, high + room
+    for value, others in (later | seen).items():
+        lows, highs = np.transpose([*seen.get(value, ()), *later.get(value, ())])
+        (low, high), (first, last) = _hull(lows, highs), _hull(*np.transpose(others))
+        room = max(MARGIN * (high - low), 2 * (first - low), 2 * (high - last))
+        below, above = (max(room, overshoot(ends) + MOST_DRIFT * (high - low)) for ends in (-lows, highs))
+        lower, upper = low - below, high + above
         if value in one_sided:
-            lower, upper = max(lower, low / 2) if low >= 0 else lower, min(upper, high / 2) if high < 0 else upper
+            lower = max(lower, _short_of_zero(lows)) if low >= 0 else lower
+            upper = min(upper, -_short_of_zero(-highs)) if high < 0 else upper
         ranges[value] = lower, upper
     return ranges
+
+
+def _hull(lows: Array, highs: Array) -> Range:
+    return float(lows.min()), float(highs.max())
+
+
+def _short_of_zero(least: Array) -> float:
+    """Near 0 a margin is a factor, of 2 or more."""
+    return float(least.min()) * min(0.5, math.exp(-overshoot(-np.log(least)))) if least.min() > 0 else 0
 
 
 def held_out_count(count: int) -> int:
     return max(1, count // 5)
 
 
-def seen_ranges(
-    module: Module, inputs: Iterable[Sequence[Any]], values: Set[Value], function: str | None = None
-) -> dict[Value, Range]:
-    """The least and the largest finite number that each of these values held."""
-    recorder, entry = _Recorder(module, values), entry_function(module, function)
+def _seen_ranges(
+    module: Module, inputs: Iterable[Sequence[Any]], values: Set[Value], function: str | None
+) -> dict[Value, list[Range]]:
+    """The least and the largest finite number that each of these values held, on each input that computes it."""
+    recorder, entry, seen = _Recorder(module, values), entry_function(module, function), dict[Value, list[Range]]()
     for arguments in inputs:
+        recorder.ranges = {}
         recorder.rerun(entry, arguments)
-    return recorder.ranges
+        for value, ends in recorder.ranges.items():
+            seen.setdefault(value, []).append(ends)
+    return seen
 
 
 def _one_sided(module: Module, secret: Set[Value]) -> set[Value]:

@@ -18,6 +18,7 @@ from heirlog.ir.attributes import symbol_name
 from heirlog.ir.core import Module, Op
 from heirlog.running.interpreter.lowered import LoweredMachine
 from heirlog.running.interpreter.noisy import DoublesMachine, Noise, NoisyMachine
+from heirlog.running.ranges.tails import overshoot
 from heirlog.support.errors import Diagnostic, HeirlogError, Refusal
 from heirlog.support.options import Options
 from heirlog.validate.gate.accuracy import Accuracy, accuracy_of
@@ -34,6 +35,7 @@ _DRAWS, _DRAWS_AT_A_ZERO = 2, 12
 _BEFORE_ROUNDING = 2 / 3
 """Rounding the noise away adds up to half of it."""
 _RUNS, _WORK_ON_SAMPLES, _MARGIN_AFTER_MANY = 200, 60, 1.5
+_WORK_ON_A_BUDGET = 8
 _LEAST_NOISE = 1 / 16
 """One deviation of a fresh ciphertext's noise, as a part of its bound."""
 _REMEDIES = {"prepare": "leave out --fits heir, and any passes in --heir-options"}
@@ -105,22 +107,39 @@ class Gate:
         return Standard(self._tolerance, self._samples.floors)
 
     def check_fits(self, unfitted: Module, fitted: Module, terms: Terms) -> float:
-        """The largest error that the polynomials of `fitted` were seen to cause."""
+        """The largest error that the fits of `fitted` were seen to cause. Past samples, it is extrapolated."""
         samples, exact = self._samples, Program.of(unfitted, self.name)
         given, run = samples.given(terms.inputs.get(self.name, ())), Excusing(unfitted, fitted, self.name, terms.ties)
         for sample in (given or samples.usual)[:FEWEST]:
             self._require("prepare", exact, sample, self._usual)
-        largest, standard = 0.0, Standard(self._fit_tolerance, samples.floors, by_element=True, slack=samples.rounding)
+        standard = Standard(self._fit_tolerance, samples.floors, by_element=True, slack=samples.rounding)
         help = "keep jumps and sharp bends out of --input-range, or accept more error with --fit-tolerance"
         if terms.budget is not None:
             standard, help = Standard(0, samples.floors, slack=terms.budget), "accept more error"
-        tried = given or itertools.chain(samples.usual, samples.cancelling(), samples.across(run.program))
-        for arguments, results, _ in tried:
-            if (miss := standard.worst(*run(arguments, results))).excess > 1:
+            help = (
+                f"compute in f64, since the source's floats round by about as much, or {help}"
+                if samples.rounding > terms.budget
+                else help
+            )
+        misses: list[Miss] = []
+
+        def judged(sample: Sample) -> float:
+            misses.append(miss := standard.worst(*run(sample.arguments, sample.results)))
+            if miss.excess > 1:
                 message = f"with polynomials for its functions, {_contrast(miss)}, and {miss.allowed:.2g} is allowed"
-                raise Refusal(self._finding(miss, arguments, message, "imprecise_fit", help))
-            largest = max(largest, miss.largest)
-        return largest
+                raise Refusal(self._finding(miss, sample.arguments, message, "imprecise_fit", help))
+            return miss.excess
+
+        if not given:
+            samples.hunt(run.program, judged, _WORK_ON_A_BUDGET if terms.budget else 1)
+            return max(miss.largest for miss in misses)
+        excesses = list(map(judged, given))
+        if (reach := max(excesses) + overshoot(excesses)) > 1:
+            miss, sample = max(zip(misses, given, strict=True), key=lambda pair: pair[0].excess)
+            message = f"with polynomials for its functions, {_contrast(miss)}, and another input may be off by"
+            message += f" {reach * miss.allowed:.2g}, where {miss.allowed:.2g} is allowed"
+            raise Refusal(self._finding(miss, sample.arguments, message, "imprecise_fit", help))
+        return max(errors := [miss.largest for miss in misses]) + overshoot(errors)
 
     def check(self, output: Output, fitted: Module | None, briefly: bool = False) -> Passed:
         """`fitted` has passed `check_fits`, and stands for the source. A second range is run `briefly`."""

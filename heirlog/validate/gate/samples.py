@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ from heirlog.validate.gate.judging import size_of
 from heirlog.validate.gate.programs import Program
 from heirlog.validate.gate.trials import FEWEST, Arguments, Draws
 
-_MOST, _ACROSS, _HALVINGS = 24, 256, 48
+_MOST, _ACROSS, _NEAR, _HALVINGS = 24, 256, 512, 48
 _WORK = 100_000
 """After so much work no more than the fewest inputs are run. It takes about a tenth of a second."""
 _SMALL, _LARGE = 0.1, 16
@@ -44,6 +44,7 @@ class Samples:
         self._source, self._function, self._options, self._inputs = source, function, options, inputs
         self._meaning, self._draws = Program.of(source, symbol_name(function)), Draws(source, function, options)
         self._types = [value.type for value in function.regions[0].args]
+        self._hunted: list[Sample] = []
 
     def _tried(self, inputs: Iterable[Arguments]) -> Iterator[Sample]:
         """Those inputs on which the source has a result."""
@@ -73,9 +74,18 @@ class Samples:
     def given(self, inputs: Iterable[Sequence[Any]]) -> list[Sample]:
         return list(self._tried(map(list, inputs)))
 
-    def across(self, program: Program) -> Iterator[Sample]:
-        """Many more, for as long as the source and `program` are cheap to run."""
-        return affordable(self._tried(self._draws.across(_ACROSS)), [self._meaning, program])
+    def hunt(self, program: Program, harm: Callable[[Sample], float], times: int) -> None:
+        """Looks for the input that does most `harm`: among the usual ones, many more, and then near the worst so far.
+
+        It lasts for as long as the source and `program` are cheap to run. The next hunt starts from its last input.
+        """
+        programs, worst = [self._meaning, program], (-math.inf, self.usual[0])
+        across = affordable(self._tried(self._draws.across(_ACROSS)), programs, times)
+        near = affordable(self._tried(self._draws.near(worst[1].arguments) for _ in range(_NEAR)), programs, times)
+        for sample in itertools.chain(self._hunted, self.usual, self.cancelling(), across, near):
+            self._hunted = [worst[1], sample]
+            if (found := harm(sample)) > worst[0]:
+                worst = found, sample
 
     def wide(self) -> Sample | None:
         """With no range stated. Without casts, integers agree modulo their width on any input."""

@@ -78,9 +78,25 @@ class Draws:
         yield from map(self.arguments, itertools.chain(alike, apart, mixed) if count else ())
 
     def across(self, count: int) -> Iterator[Arguments]:
-        """In turn at random, and with every element at one point of the range. Any first few spread over all of it."""
+        """In turn at random, with every element at one point of the range, and with each at either end.
+
+        Any first few spread over all of the range.
+        """
         for step in range(count if self._inputs else 0):
-            yield self.arguments([step * (5**0.5 - 1) / 4 % 1] * len(self._inputs)) if step % 2 else self.inside()
+            kinds: list[str | float] = ["inside", step // 3 * (5**0.5 - 1) / 2 % 1, "ends"]
+            yield self.arguments([kinds[step % 3]] * len(self._inputs))
+
+    def near(self, arguments: Arguments) -> Arguments:
+        """Some floats are drawn again, or move a little way toward what is drawn."""
+        random, others = self._random, self.arguments([str(self._random.choice(("inside", "ends")))] * len(arguments))
+        count = sum(np.size(data) for data in arguments)
+        chance, part = (1 / max(count, 1)) ** random.random(), random.choice((1, 1, 0.1, 0.01))
+        return [
+            held(data + (random.random(np.shape(data)) < chance) * part * (np.float64(other) - data), each.type)
+            if types.is_float(each.type)
+            else data
+            for each, data, other in zip(self._inputs, arguments, others, strict=True)
+        ]
 
 
 def _part(kind: str | float, low: float, high: float) -> float:
