@@ -1,4 +1,4 @@
-"""Encryption parameters, and what each op does to a bound on a ciphertext's noise. docs/noise.md gives the formulas.
+"""Encryption parameters, and what each op does to a bound on a ciphertext's noise. docs/parameters.md has the formulas.
 
 Bounds are decimals because a modulus can be far larger than a float. An infinite bound means "not known".
 """

@@ -1,4 +1,4 @@
-"""A finished compilation, as a report and as a summary. docs/heir.md gives the keys."""
+"""A finished compilation, as a report and as a summary. docs/commands.md gives the keys."""
 
 from dataclasses import dataclass
 from typing import Any

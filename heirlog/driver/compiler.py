@@ -1,4 +1,4 @@
-"""From a source program to backend code: fit, pack, optimise, choose parameters, validate. See docs/heir.md."""
+"""From a source program to backend code: fit, pack, optimise, choose parameters, validate. See docs/commands.md."""
 
 import time
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""Our Go for one program, as a module with a client and a server. See docs/deploying.md."""
+"""Our Go for one program, as a module with a client and a server. See docs/go.md."""
 
 import hashlib
 import re

@@ -1,4 +1,4 @@
-"""The sizes of the files that go/wire writes. docs/deploying.md gives their format."""
+"""The sizes of the files that go/wire writes. docs/go.md gives their format."""
 
 from heirlog.backends.lattigo.emitted import Go
 

@@ -1,4 +1,4 @@
-"""Bounds on every secret value, from the range of the inputs. See docs/ranges.md."""
+"""Bounds on every secret value, from the range of the inputs. See docs/checking.md."""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Values too large for a cast, a polynomial's domain, a modulus or a bootstrap. See docs/ranges.md."""
+"""Values too large for a cast, a polynomial's domain, a modulus or a bootstrap. See docs/checking.md."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
