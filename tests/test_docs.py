@@ -1,7 +1,9 @@
 import json
+import os
 import re
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -30,12 +32,18 @@ def test_the_commands_shown_succeed(page, checkout):
 
 
 @needs_go
-def test_the_readme_goes_from_a_model_to_a_prediction_and_a_package(checkout, monkeypatch):
-    (_, folder), run, package = map(shlex.split, blocks("README.md", "sh")[0].splitlines())
-    monkeypatch.chdir(folder)
-    [scores] = json.loads(cli(*run[1:]).stdout)["results"]
-    assert max(scores) == scores[3]
-    assert cli(*package[1:]).exit_code == 0 and Path(package[-1], "README.md").exists()
+def test_the_readme_goes_from_a_model_to_a_prediction_and_a_package(checkout):
+    (run,), (package, *deploy) = (
+        [shlex.split(line) for line in block.replace("\\\n", "").splitlines()] for block in blocks("README.md", "sh")
+    )
+    predicted = cli(*run[1:]).stdout
+    assert cli(*package[1:]).exit_code == 0
+    # With -trimpath and no cgo, Go's cache has Lattigo from the run above.
+    env = {**os.environ, "CGO_ENABLED": "0", "GOFLAGS": "-trimpath -buildvcs=false", "GOWORK": "off"}
+    *_, deployed = (subprocess.check_output(command, env=env, text=True) for command in deploy)
+    for printed in predicted, deployed:
+        [scores] = json.loads(printed)["results"]
+        assert max(scores) == scores[3]
 
 
 def test_the_readme_shows_what_the_demo_prints(checkout):
