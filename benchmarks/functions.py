@@ -6,6 +6,7 @@ They are drawn from what users may write, whether or not it compiles. Nothing he
 import json
 import math
 import random
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -30,7 +31,7 @@ _MATH: dict[str, Callable[[Array], Array]] = {
     "rsqrt": lambda x: x**-0.5,
     "log": np.log,
 }
-_ARITH: dict[str, Callable[[Array, Array], Array]] = {
+_ARITH: dict[str, np.ufunc] = {
     "addf": np.add,
     "subf": np.subtract,
     "mulf": np.multiply,
@@ -103,7 +104,8 @@ class _Writer:
 
     def constant(self, elements: Array | float, shape: tuple[int, ...]) -> _Value:
         held = np.asarray(elements, DTYPES[self.element]).astype(float)
-        text = f"arith.constant dense<{json.dumps(np.asarray(elements, float).tolist())}> : RESULT"
+        numbers = re.sub(r"(?<![.\d])(\d)e", r"\1.0e", json.dumps(np.asarray(elements, float).tolist()))
+        text = f"arith.constant dense<{numbers}> : RESULT"
         return self.value(text, np.broadcast_to(held, (self._count, *shape)))
 
     def math(self, name: str, x: _Value) -> _Value:
@@ -121,9 +123,11 @@ class _Writer:
 
     def of_rows(self, name: str, x: _Value, width: int) -> _Value:
         """The sum, the maximum or the minimum of each row, `width` times."""
-        first, fold = {"addf": (0, np.sum), "maximumf": (-1e9, np.max), "minimumf": (1e9, np.min)}[name]
+        first = {"addf": 0, "maximumf": -1e9, "minimumf": 1e9}[name]
         operands = f"ins({self.listed(x)}) outs({self.listed(self.constant(first, x.shape[:1]))})"
-        rows = self.value(f"linalg.reduce {{ arith.{name} }} {operands} dimensions = [1]", fold(x.data, axis=2))
+        rows = self.value(
+            f"linalg.reduce {{ arith.{name} }} {operands} dimensions = [1]", _ARITH[name].reduce(x.data, axis=2)
+        )
         wide = self.value("tensor.empty() : RESULT", np.repeat(rows.data[..., None], width, axis=2))
         text = f"linalg.broadcast ins({self.listed(rows)}) outs({self.listed(wide)}) dimensions = [1]"
         return self.value(text, wide.data)

@@ -38,9 +38,8 @@ def test_the_readme_goes_from_a_model_to_a_prediction_and_a_package(checkout):
     )
     predicted = cli(*run[1:]).stdout
     assert cli(*package[1:]).exit_code == 0
-    # With -trimpath and no cgo, Go's cache has Lattigo from the run above.
-    env = {**os.environ, "CGO_ENABLED": "0", "GOFLAGS": "-trimpath -buildvcs=false", "GOWORK": "off"}
-    *_, deployed = (subprocess.check_output(command, env=env, text=True) for command in deploy)
+    env = {**os.environ, "GOFLAGS": "-buildvcs=false", "GOWORK": "off"}
+    *_, deployed = (subprocess.check_output(["env", *command], env=env, text=True) for command in deploy)
     for printed in predicted, deployed:
         [scores] = json.loads(printed)["results"]
         assert max(scores) == scores[3]

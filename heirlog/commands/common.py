@@ -156,7 +156,12 @@ heir_options = together(
         "Take the least degree with this error for each fit.",
         type=click.FloatRange(0, None, True),
     ),
-    click.option("--backend-options", default="", metavar="TEXT", help="Options of --scheme-to-BACKEND."),
+    click.option(
+        "--backend-options",
+        default="",
+        metavar="TEXT",
+        help="entry-function=NAME; for OpenFHE, any option of --scheme-to-openfhe.",
+    ),
     click.option("--keep", type=PATH, metavar="FOLDER", help="Keep each stage's file and messages here."),
     click.option("--heir-bin", type=PATH, metavar="FOLDER", help="Where heir-opt and heir-translate are."),
     click.option(
@@ -167,14 +172,15 @@ heir_options = together(
         help="Seconds that each run of a HEIR tool may take.",
     ),
 )
+secret_option = click.option(
+    "--secret",
+    type=click.IntRange(0),
+    multiple=True,
+    metavar="N",
+    help="Encrypt argument N of the entry function, counting from 0; may be repeated.",
+)
 tolerance_options = together(
-    click.option(
-        "--secret",
-        type=click.IntRange(0),
-        multiple=True,
-        metavar="N",
-        help="Encrypt argument N of the entry function, counting from 0; may be repeated.",
-    ),
+    secret_option,
     click.option(
         "--samples",
         type=PATH,

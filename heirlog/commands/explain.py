@@ -34,12 +34,20 @@ def _graph_path(context: click.Context, parameter: click.Parameter, path: Path |
 @click.option("--graph", type=common.PATH, callback=_graph_path, help="Draw the dataflow into a .dot or .svg file.")
 @click.option("--profile", is_flag=True, help="Instead, estimate the time of each kind of op and of each line.")
 @click.option("--layouts", is_flag=True, help="Instead, say how a source would be packed, and draw the %VALUE's slots.")
+@common.secret_option
 @common.analysis_options
 @common.assumed_trips_option
 @common.noise_options
 @common.time_limit_option
 def command(
-    file: str, value: str | None, line: int | None, graph: Path | None, profile: bool, layouts: bool, **chosen: Any
+    file: str,
+    value: str | None,
+    line: int | None,
+    graph: Path | None,
+    profile: bool,
+    layouts: bool,
+    secret: tuple[int, ...],
+    **chosen: Any,
 ) -> None:
     """Say why each relinearization and bootstrap is there, or why a value is as it is.
 
@@ -56,12 +64,17 @@ def command(
     if layouts and (profile or graph):
         raise click.UsageError("--layouts takes no --profile and no --graph")
     options = Options(**chosen)
+    module = common.read_module(file)
+    if secret:
+        from heirlog.driver.source import marked
+
+        module = marked(module.source, None, secret)
     if layouts:
         from heirlog.passes.packing.explanation import explain
 
-        common.write_output("\n".join(explain(common.read_module(file), options, value, line)) + "\n")
+        common.write_output("\n".join(explain(module, options, value, line)) + "\n")
         return
-    analysis = Analysis(common.read_module(file), options)
+    analysis = Analysis(module, options)
     if profile:
         common.write_output("\n".join(_profile(analysis, options)) + "\n")
         return

@@ -91,7 +91,7 @@ class Compilation:
         lines += description.summarise(data["parameters"]) if "parameters" in data else []
         lines += self.packing.summary + made.lowered.summary
         if failure := data.get("heir", {}).get("failure"):
-            lines.append(f"compile: 'before' is not HEIR's own code, since HEIR alone fails: {failure}")
+            lines.append(f"compile: 'before' is not HEIR's own code, since HEIR alone gave none: {failure}")
         elif "heir" not in data and (made.lowered.trace or made.lowered.cpp):
             lines.append("compile: 'before' is the packed program, op by op; --report sets HEIR's own code beside ours")
         return lines

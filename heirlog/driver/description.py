@@ -52,7 +52,7 @@ def summarise(data: Mapping[str, Any]) -> list[str]:
         f"{ring['modulus_bits']} of the {ring['allowed_bits']} bits of modulus allowed for {ring['purpose']}"
         for ring in data["security"]["rings"]
     ]
-    room = [f"results up to {data['largest_result']:.6g} in size fit"]
+    room = [f"the primes hold results up to {data['largest_result']:.6g} in size"]
     if (bits := data.get("least_noise_budget_bits")) is not None:
         room.append(f"at least {bits} bits of noise budget are left")
     kind = " (conjugate-invariant)" * (data.get("ring_type") == "conjugate-invariant")

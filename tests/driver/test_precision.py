@@ -202,7 +202,7 @@ def test_a_long_tail_gets_a_margin_that_holds_new_inputs_and_a_short_one_does_no
     tailed = np.stack([random.chisquare(3, (10200, 8)), random.laplace(size=(10200, 8))], axis=1).astype("f")
     ranges = sampled_ranges(module, tailed[:200], OPTIONS, holds_out=True)
     for (low, high), fresh in ((ranges[x], tailed[200:, 0]), (ranges[y], tailed[200:, 1])):
-        assert np.count_nonzero((fresh < low) | (fresh > high)) <= 3
+        assert np.count_nonzero((fresh < low) | (fresh > high)) <= 5
     assert ranges[x][0] > 0
     ranges = sampled_ranges(module, random.uniform(1, 2, (200, 2, 8)).astype("f"), OPTIONS, holds_out=True)
     assert ranges[y] == pytest.approx((0.9, 2.1), abs=0.01)

@@ -11,6 +11,7 @@ from heirlog.driver.conditions import Conditions
 from heirlog.ir.core import Source
 from heirlog.ir.syntax.reader import parse
 from heirlog.running.interpreter import run
+from heirlog.running.interpreter.machine import Machine
 from heirlog.support.options import Options
 
 
@@ -40,7 +41,8 @@ def test_fits_keep_the_precision_on_hundreds_of_new_inputs(seed):
     ) as compiler:
         compiler.compile(Conditions(samples=program.samples, precision=program.precision))
     fitted = compiler.compilation.prepared.fitted
-    found = [run(fitted, None, list(each)).results[0] for each in zip(*program.arguments, strict=True)]
+    machine, (function,) = Machine(fitted), fitted.functions()
+    found = [machine.rerun(function, list(each))[0] for each in zip(*program.arguments, strict=True)]
     assert np.abs(found - program.results).max() <= program.precision
 
 

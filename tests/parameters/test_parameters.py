@@ -149,7 +149,10 @@ def test_bfv_gets_no_more_primes_than_lattigo_can_multiply_with():
 @needs_go
 def test_a_large_product_fits_once_the_range_is_stated():
     module, path = case("range_lattigo_product_overflows"), CASES / "range_lattigo_product_overflows.mlir"
-    assert "results up to 512 in size fit" in cli("compile", path, "--scheme=ckks", "--backend=lattigo", *FAST).stderr
+    assert (
+        "the primes hold results up to 512 in size"
+        in cli("compile", path, "--scheme=ckks", "--backend=lattigo", *FAST).stderr
+    )
     options = heirlog.Options(scheme="ckks", engine="clingo", input_range=(0, 4000))
     assert np.allclose(heirlog.run(module, options, [3000, 4000], backend="lattigo")["results"], 12e6, atol=0.1)
     with pytest.raises(heirlog.HeirlogError, match="some inputs in the range give a wrong result"):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
-from support import cli, heir_opt, needs_heir
+from support import ROOT, cli, heir_opt, needs_heir
 
 from benchmarks.tensors import tensor_program
 from heirlog.analysis.relations import Analysis
@@ -371,3 +371,8 @@ def test_opt_sums_up_and_explain_draws():
     assert "1 ciphertext in (4 elements, 100% full)" in cli("opt", "-", "--passes", "pack", input=source).stderr
     assert "line 9: %r: 4 elements in row-major order" in cli("explain", "-", "--layouts", input=source).stdout
     assert "0:0     0 1 2 3\n" in cli("explain", "-", "%x", "--layouts", input=source).stdout
+
+
+def test_explain_lays_out_a_model_with_no_mark_and_a_function():
+    shown = cli("explain", ROOT / "examples/shapes/model.mlir", "--layouts", "--secret", "0").stdout
+    assert "64 elements" in shown and "result: 4 elements" in shown

@@ -15,6 +15,7 @@ from heirlog.passes.packing.layouts import JUNK, ZERO, Layout
 from heirlog.passes.packing.routes import Demand, route
 from heirlog.passes.packing.summary import counted, lines
 from heirlog.passes.packing.values import Item, Secret
+from heirlog.passes.polynomial.approximate import approximate
 from heirlog.support.errors import HeirlogError, Position
 from heirlog.support.options import Options
 from heirlog.support.units import duration
@@ -26,9 +27,8 @@ def explain(module: Module, options: Options, name: str | None, line: int | None
     """Of the whole program, or of the values with this name."""
     if not pack.applies(context := Context(module, options)):
         cause = "there is nothing to lay out: no function has a secret that is not packed yet"
-        raise HeirlogError(
-            cause, Position(module.source.name), "give the source, with arguments marked {secret.secret}"
-        )
+        raise HeirlogError(cause, Position(module.source.name), "give the source, and name its secrets with --secret")
+    approximate(context)
     found = [] if name is None else values.find(context.analysis, name, line)
     packer = pack.Packer(context)
     plan = packer.best()

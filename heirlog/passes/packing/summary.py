@@ -49,5 +49,5 @@ def lines(data: dict[str, Any]) -> list[str]:
     claim = claim if data["optimal"] else f"not proved optimal: the best that was found among {among}"
     return [
         f"pack: {side('in')} and {side('out')}, of {data['slots']:,} slots each, copies included",
-        f"pack: {claim} at ring size {data['ring_size']}",
+        f"pack: {claim}, by op times at ring size {data['ring_size']}",
     ]

@@ -8,7 +8,7 @@ from heirlog.ir.arrays import Array
 
 _MOST_USED, _PART_USED = 16, 5
 _SCALES = 4
-"""A new input passes the largest of n by more with a chance of 1 in 55 n, and less where tails fall off faster."""
+"""With such a tail and 80 or more inputs, a new one goes further about once in 35 times as many inputs as were seen."""
 
 
 def overshoot(extremes: Sequence[float] | Array) -> float:
