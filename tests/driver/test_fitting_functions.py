@@ -7,9 +7,11 @@ from functools import partial
 import numpy as np
 import pytest
 
+from benchmarks.functions import function_program
 from heirlog.analysis.relations import Analysis
 from heirlog.driver.conditions import Conditions
 from heirlog.driver.fitting import fit
+from heirlog.driver.precision import FITS_SHARE
 from heirlog.driver.room import source_faults
 from heirlog.driver.source import admit
 from heirlog.driver.validation import Validation
@@ -24,6 +26,7 @@ from heirlog.passes.polynomial import lower_poly
 from heirlog.polynomials.patterns import ROOTS
 from heirlog.polynomials.series import read_series
 from heirlog.running import interpreter
+from heirlog.running.interpreter.machine import Machine
 from heirlog.running.ranges.sampled import sampled_ranges
 from heirlog.support.errors import HeirlogError, Refusal
 from heirlog.support.options import Options
@@ -330,3 +333,17 @@ def test_samples_give_ranges_with_a_margin_that_keeps_a_divisor_from_zero():
     inputs = [[np.full((2, 5), number, "f")] * 2 for number in (0.5, 10.5)]
     ranges = sampled_ranges(module, inputs, Options(engine="clingo"))
     assert [ranges[each] for each in module.functions()[0].regions[0].args] == [(-0.5, 11.5), (0.25, 11.5)]
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [1032, 1057, 1038, 1086],
+    ids=["a domain's tail", "an error's tail", "a rare corner", "a divisor after a fit"],
+)
+def test_fits_keep_the_precision_on_hundreds_of_new_inputs(fitted, seed):
+    program = function_program(seed, inputs=400)
+    samples = program.samples and [[data.astype("f") for data in each] for each in zip(*program.samples, strict=True)]
+    module = fitted(program.text, FITS_SHARE * program.precision, samples, program.input_range).fitted
+    machine, (function,) = Machine(module), module.functions()
+    found = [machine.rerun(function, list(each))[0] for each in zip(*program.arguments, strict=True)]
+    assert np.abs(found - program.results).max() <= program.precision

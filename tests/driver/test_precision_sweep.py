@@ -1,18 +1,12 @@
 """Programs of the precision sweep, against NumPy."""
 
 import numpy as np
-import pytest
 from support import heir_opt, needs_go, needs_heir
 
 from benchmarks import precision
 from benchmarks.functions import function_program
-from heirlog.driver.compiler import Job, compiling
-from heirlog.driver.conditions import Conditions
-from heirlog.ir.core import Source
 from heirlog.ir.syntax.reader import parse
 from heirlog.running.interpreter import run
-from heirlog.running.interpreter.machine import Machine
-from heirlog.support.options import Options
 
 
 def test_the_interpreter_gives_numpys_results():
@@ -26,24 +20,6 @@ def test_the_interpreter_gives_numpys_results():
 def test_heir_opt_reads_each_program():
     texts = [function_program(seed).text for seed in range(60)]
     assert heir_opt("\n// -----\n".join(texts), "--split-input-file").count("func.func") == len(texts)
-
-
-@pytest.mark.parametrize(
-    "seed",
-    [1032, 1057, 1038, 1086],
-    ids=["a domain's tail", "an error's tail", "a rare corner", "a divisor after a fit"],
-)
-def test_fits_keep_the_precision_on_hundreds_of_new_inputs(seed):
-    program = function_program(seed, inputs=400)
-    options = Options(scheme="ckks", engine="clingo", input_range=program.input_range)
-    with compiling(
-        Source("f.mlir", program.text), Job(scheme="ckks", backend="lattigo", emit="managed"), options
-    ) as compiler:
-        compiler.compile(Conditions(samples=program.samples, precision=program.precision))
-    fitted = compiler.compilation.prepared.fitted
-    machine, (function,) = Machine(fitted), fitted.functions()
-    found = [machine.rerun(function, list(each))[0] for each in zip(*program.arguments, strict=True)]
-    assert np.abs(found - program.results).max() <= program.precision
 
 
 @needs_go

@@ -19,7 +19,10 @@ from heirlog.running.ranges.limits import domain_limits, domain_slack
 from heirlog.support.errors import HeirlogError
 from heirlog.validate.checks.ranges import check_limits
 
-_STATE_IT = "give the op domain_lower and domain_upper, or pass --input-range LOW HIGH (or to opt, --domain LOW,HIGH)"
+_STATE_IT = (
+    "give the op domain_lower and domain_upper, or pass --input-range LOW HIGH"
+    " (or to compile, --samples FILE; or to opt, --domain LOW,HIGH)"
+)
 _WIDEN_IT = "widen the domain, or say where the inputs lie with --input-range LOW HIGH"
 
 
