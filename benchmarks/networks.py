@@ -25,12 +25,11 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import geometric_mean, median
-from types import ModuleType, SimpleNamespace
-from typing import Any, cast
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 
-from heirlog.backends.lattigo.emitted import Go
 from heirlog.backends.lattigo.serving import Server
 from heirlog.driver.compiler import Job, compiling
 from heirlog.driver.conditions import Conditions
@@ -131,15 +130,13 @@ def heir_side(network: Network) -> Iterator[Side]:
         go = lower_alone(compiler.stages).emitted
     assert go
     seconds = _childrens_seconds() - start
-    # A server reads our Go's interface only for its cleartext arguments, and a network has none.
-    served = SimpleNamespace(code=go.code, entry_name=go.entry_name, interface=SimpleNamespace(arguments=[]))
 
     def evaluate(given: Array) -> tuple[Any, float]:
         if (measured := server([given])).status != "ran":
             raise HeirlogError(f"HEIR's code {measured.status}: {measured.cause}")
         return measured.results[0], measured.seconds[0]
 
-    with closing(Server(cast(Go, served), threads=1)) as server:
+    with closing(Server(go, threads=1)) as server:
         yield Side(evaluate, go.parameters.ring_size, sum(go.key_bytes.values()), seconds)
 
 

@@ -30,7 +30,8 @@ class Encrypted:
         go = compilation.made.lowered.emitted
         assert isinstance(go, Go)
         self._admitted, self._interface = compilation.admitted, go.interface
-        self._server, self._turn = Server(go, threads), threading.Lock()
+        cleartext = [index for index, each in enumerate(go.interface.arguments) if each.places is None]
+        self._server, self._turn = Server(go, threads, cleartext), threading.Lock()
         self._finalizer = weakref.finalize(self, self._server.close)
 
     def __call__(self, *arguments: Any) -> Any:

@@ -29,7 +29,7 @@ _MOST_TRUSTED_EXCESS = 2.0**8
 """Past this, noise may have taken a polynomial out of its domain, and no longer grows in proportion."""
 
 
-def advised(refusal: Refusal, precision: float | None) -> Refusal:
+def advised(refusal: Refusal, precision: float | None, sampled: bool) -> Refusal:
     """The gate and the fits know only their own shares, and the user must be told of the whole."""
     found = refusal.diagnostic
     if precision and isinstance(refusal, Imprecise):
@@ -41,7 +41,8 @@ def advised(refusal: Refusal, precision: float | None) -> Refusal:
             replace(found, message=cause, help=f"scale the values nearer to 1, or accept more error{enough}")
         )
     if precision and found.code == "imprecise_fit" and "error" in found.help:
-        help = f"fits get {FITS_SHARE:.0%} of --precision, so give {1 / FITS_SHARE:g} times the error that they need"
+        help = "narrow the domains with --samples FILE, or " * (not sampled) + found.help
+        help += f": fits get {FITS_SHARE:.0%} of --precision, so give {1 / FITS_SHARE:g} times the error that they need"
         return Refusal(replace(found, help=help))
     return refusal
 

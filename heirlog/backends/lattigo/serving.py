@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from heirlog.backends.lattigo.emitted import Go
-from heirlog.backends.lattigo.execution import built, measurement_of, request_for
+from heirlog.backends.lattigo.execution import DropIn, built, measurement_of, request_for
 from heirlog.backends.lattigo.toolchain import go_module
 from heirlog.backends.measurement import Measurement
 from heirlog.support.errors import HeirlogError
@@ -16,8 +15,9 @@ from heirlog.support.errors import HeirlogError
 class Server:
     """The keys are in the process's memory alone. It ends with its input, so it does not outlive ours."""
 
-    def __init__(self, go: Go, threads: int) -> None:
-        self._cleartext = [index for index, each in enumerate(go.interface.arguments) if each.places is None]
+    def __init__(self, go: DropIn, threads: int, cleartext: Sequence[int] = ()) -> None:
+        """It prepares the program again whenever one of the `cleartext` arguments changes."""
+        self._cleartext = cleartext
         self._prepared: list[Any] | None = None
         with go_module(lambda stage: None) as module:
             binary, scripts, unbuilt = built(module, [go])

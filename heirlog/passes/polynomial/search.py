@@ -161,13 +161,19 @@ class Search:
     def _refused(self, choice: Choice) -> HeirlogError:
         """The judge's last refusal, at the fit that does most harm."""
         assert self._refusal
-        if not self._climber.rungs or isinstance(self._refusal, LeftDomain):
+        if not self._climber.rungs:
             return self._refusal
-        match, plan = self._climber.obstacle(choice), self._fitter.plan(choice)
-        (low, high), fit, found = plan.domains.of(match), plan.fits[match], self._refusal.diagnostic
+        match, budget, found = self._climber.obstacle(choice), self._terms.budget, self._refusal.diagnostic
+        if isinstance(self._refusal, LeftDomain):
+            if budget is None or self._climber.share(match, choice.get(match)) <= 1:
+                return self._refusal
+            message = "that takes a later fit out of its domain, so nothing was written"
+            found = Diagnostic(message, code="imprecise_fit", help="accept more error")
+        plan = self._fitter.plan(choice)
+        (low, high), fit = plan.domains.of(match), plan.fits[match]
         cause = f"{match.function.name} on [{low:g}, {high:g}] is off by {fit.error:.2g}"
         cause += f" at degree {' then '.join(map(str, degrees_of(fit)))}"
-        if (budget := self._terms.budget) is not None:
+        if budget is not None:
             cause = f"fits cannot keep the results within {budget:g}{self._what_can_be_met(plan)}, since {cause}"
         position = self._module.position(match.ops[0])
         return Refusal(replace(found, message=f"{cause}: {found.message}", position=position))
