@@ -14,7 +14,7 @@ from heirlog.driver.conditions import Conditions
 from heirlog.heir.job import BACKENDS, OUTPUTS, Job
 from heirlog.ir.core import Source
 from heirlog.support import folders
-from heirlog.support.errors import HeirlogError
+from heirlog.support.errors import Diagnostic, HeirlogError, Position
 from heirlog.support.options import Options
 
 
@@ -80,7 +80,9 @@ def command(file: str, output: Path | None, report: Path | None, plot: Path | No
     with compilation(file, **chosen) as compiler:
         ours = compiler.compile(conditions)
         data = compiler.report(against_heir=report is not None)
-    if plot:
+    if plot and not compiler.compilation.prepared.fitted and "polynomials" not in data:
+        click.echo(Diagnostic("no function needs a fit, so there is no plot", Position(str(plot)), "warning"), err=True)
+    elif plot:
         from heirlog.polynomials.plot import draw
 
         draw(data, plot)

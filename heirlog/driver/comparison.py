@@ -1,6 +1,6 @@
 """Our code and HEIR's own, run in turn on their backend and judged against the source."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import median, quantiles
 from typing import Any
@@ -20,6 +20,7 @@ from heirlog.driver.description import security
 from heirlog.driver.lowering import Lowered
 from heirlog.driver.reference import Accuracy, Reference, reference
 from heirlog.driver.source import drawn_in_range
+from heirlog.driver.validation import ties
 from heirlog.heir.tools import StageFailure
 from heirlog.ir.symbols import secret_arguments
 from heirlog.running.ranges.limits import NO_MODULI
@@ -92,6 +93,7 @@ class Trial:
     compiled: list[Lowered | StageFailure]
     reference: Reference
     warnings: Sequence[Diagnostic] = ()
+    ties: str = ""
 
     @property
     def invocations(self) -> list[Invocation[Any]]:
@@ -110,17 +112,21 @@ class Trial:
                     measured, conditions.tolerance, conditions.fit_tolerance, conditions.precision
                 )
                 cause = "" if accuracy.matches else f"the decrypted results are off by {accuracy.error:.3g}"
-                cause += _blame(accuracy, conditions) if cause else ""
+                cause += self._blame(accuracy, conditions) if cause and each is self.compiled[0] else ""
                 sides.append(Side("right" if accuracy.matches else "wrong", cause, each, measured, accuracy))
         return sides
 
+    def _blame(self, accuracy: Accuracy, conditions: Conditions) -> str:
+        """Tells the error of our fits from a wrong program."""
+        if (accuracy.fit_error or 0) < accuracy.error / 2:
+            return ""
+        remedy = "give --samples with inputs like this one" if conditions.precision else "give --precision"
+        remedy = self.ties if self.ties and not self.leaves_a_domain else remedy
+        return f", of which polynomials for its functions cause {accuracy.fit_error:.3g} in cleartext too: {remedy}"
 
-def _blame(accuracy: Accuracy, conditions: Conditions) -> str:
-    """Tells the error of fits from a wrong program."""
-    if not (conditions.precision or conditions.samples is not None) or (accuracy.fit_error or 0) < accuracy.error / 2:
-        return ""
-    remedy = "--samples with inputs like this one" if conditions.precision else "--precision"
-    return f", of which polynomials for its functions cause {accuracy.fit_error:.3g} in cleartext too: give {remedy}"
+    @property
+    def leaves_a_domain(self) -> bool:
+        return any(warning.code == "outside_domain" for warning in self.warnings)
 
 
 def expected_of(compiler: Compiler, ours: Lowered, conditions: Conditions) -> Reference:
@@ -159,7 +165,22 @@ def prepare(compiler: Compiler, conditions: Conditions, patience: float | None) 
             )
     fitted, met = compiler.compilation.prepared.fitted, (name, expected.arguments, NO_MODULI)
     warnings = faults_met(fitted, compiler.stages.options, *met, conditions.max_steps) if fitted else []
-    return Trial(compiled, expected, warnings)
+    fits = compiler.compilation.validation["fits"]
+    warnings = list(dict.fromkeys(_in_users_terms(each, fits) for each in warnings)) if compiler.samples else warnings
+    return Trial(compiled, expected, warnings, ties(fits))
+
+
+def _in_users_terms(warning: Diagnostic, fits: Sequence[Mapping[str, Any]]) -> Diagnostic:
+    """The fitted program has scaled each operand, and has no names."""
+    line = warning.position.line if warning.position else None
+    there = [fit for fit in fits if fit["line"] == line]
+    if warning.code != "outside_domain" or not there:
+        return warning
+    domains = " or ".join(
+        dict.fromkeys("{function} on [{domain[0]:g}, {domain[1]:g}]".format_map(fit) for fit in there)
+    )
+    message = f"this input leaves the domain that the samples gave to the fit of {domains}"
+    return replace(warning, message=message, notes=(), help="give --samples with inputs like this one")
 
 
 def run_trial(compiler: Compiler, trial: Trial, conditions: Conditions) -> list[Side]:

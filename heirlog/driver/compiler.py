@@ -80,7 +80,7 @@ class Compiler:
                 packed(stages, admitted, prepared, wanted.demands), wanted.demands, prepared, gate
             )
         except Refusal as refusal:
-            raise advised(refusal, gate.precision, bool(samples)) from None
+            raise advised(refusal, gate) from None
         except StageFailure as failure:
             raise HeirlogError(failure.diagnostic.message, help=workarounds.advice(stages, failure)) from None
         if options.ring_size or options.prime_bits or options.plaintext_modulus:

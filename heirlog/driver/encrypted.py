@@ -13,6 +13,7 @@ from heirlog.driver.compiler import Compiler
 from heirlog.ir import types
 from heirlog.ir.arrays import held
 from heirlog.running.interpreter.arguments import complete_arguments
+from heirlog.running.samples import axes_mistaken
 from heirlog.support.errors import HeirlogError
 from heirlog.support.json_data import json_data
 
@@ -56,6 +57,8 @@ class Encrypted:
             except (TypeError, ValueError):
                 cause = f"must be an array of {math.prod(_shape(each.type))} numbers"
                 raise HeirlogError(f"argument {each.name} {cause}") from None
+            if cause := axes_mistaken(np.shape(data), shape):
+                raise HeirlogError(f"argument {each.name} {cause}")
             if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
                 raise HeirlogError(f"argument {each.name} must be finite numbers")
             shaped.append(array if shape else array.item())

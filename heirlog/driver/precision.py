@@ -18,6 +18,7 @@ from heirlog.heir.stages import Stages
 from heirlog.ir.core import Op
 from heirlog.parameters.bargains import LEAST_SCALE_BITS, Bargain, at_scale, bargains
 from heirlog.parameters.demands import Demands
+from heirlog.passes.polynomial.search import Unmet
 from heirlog.support.errors import HeirlogError, Refusal
 from heirlog.targets.security import SECURE_BITS
 from heirlog.validate.gate import Imprecise
@@ -25,26 +26,36 @@ from heirlog.validate.gate import Imprecise
 FITS_SHARE = 0.8
 _USUAL_LOSS_BITS, _LUCKY_BITS = 19, 4
 """About how many bits of the scale go to noise, or how many fewer. They only steer plans, which come before noise."""
+_FOR_THE_NEXT_TRY, _FOR_MORE_NOISE, _ROUNDINGS, _USELESS = 1.2, 8, 2, 1e30
+"""A precision that is offered leaves room for other inputs, and for the source's own rounding in noise's share."""
 _MOST_TRUSTED_EXCESS = 2.0**8
 """Past this, noise may have taken a polynomial out of its domain, and no longer grows in proportion."""
 
 
-def advised(refusal: Refusal, precision: float | None, sampled: bool) -> Refusal:
+def advised(refusal: Refusal, gate: Validation) -> Refusal:
     """The gate and the fits know only their own shares, and the user must be told of the whole."""
-    found = refusal.diagnostic
-    if precision and isinstance(refusal, Imprecise):
-        enough = f", such as --precision {2 * precision * refusal.excess:.1g}" * (
-            refusal.excess < _MOST_TRUSTED_EXCESS**4
-        )
-        cause = f"--precision {precision:g} cannot be met, since {found.message}"
-        return Refusal(
-            replace(found, message=cause, help=f"scale the values nearer to 1, or accept more error{enough}")
-        )
-    if precision and found.code == "imprecise_fit" and "error" in found.help:
-        help = "narrow the domains with --samples FILE, or " * (not sampled) + found.help
-        help += f": fits get {FITS_SHARE:.0%} of --precision, so give {1 / FITS_SHARE:g} times the error that they need"
-        return Refusal(replace(found, help=help))
-    return refusal
+    found, precision = refusal.diagnostic, gate.precision
+    if not precision:
+        return refusal
+    if isinstance(refusal, Imprecise):
+        trusted, help = refusal.excess < _MOST_TRUSTED_EXCESS**4, "scale the values nearer to 1, or accept more error"
+        enough = _FOR_MORE_NOISE * precision * refusal.excess if trusted else math.inf
+    elif isinstance(refusal, Unmet):
+        help = "narrow the domains with --samples FILE, or " * (not gate.samples) + found.help
+        enough = max(refusal.least / FITS_SHARE, precision) * _FOR_THE_NEXT_TRY
+    elif found.code == "imprecise":
+        help, enough = found.help, precision
+    else:
+        return refusal
+    enough = max(enough, _ROUNDINGS * gate.rounding)
+    help += f", such as --precision {_rounded_up(enough):g}" if enough < _USELESS else ""
+    return Refusal(replace(found, message=f"--precision {precision:g} cannot be met, since {found.message}", help=help))
+
+
+def _rounded_up(number: float) -> float:
+    """To two digits."""
+    unit = 10.0 ** (math.floor(math.log10(number)) - 1)
+    return math.ceil(number / unit) * unit
 
 
 class _Way:

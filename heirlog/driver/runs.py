@@ -77,6 +77,8 @@ def on_backend(compiler: "Compiler", given: Conditions) -> Ran:
     scheme, language = job.scheme, "Go" if job.emits_go else "C++"
     trial = prepare(compiler, given, patience=None)
     (side,), position = run_trial(compiler, trial, given), Position(compiler.stages.source.name)
+    if side.status == "panics" and compiler.samples and trial.leaves_a_domain:
+        raise HeirlogError("\n".join([side.cause, *map(str, trial.warnings)]), position)
     if not (side.accuracy and side.measurement):
         raise HeirlogError(
             f"the {language} code {side.status}: {side.cause}", position, "heirlog compile prints that code"

@@ -70,6 +70,11 @@ class Validation:
         with self._timed():
             return max(gate.check_fits(unfitted, fitted, terms) for gate in self._gates)
 
+    @property
+    def rounding(self) -> float:
+        """About what the source's own floats lose of its largest result."""
+        return max(gate.rounding for gate in self._gates)
+
     def allowed(self, prepared: Prepared) -> float | None:
         """What the fits leave of the precision, for noise."""
         return self.precision and self.precision - _KEPT_FOR_OTHER_INPUTS * (prepared.error or 0)
@@ -100,7 +105,13 @@ class Validation:
             # The model is measured against our Go, and what a bootstrap loses is not all random.
             noise = noise._replace(lifelike=bool(self.calibration and go and not go.bootstraps))
         output = Output(
-            managed, self._trail(made, prepared), modulus, noise, bool(go and noise), self.allowed(prepared)
+            managed,
+            self._trail(made, prepared),
+            modulus,
+            noise,
+            bool(go and noise),
+            self.allowed(prepared),
+            self.precision,
         )
         with self._timed():
             passed = [gate.check(output, prepared.fitted) for gate in self._gates]
@@ -112,7 +123,11 @@ class Validation:
                 self.admitted.module, self.admitted.functions[0], options, entry.precisions
             )
             if self.samples:
-                interface = interface.guarding(self.samples.ranges, self.samples.limits if self.calibration else ())
+                limits_of_results, sampled = (
+                    self.samples.limits if self.calibration else (),
+                    not self.samples.options.input_range,
+                )
+                interface = interface.guarding(self.samples.ranges, limits_of_results, sampled)
             rounding = max((2.0**-bits / 2 for bits in entry.precisions if noise), default=0)
             go, passed = replace(go, interface=interface), [entry._replace(error=entry.error + rounding)]
             made = made._replace(lowered=replace(lowered, text=go.code, emitted=go))
@@ -186,6 +201,13 @@ def _noise(job: Job, chosen: SchemeParameters, spare: int, slots: int) -> Noise:
     return Noise(bounds, spare, max(1, chosen.slots // slots), bootstrap_error(chosen, slots, ratio), ratio)
 
 
+def ties(fits: Sequence[Mapping[str, Any]]) -> str:
+    """`fits` are as in the report. The text is empty if none is a comparison."""
+    gaps = dict.fromkeys(f"{fit['gap']:.3g} at line {fit['line']}" for fit in fits if "gap" in fit)
+    shown = ", ".join([*gaps][:_SHOWN_FITS])
+    return shown and f"a comparison gives something between its two results when it is this near to a tie: {shown}"
+
+
 def summarise(data: Mapping[str, Any], stated: Sequence[int]) -> list[str]:
     """`stated` are the lines whose fits the summary already gives."""
     low, high = data["input_range"]
@@ -194,9 +216,16 @@ def summarise(data: Mapping[str, Any], stated: Sequence[int]) -> list[str]:
     runs = f"tested on {counted(data['inputs'], 'input')}"
     how = f"proved equal to the source before lowering, and {runs} after" if data["status"] == "proved" else runs
     inputs += " and indices in [{}, {}] (see --index-range)".format(*data["index_range"]) if data["index_range"] else ""
-    lines = [f"right for {inputs}: {how}{'' if data['overflow_ruled_out'] else '; see the warnings for what is open'}"]
+    gaps = [fit for fit in data["fits"] if "gap" in fit]
+    but = ", except near a tie" * bool(gaps)
+    lines = [
+        f"right for {inputs}{but}: {how}{'' if data['overflow_ruled_out'] else '; see the warnings for what is open'}"
+    ]
     if (samples := data.get("samples")) and samples["accuracy"]:
-        lines = [f"right for inputs like the samples: tested on {counted(data['inputs'], 'input')}"]
+        lines = [f"right for inputs like the samples{but}: tested on {counted(data['inputs'], 'input')}"]
+    if gaps:
+        past = ((samples and samples["accuracy"]) or {}).get("past_precision")
+        lines.append(ties(gaps) + f"; that takes {past} of the samples past the precision" * (past is not None))
     if precision := data.get("precision"):
         fits = "" if data["fit_error"] is None else f" and {data['fit_error']:.2g} from fits"
         lines.append(f"error: up to about {data['estimated_error']:.2g} from CKKS{fits}; allowed: {precision:g} in all")

@@ -68,14 +68,18 @@ def bend(domain: Domain, pivot: tuple[float, float], slopes: tuple[float, float]
     return Composite(stages, unit.error * size * abs(rise), pivot)
 
 
-def step(domain: Domain, at: float, levels: tuple[float, float], degrees: tuple[int, ...]) -> Composite:
-    """One level below `at` and another above it, by a chain of these degrees."""
-    unit = Composite(_chain(degrees, TIE_GAP), 0, None)
-    x = np.concatenate([np.geomspace(TIE_GAP, 1, 8193), np.linspace(TIE_GAP, 1, 8193)])
+def tie_gap(domain: Domain, at: float, extra: int) -> float:
+    """How near to a tie a step is not right, with so many `extra` polynomials in front."""
+    return float(TIE_GAP / _NARROWING**extra * max(at - domain[0], domain[1] - at))
+
+
+def step(domain: Domain, at: float, levels: tuple[float, float], degrees: tuple[int, ...], extra: int = 0) -> Composite:
+    """One level below `at` and another above it, by a chain of these degrees after the `extra` ones."""
+    gap = tie_gap((-1, 1), 0, extra)
+    unit = Composite(_chain((_EXTRA_DEGREE,) * extra + degrees, gap), 0, None)
+    x = np.concatenate([np.geomspace(gap, 1, 8193), np.linspace(gap, 1, 8193)])
     stages, size = _placed(unit.stages, domain, at, levels)
-    return Composite(
-        stages, float(np.abs(unit.evaluate(x) - 1).max()) * abs(levels[1] - levels[0]), None, TIE_GAP * size
-    )
+    return Composite(stages, float(np.abs(unit.evaluate(x) - 1).max()) * abs(levels[1] - levels[0]), None, gap * size)
 
 
 def _placed(

@@ -53,11 +53,11 @@ def last_rung(function: RealFunction, domain: Domain) -> int:
 
 
 @lru_cache(maxsize=256)
-def rung(function: RealFunction, domain: Domain, number: int) -> Approximant:
-    """They count from 1. One past the last is the last."""
+def rung(function: RealFunction, domain: Domain, number: int, narrowings: int = 0) -> Approximant:
+    """They count from 1. One past the last is the last. Each of the `narrowings` shrinks a comparison's gap."""
     number = min(number, last_rung(function, domain))
     if function.levels and is_comparison(function, domain):
-        return composite.step(domain, function.kinks[0], function.levels, _STEPS[number - 1])
+        return composite.step(domain, function.kinks[0], function.levels, _STEPS[number - 1], narrowings)
     if number > LAST_SINGLE and (lines := _two_lines(function, domain)):
         return composite.bend(domain, *lines, number - LAST_SINGLE)
     return minimax.fit(function, domain, (1 << number) - 1)

@@ -5,7 +5,7 @@ import os
 import warnings
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from tokenize import TokenError
 from typing import Any
 
@@ -35,6 +35,14 @@ def read_samples(given: Any, function: Op) -> list[Array]:
     except Fault as fault:
         raise HeirlogError(str(fault), Position(name), _SAVING * is_file) from None
     return columns
+
+
+def axes_mistaken(given: Sequence[int], wanted: Sequence[int]) -> str:
+    """Elements may come in any shape, but for the right axes in another order, as with channels last."""
+    first, second = ([size for size in shape if size != 1] for shape in (given, wanted))
+    if first == second or sorted(first) != sorted(second):
+        return ""
+    return f"has shape {tuple(given)}, where {tuple(wanted)} is needed: transpose it, or give it flat"
 
 
 def _loaded(path: Any) -> Any:
@@ -69,7 +77,9 @@ def _by_argument(given: Any, arguments: list[Value]) -> list[Any]:
     else:
         arrays = list(given) if isinstance(given, list | tuple) and (len(arguments) > 1 or len(given) == 1) else [given]
     if len(arrays) != len(arguments):
-        raise Fault(f"the function's arguments need an array each, which is {len(arguments)}, not {len(arrays)}")
+        raise Fault(
+            f"each argument needs one array: the function has {len(arguments)}, and the samples have {len(arrays)}"
+        )
     return arrays
 
 
@@ -89,6 +99,8 @@ def _column(index: int, given: Any, argument: Value) -> Array:
         raise Fault(f"{what} needs at least 2 samples, so that some can be held out, and has {count}")
     if (size := math.prod(array.shape[1:])) != math.prod(shape):
         raise Fault(f"{what} has {math.prod(shape)} elements, and each of its {count} samples has {size}")
+    if cause := axes_mistaken(array.shape[1:], shape):
+        raise Fault(f"each sample of {what} {cause}")
     with np.errstate(all="ignore"):
         held = array.astype(np.int64 if bits else dtype(type))
     least, most = (0, 1) if bits == 1 else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)

@@ -1,7 +1,6 @@
 """`fit` on the functions that models use, against NumPy."""
 
 import math
-import re
 from functools import partial
 
 import numpy as np
@@ -23,6 +22,7 @@ from heirlog.ir.core import Source
 from heirlog.ir.syntax.reader import parse
 from heirlog.passes.context import Context
 from heirlog.passes.polynomial import lower_poly
+from heirlog.passes.polynomial.search import Unmet
 from heirlog.polynomials.patterns import ROOTS
 from heirlog.polynomials.series import read_series
 from heirlog.running import interpreter
@@ -306,9 +306,9 @@ def test_levels_go_to_the_fit_that_the_result_feels(fitted):
 def test_a_composite_takes_over_and_a_budget_past_it_is_refused_with_what_can_be_met(fitted):
     text = program("%m = arith.mulf %x, %half; %s = arith.subf %m, %c; %r = arith.maximumf %x, %s")
     near = [[np.linspace(-0.0896, -0.089, 10, dtype="f").reshape(2, 5)], *drawn(text, 5)]
-    with pytest.raises(Refusal, match=r"f.mlir:4:.*within 1e-09, but can within") as refusal:
+    with pytest.raises(Unmet, match=r"f.mlir:4:.*is off by") as refusal:
         fitted(text, 1e-9, near)
-    offer = float(re.search(r"can within ([^,]+)", str(refusal.value))[1])
+    offer = 1.06 * refusal.value.least
     prepared = fitted(text, offer, near)
     assert offer < 1e-5 and len(prepared.fits[0].degrees) > 1
     assert errors(prepared, near, lambda x: np.maximum(x, x / 2 - 0.044715)).max() <= offer + 1e-7

@@ -127,7 +127,8 @@ def test_samples_that_are_held_out_widen_a_margin():
 def test_accuracy_counts_the_largest_output_row_by_row():
     expected = [[[1, 2], [4, 3]]]
     found = [[[1, 2.5], [4, 3]], [[1, 2], [3, 4]], [[1, 2], [4, 3]]]
-    assert accuracy_of([([each], expected) for each in found]) == (3, 1, 0.5, 2)
+    assert accuracy_of([([each], expected) for each in found]) == (3, 1, 0.5, 2, None)
+    assert accuracy_of([([each], expected) for each in found], precision=0.75).past_precision == 1
 
 
 @pytest.mark.parametrize(
@@ -135,13 +136,17 @@ def test_accuracy_counts_the_largest_output_row_by_row():
     [
         (SQUARE, 1e-9, "floats round by.*--precision"),
         (SQUARE.replace("f32", "f64"), 1e-17, "--precision"),
-        (source("%r = math.absf %x"), 1e-9, "but can within.*near its bend.*80% of --precision"),
+        (source("%r = math.absf %x"), 1e-9, "abs on .* is off by.*near its bend"),
     ],
     ids=["f32", "noise", "fit"],
 )
-def test_a_precision_out_of_reach_is_refused_with_its_cause(text, precision, message):
-    with pytest.raises(heirlog.HeirlogError, match=f"(?s){message}"):
+def test_a_precision_out_of_reach_is_refused_with_its_cause_and_one_that_can_be_met(text, precision, message):
+    with pytest.raises(
+        heirlog.HeirlogError, match=f"(?s)--precision {precision:g} cannot be met.*{message}"
+    ) as refusal:
         report_of(text, samples=drawn(count=5), precision=precision)
+    offer = float(re.search(r"such as --precision (\S+)", str(refusal.value))[1])
+    assert offer < 1e-4 and report_of(text, samples=drawn(count=5), precision=offer)["validation"]["precision"] == offer
 
 
 def _with_nan():
@@ -185,7 +190,7 @@ def test_bad_samples_get_their_cause(tmp_path, content, message):
         (["--secret=2"], None, "--secret 2 names no argument"),
         (["--secret=0", "--precision=nan"], None, "finite number above 0"),
         (["--secret=0", "--precision=1", "--max-error=1"], None, "cannot go with --max-error"),
-        (["--secret=0"], {"x": drawn()}, "which is 2, not 1"),
+        (["--secret=0"], {"x": drawn()}, "the function has 2, and the samples have 1"),
         (["--secret=0"], {"x": drawn(), "y": drawn(count=30)}, "different numbers of samples"),
         (["--secret=0", "--input-range", "0", "1"], {"x": drawn(), "y": drawn()}, "outside --input-range"),
     ],
@@ -206,3 +211,67 @@ def test_a_long_tail_gets_a_margin_that_holds_new_inputs_and_a_short_one_does_no
     assert ranges[x][0] > 0
     ranges = sampled_ranges(module, random.uniform(1, 2, (200, 2, 8)).astype("f"), OPTIONS, holds_out=True)
     assert ranges[y] == pytest.approx((0.9, 2.1), abs=0.01)
+
+
+STEP = f"""func.func @f(%x: {T}) -> {T} {{
+  %zero = arith.constant dense<0.0> : {T}
+  %above = arith.cmpf ogt, %x, %zero : {T}
+  %r = arith.uitofp %above : tensor<8xi1> to {T}
+  return %r : {T}
+}}"""
+
+
+def test_a_comparisons_gap_narrows_for_samples_near_a_tie_and_the_summary_counts_those_left(tmp_path):
+    apart = np.sign(drawn(count=100)) * drawn(0.2, 1, 100, seed=1)
+    (wide,) = report_of(STEP, samples=apart, precision=0.1)["validation"]["fits"]
+    near = drawn(count=100)
+    near[0, 0] = 1e-7
+    done = compiled(STEP, tmp_path, "--secret", 0, "--precision", 0.1, "--emit", "managed", samples={"x": near})
+    gap, past = re.search(r"near to a tie: (\S+) at line 4; that takes (\d+) of the samples past", done.stderr).groups()
+    assert "right for inputs like the samples, except near a tie" in done.stderr
+    assert float(gap) < wide["gap"] / 4 and 1 <= int(past) <= np.count_nonzero(np.abs(near).min(1) < float(gap)) <= 3
+
+
+@needs_go
+def test_run_blames_a_tie_and_not_the_samples():
+    ran = cli("run", "-", *FLAGS, "--secret", "0", "--precision", "0.1", "--arg", "0", input=STEP)
+    assert ran.exit_code == 1 and "near to a tie" in ran.stderr and "--samples" not in ran.stderr
+
+
+def test_a_small_lower_end_is_not_rounded_to_where_a_guarded_reciprocal_is_huge():
+    constants = "%e = arith.constant dense<1.0e-12>; %one = arith.constant dense<1.0>"
+    text = source(f"{constants}; %s = math.sqrt %x; %m = arith.maximumf %s, %e; %r = arith.divf %one, %m")
+    (fit,) = report_of(text, samples=drawn(0.14, 12, 100), precision=0.02)["validation"]["fits"]
+    assert 0 < fit["domain"][0] < 0.14
+
+
+def test_samples_with_their_axes_in_another_order_are_refused():
+    text, channels_last = source("%r = arith.mulf %x, %x", type="tensor<1x2x3x3xf32>"), np.ones((30, 3, 3, 2))
+    with pytest.raises(heirlog.HeirlogError, match=r"has shape \(3, 3, 2\), where \(1, 2, 3, 3\) is needed"):
+        report_of(text, samples=channels_last)
+    assert report_of(text, samples=channels_last.reshape(30, 18))["validation"]["samples"]["count"] == 30
+
+
+def test_a_plot_of_a_program_with_no_fit_does_not_stop_its_code(tmp_path):
+    done = compiled(SQUARE, tmp_path, "--secret", 0, "--plot", tmp_path / "fits.png")
+    assert done.exit_code == 0 and "package " in done.stdout and "there is no plot" in done.stderr
+
+
+def test_the_stated_gap_allows_for_a_fit_before_the_comparison():
+    """Few samples lie near the tie, so they let a coarse exp move it by more than the step's own gap."""
+    text = STEP.replace("dense<0.0>", "dense<1.5>").replace(
+        "%above =", f"%e = math.exp %x : {T}\n%s = arith.addf %e, %y : {T}\n%above ="
+    )
+    text = text.replace("ogt, %x", "ogt, %s").replace(f"(%x: {T}", f"(%x: {T}, %y: {T}")
+    x, y = drawn(count=200), drawn(-0.5, 0.5, 200, seed=1)
+    apart = np.where(np.abs(np.exp(x) + y - 1.5) < 0.15, -1, x).astype("f")
+    with compiling(Source("f.mlir", text), Job(scheme="ckks", backend="lattigo", emit="managed"), OPTIONS) as compiler:
+        compiler.compile(Conditions(secret=[0, 1], samples=[apart, y], precision=0.1))
+    prepared = compiler.compilation.prepared
+    found = np.array(
+        [heirlog.run(prepared.fitted, arguments=each)["results"][0] for each in zip(x[:40], y[:40], strict=True)]
+    )
+    operand = (np.exp(x) + y - 1.5)[:40]
+    missed = np.abs(operand[np.abs(found - (operand > 0)) > 0.1])
+    step = prepared.fits[-1]
+    assert 0.01 * np.abs(np.subtract(step.domain, 1.5)).max() < missed.max() < step.gap

@@ -37,6 +37,7 @@ class Argument(NamedTuple):
     level: int
     places: Array | None
     range: tuple[float, float] = (0, 0)
+    is_sampled: bool = False
 
 
 class Result(NamedTuple):
@@ -135,9 +136,11 @@ class Interface:
         results = [result._replace(precision=bits) for result, bits in zip(self.results, precisions, strict=True)]
         return replace(self, arguments=arguments, results=results)
 
-    def guarding(self, ranges: Sequence[tuple[float, float]], limits: Sequence[float]) -> "Interface":
-        """With a range of its own for each argument, and perhaps a limit for each result."""
-        arguments = [each._replace(range=ends) for each, ends in zip(self.arguments, ranges, strict=True)]
+    def guarding(self, ranges: Sequence[tuple[float, float]], limits: Sequence[float], sampled: bool) -> "Interface":
+        """With a range of its own for each argument, which may be `sampled`, and perhaps a limit for each result."""
+        arguments = [
+            each._replace(range=ends, is_sampled=sampled) for each, ends in zip(self.arguments, ranges, strict=True)
+        ]
         results = [each._replace(limit=limit) for each, limit in zip(self.results, limits, strict=False)]
         return replace(self, arguments=arguments, results=results or self.results)
 
@@ -192,12 +195,13 @@ def _argument_fields(argument: Argument, layouts: Data) -> list[str]:
         held = np.array(argument.range, np.float32 if types.element(argument.type) == "f32" else np.float64)
     low, high = min(argument.range[0], float(held[0])), max(argument.range[1], float(held[1]))
     flag = "--index-range" if types.element(argument.type) == "index" else "--input-range"
+    remedy = "--samples that have inputs like this one" if argument.is_sampled else f"a wider {flag}"
     fields = [f"Name: {quoted(argument.name)}", f"Shape: []int64{{{listed(types.shape(argument.type))}}}"]
     fields += [
         *_kind_fields(argument.type),
         f"Low: {number(low + 0.0)}",
         f"High: {number(high + 0.0)}",
-        f'Flag: "{flag}"',
+        f'Remedy: "{remedy}"',
     ]
     if argument.places is None:
         return fields

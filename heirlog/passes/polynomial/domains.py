@@ -1,5 +1,6 @@
 """The interval on which each function is fitted: what is stated, or else what bounds on its operand give."""
 
+import decimal
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -164,7 +165,14 @@ def _rounded_outwards(bounds: Domain) -> Domain:
     digit = Decimal(1).scaleb(math.floor(math.log10(high - low)) - 2)
     ends = (Decimal(f"{low:.14g}"), ROUND_FLOOR), (Decimal(f"{high:.14g}"), ROUND_CEILING)
     first, last = (float(end.quantize(digit, rounding)) + 0.0 for end, rounding in ends)
-    return first, last
+    return _keeping_off_zero(low, first), -_keeping_off_zero(-high, -last) + 0.0
+
+
+def _keeping_off_zero(low: float, rounded: float) -> float:
+    """A root or a reciprocal is far harder to fit where it comes much nearer to 0."""
+    return (
+        float(decimal.Context(2, ROUND_FLOOR).create_decimal(f"{low:.6g}")) if low > max(2 * rounded, 0) else rounded
+    )
 
 
 def _hull(first: Domain, second: Domain) -> Domain:

@@ -59,6 +59,7 @@ class Fitter:
         self.context, self.matches, self._options = context, matches, context.options
         self._composite_relu, self._sampled = composite_relu, sampled
         self._minimax, self._within = lru_cache(None)(minimax.fit), lru_cache(None)(minimax.fit_within)
+        self.narrowings: dict[Match, int] = {}
         self._weighed: dict[tuple[Match, Domain, int], Fit] = {}
 
     def plan(self, choice: Choice) -> Plan:
@@ -102,7 +103,7 @@ class Fitter:
                 return self._as_stated(match, domain)
             if self._is_chained(match, domain):
                 return composite.bend(domain, (0, 0), (0, 1), rung.number - 1)
-            best = ladder.rung(function, domain, rung.number)
+            best = ladder.rung(function, domain, rung.number, self.narrowings.get(match, 0))
             if rung.near is None or not isinstance(best, Fit):
                 return best
             if (key := (match, domain, rung.number)) not in self._weighed:

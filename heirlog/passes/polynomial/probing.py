@@ -22,6 +22,7 @@ from heirlog.support.errors import HeirlogError
 Inputs = Sequence[tuple[str, Sequence[Any]]]
 """Each is a function's name, and arguments for it."""
 _NUDGED_INPUTS, _NUDGE = 24, 1e-3
+_NEAREST_TO_A_TIE = 48
 
 
 class Effect(NamedTuple):
@@ -104,8 +105,8 @@ class Probe:
 
         From samples, the error is what a new input like them may meet.
         """
-        self._stand_ins = {match: partial(_evaluated, polynomial_of(fit)) for match, fit in plan.fits.items()}
-        self._ties, worst, errors = _ties(plan), Effect(0, 0), []
+        self._stand_in(plan)
+        worst, errors = Effect(0, 0), []
         for at, run in enumerate(self._runs):
             errors.append((effect := self._effect(run)).error)
             if enough(worst := Effect(*map(max, worst, effect))):
@@ -113,6 +114,26 @@ class Probe:
                 return worst
         unseen = overshoot(errors) if plan.domains.are_sampled and math.isfinite(worst.error) else 0
         return worst._replace(error=worst.error + unseen)
+
+    def blurs(self, plan: Plan) -> dict[Match, float]:
+        """For each comparison, how far earlier fits move those of its operands that are nearest to a tie."""
+        self._stand_in(plan)
+        exact, moved = ({match: [np.zeros(0)] for match in self._ties} for _ in range(2))
+        for run in self._runs if self._ties else ():
+            self._effect(run)
+            for match in self._ties:
+                for (x, _), (fitted, _) in zip(run.seen[match], self._seen[match], strict=False):
+                    exact[match].append(x.ravel())
+                    moved[match].append((fitted - x).ravel())
+        distances = {match: np.abs(np.concatenate(exact[match]) - match.function.kinks[0]) for match in self._ties}
+        return {
+            match: _largest(np.concatenate(moved[match])[np.argsort(distance)[:_NEAREST_TO_A_TIE]])
+            for match, distance in distances.items()
+        }
+
+    def _stand_in(self, plan: Plan) -> None:
+        self._stand_ins = {match: partial(_evaluated, polynomial_of(fit)) for match, fit in plan.fits.items()}
+        self._ties = _ties(plan)
 
 
 def _evaluated(polynomial: Any, x: Floats, exact: Floats) -> Floats:

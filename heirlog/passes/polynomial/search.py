@@ -2,8 +2,11 @@
 
 import itertools
 from collections.abc import Callable, Set
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
+
+import numpy as np
 
 from heirlog.ir.attributes import symbol_name
 from heirlog.ir.core import Module, Op
@@ -15,8 +18,8 @@ from heirlog.passes.polynomial.planning import Choice, Fitter, Plan, Rung
 from heirlog.passes.polynomial.probing import Probe
 from heirlog.passes.polynomial.writing import Writer
 from heirlog.polynomials.arithmetic import Floats
-from heirlog.polynomials.composite import Composite
-from heirlog.polynomials.ladder import degrees_of, gap_of, levels_of
+from heirlog.polynomials.composite import Composite, tie_gap
+from heirlog.polynomials.ladder import degrees_of, gap_of, is_comparison, levels_of
 from heirlog.polynomials.patterns import Match
 from heirlog.running.ranges.inputs import entries
 from heirlog.support.errors import Diagnostic, HeirlogError, Refusal
@@ -26,9 +29,17 @@ from heirlog.validate.gate.trials import Draws
 Judge = Callable[[Module, Module, Terms], float]
 """From a program before and after its fits to the largest error that they cause. It raises if that is too large."""
 _CORNERS, _ACROSS = 16, 64
+_SAMPLES_NEAR_A_TIE, _MOST_NARROWINGS = 0.02, 2
+_BLUR_MARGIN = 1.5
 _FIRST_RUNGS = 3, 5, 8
 _USUAL_ERROR = 0.05
 """Without a budget, this only weighs an error in a result against one in a later operand."""
+
+
+class Unmet(Refusal):
+    """No fits keep to the budget. The closest that were found cause an error of `least`."""
+
+    least: float
 
 
 class Search:
@@ -58,9 +69,27 @@ class Search:
 
     def run(self) -> tuple[Plan, float]:
         """The plan, and the largest error that the judge saw."""
-        climber = self._climber
         if self._terms.inputs:
             self._refuse_jumps()
+            if self._terms.budget is not None and (narrowings := self._narrowings()):
+                self._fitter.narrowings = narrowings
+                with suppress(Refusal):  # Earlier fits may be too far off for so narrow a gap.
+                    return self._search()
+                self._fitter.narrowings = {}
+        return self._search()
+
+    def _narrowings(self) -> dict[Match, int]:
+        """For each comparison, the fewest that leave few samples near a tie. None helps with an exact tie."""
+        found, few = {}, _SAMPLES_NEAR_A_TIE * sum(map(len, self._terms.inputs.values()))
+        for match in self._climber.rungs:
+            if is_comparison(match.function, domain := self._first.domains.of(match)):
+                distances = np.abs(self._probe.operands(match) - (at := match.function.kinks[0]))
+                gaps = (tie_gap(domain, at, extra) for extra in range(_MOST_NARROWINGS))
+                found[match] = sum(np.count_nonzero((distances > 0) & (distances < gap)) > few for gap in gaps)
+        return {match: int(count) for match, count in found.items() if count}
+
+    def _search(self) -> tuple[Plan, float]:
+        climber = self._climber
         if self._terms.budget is not None:
             choice, met = climber.climb(climber.estimated(), self._is_within_budget)
             if met:
@@ -74,7 +103,15 @@ class Search:
                 climber.descend(choice, self._is_passed, self._no_worse_than_stated)
         if self._passed is None:
             raise self._refused(choice)
-        return self._passed
+        return self._with_true_gaps(self._passed[0]), self._passed[1]
+
+    def _with_true_gaps(self, plan: Plan) -> Plan:
+        """A gap is stated for the source's operand, which earlier fits move."""
+        fits = dict(plan.fits)
+        for match, blur in self._probe.blurs(plan).items() if len(fits) > 1 and any(map(gap_of, fits.values())) else ():
+            if isinstance(fit := fits[match], Composite):
+                fits[match] = replace(fit, gap=fit.gap + _BLUR_MARGIN * blur)
+        return plan._replace(fits=fits)
 
     def _refuse_jumps(self) -> None:
         """Samples may happen to miss the places where such a fit is far off, and no gap is stated for those."""
@@ -173,12 +210,9 @@ class Search:
         (low, high), fit = plan.domains.of(match), plan.fits[match]
         cause = f"{match.function.name} on [{low:g}, {high:g}] is off by {fit.error:.2g}"
         cause += f" at degree {' then '.join(map(str, degrees_of(fit)))}"
-        if budget is not None:
-            cause = f"fits cannot keep the results within {budget:g}{self._what_can_be_met(plan)}, since {cause}"
-        position = self._module.position(match.ops[0])
-        return Refusal(replace(found, message=f"{cause}: {found.message}", position=position))
-
-    def _what_can_be_met(self, plan: Plan) -> str:
-        least = max(self._probe.effect(plan).error, self._spike_past_budget(plan))
-        # Rounded up, so that asking for it succeeds.
-        return f", but can within {least * 1.06:.2g}" if (self._terms.budget or 0) < least < 1e30 else ""
+        found = replace(found, message=f"{cause}: {found.message}", position=self._module.position(match.ops[0]))
+        if budget is None:
+            return Refusal(found)
+        unmet = Unmet(found)
+        unmet.least = max(self._probe.effect(plan).error, self._spike_past_budget(plan))
+        return unmet

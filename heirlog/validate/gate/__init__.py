@@ -62,6 +62,7 @@ class Output:
     `noise` is that of its CKKS parameters, and `modulus` the plaintext modulus under the other schemes.
     `in_doubles` says that the managed program is the last, and stands for ciphertexts that do not round as floats do.
     What is `allowed`, if given, is the largest error in any element, by noise and by rounding that away.
+    With that of the fits, it comes to the `precision`.
     """
 
     managed: Analysis
@@ -70,6 +71,7 @@ class Output:
     noise: Noise | None = None
     in_doubles: bool = False
     allowed: float | None = None
+    precision: float | None = None
 
 
 class Passed(NamedTuple):
@@ -100,6 +102,10 @@ class Gate:
         self._source, self._function, self._samples = source, function, Samples(source, function, options, inputs)
         self._tolerance, self._fit_tolerance = tolerance, fit_tolerance
         self.name = symbol_name(function)
+
+    @property
+    def rounding(self) -> float:
+        return self._samples.rounding
 
     @property
     def _usual(self) -> Standard:
@@ -192,7 +198,7 @@ class Gate:
             return self._usual._replace(by_element=True)
         if (left := output.allowed * _BEFORE_ROUNDING - miss.largest) <= 0:
             message = f"the source's own floats round by {miss.largest:.2g}, and a ciphertext does not round as they do"
-            help = f"compute in f64, or give --precision {4 * miss.largest:.1g} or more"
+            help = "compute in f64, or accept more error"
             raise Refusal(self._finding(miss, sample.arguments, message, "imprecise", help))
         return Standard(0, self._samples.floors, slack=left)
 
@@ -218,7 +224,7 @@ class Gate:
             margin = _MARGIN_AFTER_MANY * max(1, math.log(_RUNS, len(pairs)))
         if margin * worst[0].excess > 1:
             raise self._imprecise(worst[0]._replace(error=margin * worst[0].error), worst[1])
-        return accuracy_of(pairs[: len(users)]), margin * largest
+        return accuracy_of(pairs[: len(users)], output.precision), margin * largest
 
     def _refuse_leaks(self, program: Program, sample: Sample, standard: Standard) -> None:
         sizes = map(max, map(size_of, sample.results), standard.floors)

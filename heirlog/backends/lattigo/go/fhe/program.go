@@ -38,8 +38,8 @@ type Argument struct {
 	Float     bool
 	Bits      int
 	Low, High float64
-	// Flag is the option of heirlog that sets the range.
-	Flag string
+	// Remedy names the option of heirlog that widens the range.
+	Remedy string
 	// Level is that at which it is encrypted.
 	Level int
 	// Places has the number of the element in each slot, from 1, or 0 for none. It is nil for a cleartext argument.
@@ -119,8 +119,12 @@ func (a *Argument) Guard(numbers Numbers) {
 	}
 	for place, number := range given {
 		if math.IsNaN(number) || number < a.Low || number > a.High {
+			ends := []any{a.Low, a.High}
+			if a.Float && a.Bits == 32 {
+				ends = []any{float32(a.Low), float32(a.High)}
+			}
 			const cause = "element %d of argument %s is outside [%g, %g], the range that the program is right for"
-			fail(cause+": compile it with a wider %s", place, a.Name, a.Low, a.High, a.Flag)
+			fail(cause+": compile it with %s", place, a.Name, ends[0], ends[1], a.Remedy)
 		}
 	}
 }
