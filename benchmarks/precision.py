@@ -5,6 +5,7 @@
 
 Half are compiled with 300 samples and get 12 other inputs like those. The others are compiled for a range, and half of
 their 12 inputs lie at its ends. An input is left out if it comes nearer to a tie than the gap that `compile` stated.
+From ring size 32768 on, where an evaluation takes seconds or minutes, only the first 6, 2 or 1 are run.
 Programs that bootstrap run last, one at a time. The exit status is 1 after a miss or a traceback.
 """
 
@@ -29,6 +30,7 @@ from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options
 
 KEPT, MISSED, REFUSED, TRACEBACK, _DEFERRED = "kept", "missed", "refused", "traceback", "bootstraps"
+_INPUTS_IN_LARGE_RINGS = {32768: 6, 65536: 2, 131072: 1}
 
 
 class Finding(NamedTuple):
@@ -45,7 +47,8 @@ class Finding(NamedTuple):
 def _held_to_numpy(seed: int, program: FunctionProgram, model: Encrypted) -> Finding:
     gap = max((fit.get("gap", 0) for fit in model.report["validation"]["fits"]), default=0)
     errors, causes = [], []
-    for at in np.flatnonzero(program.ties >= gap):
+    most = _INPUTS_IN_LARGE_RINGS.get(model.report["parameters"]["ring_size"])
+    for at in np.flatnonzero(program.ties >= gap)[:most]:
         try:
             found = model(*(column[at] for column in program.arguments))
             errors.append(np.abs(found - program.results[at]).max())

@@ -170,9 +170,7 @@ def _rounded_outwards(bounds: Domain) -> Domain:
 
 def _keeping_off_zero(low: float, rounded: float) -> float:
     """A root or a reciprocal is far harder to fit where it comes much nearer to 0."""
-    return (
-        float(decimal.Context(2, ROUND_FLOOR).create_decimal(f"{low:.6g}")) if low > max(2 * rounded, 0) else rounded
-    )
+    return float(decimal.Context(2, ROUND_FLOOR).create_decimal(f"{low:.6g}")) if low > max(2 * rounded, 0) else rounded
 
 
 def _hull(first: Domain, second: Domain) -> Domain:
