@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from heirlog.ir import attributes, types
+from heirlog.ir import attributes, linalg, types
 from heirlog.ir.core import Module, Op, Value
 from heirlog.ir.syntax.forms import FLOAT_PREDICATES
 from heirlog.polynomials import functions
@@ -147,6 +147,29 @@ def ordering(op: Op) -> str:
     code = attributes.integer(op.props.get("predicate", "")) if op.name == "arith.cmpf" else 0
     relation = dict(enumerate(FLOAT_PREDICATES)).get(code or 0, "")[1:]
     return relation if relation in ("gt", "ge", "lt", "le") else ""
+
+
+def is_guard(module: Module, op: Op) -> bool:
+    """Whether `op` is a comparison that gives one answer for all finite numbers: a test for an infinity or a NaN."""
+    if op.name != "arith.cmpf":
+        return False
+    if dict(enumerate(FLOAT_PREDICATES)).get(attributes.integer(op.props["predicate"]) or 0) in ("ord", "uno"):
+        return True
+    if any(not math.isfinite(uniform_number(module, value) or 0) for value in op.operands):
+        return True
+    return _element(module, op.operands[0]) == _element(module, op.operands[1])
+
+
+def _element(module: Module, value: Value) -> object:
+    """Equal for two inputs of a linalg body that read one tensor in one way."""
+    nest = value.op
+    if value.owner is nest or nest.name not in linalg.STRUCTURED:
+        return value
+    index = value.block.args.index(value)
+    loops = linalg.indexing_maps(module, nest)[index].plain_dimensions()
+    sizes = types.shape(nest.operands[index].type)
+    plain = all(loop is not None or size == 1 for loop, size in zip(loops, sizes, strict=True))
+    return (nest.operands[index], loops) if plain and index < linalg.input_count(nest) else value
 
 
 def is_nest(op: Op) -> bool:

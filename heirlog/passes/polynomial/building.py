@@ -1,10 +1,14 @@
 """Making the ops that take the place of one op of the source."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
 
 from heirlog.ir import attributes, linalg, types
 from heirlog.ir.constants import constant
 from heirlog.ir.core import NO_ATTRIBUTES, NOWHERE, Attributes, Block, Op, Value
+from heirlog.ir.literals import tensor_constant
 
 _RESHAPES = ("tensor.expand_shape", "tensor.collapse_shape", "tensor.cast", "tensor.splat")
 
@@ -19,7 +23,7 @@ def affine_map(loops: int, subscripts: Sequence[int | None]) -> str:
     return f"affine_map<({', '.join(f'd{loop}' for loop in range(loops))}) -> ({results})>"
 
 
-def _is_spreading(value: Value) -> bool:
+def is_spreading(value: Value) -> bool:
     """Whether its op only reshapes or repeats the elements of its first operand."""
     op = value.op
     if value.owner is not op or op.name not in linalg.STRUCTURED:
@@ -32,7 +36,7 @@ def _is_spreading(value: Value) -> bool:
 def origin_of(value: Value) -> tuple[Value, list[Op]]:
     """What `value` spreads out, and the ops that do so, in order."""
     moves: list[Op] = []
-    while _is_spreading(value):
+    while is_spreading(value):
         moves.insert(0, value.op)
         value = value.op.operands[0]
     return value, moves
@@ -50,6 +54,12 @@ class Builder:
 
     def number(self, number: float, type: str) -> Value:
         return self.add(constant(number, type, NOWHERE))
+
+    def numbers(self, data: Any, type: str) -> Value:
+        """A constant with these finite elements."""
+        if len(distinct := np.unique(data)) == 1:
+            return self.number(distinct[0], type)
+        return self.add(tensor_constant(data, type, NOWHERE))
 
     def op(self, name: str, *operands: Value | float, attrs: Attributes = NO_ATTRIBUTES) -> Value:
         """One whose result has the type of its last value. A number stands for a constant of that type."""

@@ -19,6 +19,8 @@ from heirlog.passes.polynomial import softmax
 from heirlog.passes.polynomial.building import Builder
 from heirlog.passes.polynomial.extremes import Bounds, grow_trees
 from heirlog.passes.polynomial.finding import secret_functions
+from heirlog.passes.polynomial.guards import fold_guards, guards
+from heirlog.passes.polynomial.masks import unmask_powers
 from heirlog.passes.polynomial.splitting import flatten_branches, split
 from heirlog.polynomials.patterns import FIT_KEYS, ROOTS, Patterns, is_nest
 from heirlog.polynomials.series import Domain
@@ -37,9 +39,13 @@ def expose(context: Context, bounds: Bounds | None = None) -> None:
     softmax.write_out(context)
     if not secret_functions(context):
         return
+    if guards(context):  # Their answers depend on what each caller passes.
+        inline_calls(context, context.op_names)
     flatten_branches(context)
     _lift_nests(context)
+    fold_guards(context)
     softmax.drop_maxima(context, bounds or intervals, sampled=bounds is not None)
+    unmask_powers(context, bounds or intervals)
     grow_trees(context, bounds or intervals)
     _lift_nests(context)
     _drop_unused(context)

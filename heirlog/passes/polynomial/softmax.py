@@ -14,9 +14,12 @@ import numpy as np
 from heirlog.ir import attributes, linalg, types
 from heirlog.ir.arrays import dtype
 from heirlog.ir.core import Block, Module, Op, Value
+from heirlog.ir.rewriter import Rewriter
 from heirlog.passes.context import Context
 from heirlog.passes.polynomial.building import Builder, affine_map, origin_of, tensor_type
 from heirlog.passes.polynomial.extremes import MAXIMUM, Bounds, reductions
+from heirlog.passes.polynomial.known import sources
+from heirlog.passes.polynomial.masks import FAINT, masked_line
 from heirlog.polynomials.patterns import ANYWHERE
 from heirlog.polynomials.series import DOMAIN_KEYS
 from heirlog.polynomials.uniform import uniform_number
@@ -54,74 +57,159 @@ def _along(builder: Builder, x: Value, axis: int, name: str, start: float) -> Va
 
 
 class _Softmax(NamedTuple):
-    """`exp` of `shifted` is added up by `total`, which `moves` take to `reader`: a division, or a logarithm."""
+    """`exp` of `shifted` is added up by `total`, which `moves` take to `reader`: a division, or a logarithm.
 
+    `last` gives the result. `rows` numbers the sum that each power goes to.
+    """
+
+    maximum: Op
     shifted: Op
     exp: Op
     total: Op
     moves: list[Op]
     reader: Op
-    length: int
+    last: Op
+    rows: Any
+
+    def over_rows(self, join: Any, data: Any, start: float) -> Any:
+        """The elements of each row, joined by a ufunc, in the place of each."""
+        joined = np.full(int(self.rows.max()) + 1, start, np.float64)
+        join.at(joined, self.rows, data)
+        return joined[self.rows]
+
+
+class _Mask(NamedTuple):
+    """Only the `kept` elements count. Those of rows with no finite result are not `defined`."""
+
+    kept: Any
+    defined: Any
 
 
 def drop_maxima(context: Context, bounds: Bounds, sampled: bool) -> None:
     """With samples the mean takes its place. Intervals bound a constant's effect more tightly."""
     for softmax in _softmaxes(context):
+        mask = _unmask(context, softmax, bounds)
         low, high = bounds(context.module).get(softmax.shifted.operands[0], ANYWHERE)
-        if not math.isfinite(high - low):
-            continue
-        if context.attempt(partial(_shift, context, softmax, bounds, None if sampled else (low + high) / 2)):
+        number = None if sampled else (low + high) / 2
+        if math.isfinite(high - low) and context.attempt(partial(_shift, context, softmax, mask, bounds, number)):
             continue
         # No element is above the maximum, whatever bounds say. There is room for a rough fit of that.
-        domains = {softmax.exp: (low - high - 1, 1.0), softmax.reader: (0.3, 3.0 * softmax.length)}
+        length = softmax.over_rows(np.add, 1, 0).max()
+        domains = {softmax.exp: (low - high - 1, 1.0), softmax.reader: (0.3, 3.0 * length)}
         with context.rewrite() as rewriter:
-            for op, domain in domains.items():
+            for op, domain in domains.items() if math.isfinite(high - low) else ():
                 stated = {key: f"{end:.6e} : f64" for key, end in zip(DOMAIN_KEYS, domain, strict=True)}
                 rewriter.modify(op).attrs = {**stated, **op.attrs}
+            if mask:
+                _weigh(rewriter, softmax, mask, mask.kept)
 
 
-def _shift(context: Context, softmax: _Softmax, bounds: Bounds, number: float | None) -> bool:
-    builder, (x, maximum), total = Builder(), softmax.shifted.operands, softmax.total
-    if number is None:
-        sums = builder.spread(x, [total, *softmax.moves])
-        shift = builder.op("arith.mulf", sums, 1 / softmax.length)
-    else:
-        shift = builder.number(number, x.type)
+def _unmask(context: Context, softmax: _Softmax, bounds: Bounds) -> _Mask | None:
+    """Masked elements get the lowest value of the others. The logarithm of a softmax would have to keep theirs."""
+    x, kind = softmax.shifted.operands[0], softmax.last.name
+    if kind == "arith.subf" or x is not softmax.maximum.operands[0] or not (line := masked_line(context, bounds, x)):
+        return None
+    top = softmax.over_rows(np.maximum, line.offset, -math.inf)
+    if kind == "arith.addf" and top.min() < -FAINT:
+        return None
+    defined, top = np.isfinite(top), np.where(top < -FAINT, top, 0)
+    kept = line.high >= softmax.over_rows(np.maximum, line.low, -math.inf) - FAINT
+    with np.errstate(invalid="ignore"):  # What a whole row shares does not change its softmax.
+        offset, low = (np.where(defined, each - top, 0) for each in (line.offset, line.low))
+    value = line._replace(offset=offset).build(builder := Builder(), x.type, kept, low[kept].min())
     with context.rewrite() as rewriter:
         for op in builder.ops:
-            rewriter.insert_before(softmax.shifted, op)
+            rewriter.insert_after(x.op, op)
+        for op in (softmax.maximum, softmax.shifted):
+            rewriter.set_operand(op, 0, value)
+        rewriter.erase_if_unused(sources([x]))
+    return _Mask(kept, defined)
+
+
+def _weigh(rewriter: Rewriter, softmax: _Softmax, mask: _Mask, weights: Any) -> None:
+    """The powers count with these weights. A row that is not defined is summed as any other, and gives 0."""
+    powers = softmax.exp.results[0]
+    for reader, factors in ((softmax.total, weights), (softmax.last, weights * mask.defined)):
+        if reader.operands[0] is powers:
+            builder = Builder()
+            rewriter.set_operand(reader, 0, builder.op("arith.mulf", powers, builder.numbers(factors, powers.type)))
+            for op in builder.ops:
+                rewriter.insert_before(reader, op)
+
+
+def _shift(context: Context, softmax: _Softmax, mask: _Mask | None, bounds: Bounds, number: float | None) -> bool:
+    builder, (x, maximum), total, last = Builder(), softmax.shifted.operands, softmax.total, softmax.last
+    kept = mask.kept if mask else np.ones(softmax.rows.shape)
+    shares = kept / softmax.over_rows(np.add, kept, 0)
+    if number is not None:
+        shifts = builder.number(number, total.results[0].type)
+    elif mask:
+        shifts = builder.spread(builder.op("arith.mulf", x, builder.numbers(shares, x.type)), [total])
+    else:
+        shifts = builder.op("arith.mulf", builder.spread(x, [total]), float(shares.max()))
+    maps = total.props.get("indexing_maps") or linalg.implied_maps(context.module, total)
+    back = attributes.split(context.module.resolve(maps))[::-1]
+    shift = builder.nest([shifts, builder.empty(x.type)], back, ["parallel"] * softmax.rows.ndim)
+    with context.rewrite() as rewriter:
+        rewriter.erase_if_unused(sources([maximum, *last.operands]))
         rewriter.set_operand(softmax.shifted, 1, shift)
-        origin, moves = origin_of(maximum)
-        rewriter.erase_if_unused([origin.op, *moves])
+        if last.name == "arith.addf":
+            index = int(origin_of(last.operands[0])[0].op is softmax.reader)
+            rewriter.set_operand(last, index, builder.spread(shifts, softmax.moves))
+        for op in builder.ops:
+            rewriter.insert_before(softmax.shifted, op)
+        if mask:
+            builder = Builder()
+            centred = builder.op("arith.mulf", softmax.shifted.results[0], builder.numbers(kept, x.type))
+            rewriter.set_operand(softmax.exp, 0, centred)
+            for op in builder.ops:
+                rewriter.insert_before(softmax.exp, op)
+            # Means keep the divisors of short and long rows alike.
+            _weigh(rewriter, softmax, mask, shares if last is softmax.reader else kept)
     low, high = bounds(context.module).get(total.results[0], ANYWHERE)
     return 0 < high <= _WIDEST_RATIO * low
 
 
 def _softmaxes(context: Context) -> list[_Softmax]:
-    """exp(x - max) / sum, and (x - max) - log(sum), where nothing else reads what the maximum changes."""
+    """exp(x - max) / sum, (x - max) - log(sum) and max + log(sum), where nothing else reads what the max changes."""
     maxima = {each.nest.results[each.output] for each in reductions(context) if each.name == MAXIMUM}
     module, found = context.module, []
     uses = Counter(value for op in module.walk() for value in op.operands) if maxima else Counter()
-    for last in (op for op in module.walk() if maxima and op.name in ("arith.divf", "arith.subf")):
-        (sums, moves), reader = origin_of(last.operands[1]), last
-        if logarithmic := last.name == "arith.subf":
-            if (reader := sums.op).name != "math.log":
-                continue
-            sums, earlier = origin_of(reader.operands[0])
-            moves = earlier + moves
-        if not _is_sum(module, total := sums.op) or (exp := total.operands[0].op).name != "math.exp":
-            continue
-        if (shifted := exp.operands[0].op).name != "arith.subf" or shifted.block is not last.block:
-            continue
-        (maximum, spreading), twice = origin_of(shifted.operands[1]), shifted if logarithmic else exp
-        steps = {shifted, exp, total, reader, *moves} - {last}
-        alone = all(uses[op.results[0]] == 1 + (op is twice) for op in steps)
-        if not alone or maximum not in maxima or last.operands[0] is not twice.results[0]:
-            continue
-        rows = _rows(module, total)
-        if all(np.array_equal(_spread(module, *each), rows) for each in ((sums, moves), (maximum, spreading))):
-            found.append(_Softmax(shifted, exp, total, moves, reader, rows.size // (int(rows.max()) + 1)))
+    for last in (op for op in module.walk() if maxima and op.name in ("arith.divf", "arith.subf", "arith.addf")):
+        for first, second in [last.operands, last.operands[::-1]][: 1 + (last.name == "arith.addf")]:
+            if softmax := _softmax(module, last, first, second, maxima, uses):
+                found.append(softmax)
     return found
+
+
+def _softmax(
+    module: Module, last: Op, first: Value, second: Value, maxima: set[Value], uses: Counter[Value]
+) -> _Softmax | None:
+    """`second` is the operand of `last` that the sum leads to."""
+    (sums, moves), reader = origin_of(second), last
+    if last.name != "arith.divf":
+        if (reader := sums.op).name != "math.log":
+            return None
+        sums, earlier = origin_of(reader.operands[0])
+        moves = earlier + moves
+    if not _is_sum(module, total := sums.op) or (exp := total.operands[0].op).name != "math.exp":
+        return None
+    if (shifted := exp.operands[0].op).name != "arith.subf" or shifted.block is not last.block:
+        return None
+    maximum, spreading = origin_of(shifted.operands[1])
+    twice = {"arith.divf": exp, "arith.subf": shifted}.get(last.name)
+    steps = {shifted, exp, total, reader, *moves} - {last}
+    if maximum not in maxima or any(uses[op.results[0]] != 1 + (op is twice) for op in steps):
+        return None
+    rows, (added, adding) = _rows(module, total), origin_of(first)
+    if (first is not twice.results[0]) if twice else (added is not maximum):
+        return None
+    places = rows if twice else _spread(module, added, adding)
+    if np.array_equal(_spread(module, sums, moves), places) and np.array_equal(
+        _spread(module, maximum, spreading), rows
+    ):
+        return _Softmax(maximum.op, shifted, exp, total, moves, reader, last, rows)
+    return None
 
 
 def _is_sum(module: Module, op: Op) -> bool:

@@ -1,9 +1,10 @@
 """Ops on secrets that the scheme cannot do. See docs/checking.md."""
 
 from heirlog.analysis.relations import Analysis
-from heirlog.ir import types
+from heirlog.ir import linalg, types
 from heirlog.ir.core import Op, Value
 from heirlog.ir.elementwise import is_logic_on_bits
+from heirlog.polynomials.patterns import is_guard
 from heirlog.running.ranges.inputs import entries
 from heirlog.support.errors import Diagnostic
 from heirlog.validate.checks.wording import first_of_each_code
@@ -49,6 +50,28 @@ def scheme_advice(analysis: Analysis) -> str:
     return "secret integers need --scheme bgv or bfv"
 
 
+def _hangs_on_guards(analysis: Analysis, op: Op) -> bool:
+    """Whether secrets reach it only through tests for an infinity or a NaN, which `approximate` answers."""
+    encrypted, found = analysis.members("encrypted"), [*op.results]
+    for value in found:
+        source = value.op
+        if is_guard(analysis.module, source):
+            continue
+        if types.element(value.type) != "i1":
+            return False
+        if source.name in linalg.STRUCTURED:
+            body = source.regions[0]
+            given = [*source.operands[: linalg.input_count(source)], *body.ops[-1].operands]
+            index = body.args.index(value) if value.owner is body else source.results.index(value) - len(source.results)
+            earlier = [given[index], source.operands[index]]
+        elif source.regions or source.name == "func.call":
+            return False
+        else:
+            earlier = source.operands
+        found += [each for each in dict.fromkeys(earlier) if each in encrypted and each not in found]
+    return True
+
+
 def impossible_ops(analysis: Analysis, will_be_packed: bool = False) -> list[Diagnostic]:
     """An error at each such op, in source order, and at most a few. There is none unless the scheme is known."""
     if not analysis.scheme:
@@ -60,6 +83,8 @@ def impossible_ops(analysis: Analysis, will_be_packed: bool = False) -> list[Dia
         if cause == "rounding" and types.element(op.results[0].type) == "i1":
             continue
         if will_be_packed and analysis.scheme != "ckks" and is_logic_on_bits(op):
+            continue
+        if analysis.scheme == "ckks" and cause in ("equality", "bits") and _hangs_on_guards(analysis, op):
             continue
         words, remedy = _CAUSES[cause]
         nest = op.block.parent
