@@ -21,6 +21,7 @@ from heirlog.passes.polynomial.extremes import Bounds, grow_trees
 from heirlog.passes.polynomial.finding import secret_functions
 from heirlog.passes.polynomial.guards import fold_guards, guards
 from heirlog.passes.polynomial.masks import unmask_powers
+from heirlog.passes.polynomial.slopes import share_bends
 from heirlog.passes.polynomial.splitting import flatten_branches, split
 from heirlog.polynomials.patterns import FIT_KEYS, ROOTS, Patterns, is_nest
 from heirlog.polynomials.series import Domain
@@ -50,6 +51,7 @@ def expose(context: Context, bounds: Bounds | None = None) -> None:
     _lift_nests(context)
     _drop_unused(context)
     split(context)
+    share_bends(context)
 
 
 def inline_calls(context: Context, names: Set[str], wanted: Callable[[Op], bool] = lambda call: True) -> None:
@@ -96,7 +98,9 @@ def _hand_down(patterns: Patterns, stated: Mapping[str, str], ops: Sequence[Op])
 def _lift_nests(context: Context) -> None:
     """Those that hold a function, and those around them that may be further steps of it."""
     module, patterns = context.module, Patterns(context.module)
-    holders = [op.block.parent if is_nest(op.block.parent) else op for op in secret_functions(context)]
+    functions = secret_functions(context)
+    holders = [op.block.parent if is_nest(op.block.parent) else op for op in functions]
+    choices = {op for op in functions if op.name == "arith.select"}
     secret, readers = context.analysis.members("secret"), defaultdict[Value, list[Op]](list)
     for op in module.walk():
         for value in op.operands:
@@ -108,7 +112,12 @@ def _lift_nests(context: Context) -> None:
         if len(op.regions[0].ops) < 2 or not _is_elementwise(module, op):
             return False
         inputs = op.operands[: linalg.input_count(op)]
-        return all(value in secret or patterns.constant(value) is not None for value in inputs)
+        return is_slope(op) or all(value in secret or patterns.constant(value) is not None for value in inputs)
+
+    def is_slope(op: Op) -> bool:
+        """Whether it is a product that a choice by a secret reads."""
+        product = [step.name for step in op.regions[0].ops[:-1]] == ["arith.mulf"]
+        return product and not choices.isdisjoint(step for user in readers[op.results[0]] for step in user.walk())
 
     reached = dict.fromkeys(holders)
     for op in holders:

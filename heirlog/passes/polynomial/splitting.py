@@ -10,6 +10,7 @@ from heirlog.passes.loops.forms import copy_block
 from heirlog.passes.polynomial.building import Builder, origin_of
 from heirlog.passes.polynomial.extremes import extreme_of
 from heirlog.passes.polynomial.finding import LOGIC, Formulas, secret_functions
+from heirlog.passes.polynomial.slopes import bent
 from heirlog.polynomials.patterns import ANYWHERE, FIT_KEYS, ordering
 
 _COUNTING = ("arith.uitofp", "arith.sitofp")
@@ -102,6 +103,8 @@ class _Splitter:
             return builder.op(extreme[0], *extreme[1], attrs=_stated(condition.op, op))
         if not self._is_compared(condition):
             return None
+        if value := bent(self._patterns, self._encrypted, builder, op):
+            return value
         bit = self._bit(builder, condition, types.with_element(condition.type, types.element(yes.type)), op)
         if bit.type != yes.type:
             bit = builder.add(Op("tensor.splat", [bit], [yes.type]))
