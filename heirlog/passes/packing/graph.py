@@ -9,11 +9,14 @@ import numpy as np
 
 from heirlog.ir import types
 from heirlog.ir.arrays import Array
+from heirlog.passes.linear.weights import SMALLEST_FOLDED
 from heirlog.passes.packing.elements import NOTHING, ONE, Batch, Elements, Terms
 
 _ENDS = ("argument", "received", "sent", "result")
 ELEMENTWISE = ("sum", "product", "function")
 _FAN_WORTH_KEEPING, _MOST_SUMMED_SIDE_BY_SIDE, _MOST_TERMS_COMPARED = 4, 256, 4096
+_MOST_SCALING = 2.0**8
+"""Undoing a scaling multiplies the noise by as much."""
 
 
 def runs_of(starts: Array, counts: Array) -> tuple[Array, Array]:
@@ -138,7 +141,42 @@ def nodes_of(elements: Elements) -> list[Node]:
         for operand in node.operands:
             for each in operand.maps:
                 readers[each.source].append(each)
+    fitted = {map for node in nodes if node.first.kind == "function" for map in _only_map(node)}
+    for node, maps in readers.items():
+        if scaling := next((map for map in maps if map in fitted), None):
+            _scale_early(node, scaling, maps)
     return [node for node in nodes if node in readers or node.first.kind in _ENDS]
+
+
+def _only_map(node: Node) -> list[Map]:
+    maps = [map for operand in node.operands for map in operand.maps]
+    return maps if len(maps) == 1 else []
+
+
+def _is_weighted(map: Map) -> bool:
+    return bool((np.abs(map.terms.weights) != 1).any())
+
+
+def _scale_early(node: Node, scaling: Map, readers: Sequence[Map]) -> None:
+    """A sum takes in the weights by which a function reads it, which saves their level. Its other readers undo them.
+
+    No map gets weights that had none.
+    """
+    if node.first.kind != "sum" or not types.is_float(node.first.type):
+        return
+    [operand], terms = node.operands, scaling.terms
+    once = scaling.fan == 1 and len(np.unique(terms.columns)) == len(terms.columns) and (terms.factors == ONE).all()
+    sizes, affected = np.abs(terms.weights), [*readers, *operand.maps]
+    if not once or not all(map(_is_weighted, affected)) or max(sizes.max(), 1 / sizes.min()) > _MOST_SCALING:
+        return
+    scales = np.ones(node.size)
+    scales[terms.columns] = terms.weights
+    scaled = [each.terms.weights * scales[each.terms.rows] for each in operand.maps]
+    scaled += [each.terms.weights / scales[each.terms.columns] for each in readers]
+    if all(np.abs(weights).max() >= SMALLEST_FOLDED for weights in scaled):
+        for each, weights in zip([*operand.maps, *readers], scaled, strict=True):
+            each.terms = each.terms._replace(weights=weights)
+        operand.offset = operand.offset._replace(weights=operand.offset.weights * scales[operand.offset.rows])
 
 
 def _live(batches: Sequence[Batch]) -> list[Batch]:

@@ -10,14 +10,20 @@ from heirlog.passes.context import Context
 from heirlog.passes.polynomial.building import Builder
 from heirlog.passes.polynomial.extremes import MAXIMUM, MINIMUM
 from heirlog.passes.polynomial.finding import Formulas, secret_functions
+from heirlog.passes.polynomial.known import Known
 from heirlog.polynomials.formulas import EXTREMES
 from heirlog.polynomials.patterns import FIT_KEYS, Patterns, ordering
 
 _RAYS = np.array([-1e6, -1, -1e-6, 0, 1e-6, 1, 1e6])
+_MOST_UNEVEN = 16
+"""Of the sizes of a - b. Packing divides by them, to have x back from the operand of the fit."""
 
 
 def bent(patterns: Patterns, encrypted: Set[Value], builder: Builder, op: Op) -> Value | None:
-    """A choice between a x and b x by the sign of x, as b x + (a - b) times the part of x that has that sign."""
+    """A choice between a x and b x by the sign of x, as b x + (a - b) times the part of x that has that sign.
+
+    Where a - b has one sign it goes before the fit, which scales its operand anyway.
+    """
     compare = op.operands[0].op
     zeros = [patterns.constant(each) == 0 for each in compare.operands] if ordering(compare) else []
     if sum(zeros) != 1 or (x := compare.operands[zeros[0]]).type != op.results[0].type:
@@ -26,10 +32,16 @@ def bent(patterns: Patterns, encrypted: Set[Value], builder: Builder, op: Op) ->
     yes, no = (_slope(patterns, encrypted, trial, each, x) for each in op.operands[1:])
     if yes is None or no is None:
         return None
-    builder.ops += trial.ops
     stated = {key: text for each in (compare, op) for key, text in each.attrs.items() if key in FIT_KEYS}
-    part = builder.op(MAXIMUM if (ordering(compare)[0] == "g") == zeros[1] else MINIMUM, x, 0, attrs=stated)
-    return builder.op("arith.addf", op.operands[2], builder.op("arith.mulf", part, builder.op("arith.subf", yes, no)))
+    positive, change = (ordering(compare)[0] == "g") == zeros[1], trial.op("arith.subf", yes, no)
+    builder.ops += trial.ops
+    data = None if stated else Known(patterns.module).of(change)
+    if data is not None and (np.sign(np.max(data)) * data > np.abs(data).max() / _MOST_UNEVEN).all():
+        name = MAXIMUM if positive == (np.max(data) > 0) else MINIMUM
+        part = builder.op(name, builder.op("arith.mulf", x, change), 0)
+    else:
+        part = builder.op("arith.mulf", builder.op(MAXIMUM if positive else MINIMUM, x, 0, attrs=stated), change)
+    return builder.op("arith.addf", op.operands[2], part)
 
 
 def _slope(patterns: Patterns, encrypted: Set[Value], builder: Builder, value: Value, x: Value) -> Value | None:
