@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from heirlog.ir import attributes, linalg, types
+from heirlog.ir.arrays import sized
 from heirlog.ir.core import Block, Module, Op, Value
 from heirlog.passes.context import Context
 from heirlog.passes.polynomial.building import Builder, affine_map, tensor_type
+from heirlog.passes.polynomial.known import Known, filled
 from heirlog.polynomials.formulas import EXTREMES
 from heirlog.polynomials.functions import BINARY
 from heirlog.polynomials.patterns import ANYWHERE, FIT_KEYS, ordering
@@ -68,25 +72,54 @@ def grow_trees(context: Context, bounds: Bounds) -> None:
     if not (found := reductions(context)):
         return
     module = context.module
-    pads = {value.op: each.name for each in found for value in each.nest.operands if _is_endless(module, value, each)}
-    ranges = bounds(module) if pads else {}
+    pads = {each.nest: [value.op for value in each.nest.operands if _is_endless(module, value, each)] for each in found}
+    borders = {each.nest: _border(module, each, pads[each.nest]) for each in found}
+    ranges = bounds(module) if any(pads[nest] and border is None for nest, border in borders.items()) else {}
     with context.rewrite() as rewriter:
-        finite: dict[Value, Value] = {}
-        for pad, name in pads.items():
-            # No element lies beyond its range, so the end of that serves as well as an infinity.
-            if math.isfinite(end := ranges.get(pad.operands[0], ANYWHERE)[name == MINIMUM]):
-                builder, copy = Builder(), pad.clone({})
-                copy.regions[0].ops[-1].operands = [builder.number(end, types.element(pad.results[0].type))]
-                finite[pad.results[0]] = builder.add(copy)
-                for op in builder.ops:
-                    rewriter.insert_before(pad, op)
         for each in found:
-            if result := _tree(module, each, finite, builder := Builder()):
+            builder, border, finite = Builder(), borders[each.nest], dict[Value, Value]()
+            for pad in pads[each.nest]:
+                # No element lies beyond its range, so the end of that serves as well as an infinity.
+                end = ranges.get(pad.operands[0], ANYWHERE)[each.name == MINIMUM] if border is None else 0
+                if math.isfinite(end):
+                    copy = pad.clone({})
+                    copy.regions[0].ops[-1].operands = [builder.number(end, types.element(pad.results[0].type))]
+                    finite[pad.results[0]] = builder.add(copy)
+            if terms := _terms(module, each, finite, builder):
+                result = _tree(module, each, terms if border is None else _mended(builder, terms, border), builder)
                 for op in builder.ops:
                     rewriter.insert_before(each.nest, op)
                 rewriter.replace_uses(each.nest.results[each.output], result)
                 rewriter.erase(each.nest)
-        rewriter.erase_if_unused(pads)
+            rewriter.erase_if_unused(pads[each.nest])
+
+
+def _border(module: Module, reduction: Reduction, pads: list[Op]) -> Any:
+    """Which of the terms are padding, if they are plain copies and each result has one that is not. Otherwise None."""
+    if len(pads) != 1 or reduction.steps or reduction.term.owner is not reduction.nest.regions[0]:
+        return None
+    known, [pad] = Known(module), pads
+    if None in types.shape(pad.operands[0].type) or not (terms := _terms(module, reduction, {}, Builder())):
+        return None
+    known.data[pad.operands[0]] = filled(0, pad.operands[0].type)
+    return None if (data := known.of(terms)) is None or (data != 0).all(0).any() else data != 0
+
+
+def _mended(builder: Builder, terms: Value, border: Any) -> Value:
+    """Zeros on the `border` become copies of another term of their result, which keeps the differences small.
+
+    It is the term that is on the border for the fewest results, so that few moves fetch it.
+    """
+    rarest = np.argsort(border.reshape(len(border), -1).sum(1), kind="stable")
+    chosen, shape = rarest[np.argmin(border[rarest], 0)], list(border.shape)
+    maps = [affine_map(len(shape), [None, *range(1, len(shape))]), affine_map(len(shape), range(len(shape)))]
+    total = terms
+    for row in np.unique(chosen[border.any(0)]).tolist():
+        operands = [_rows(builder, terms, row, [1, *shape[1:]]), builder.empty(terms.type)]
+        copies = builder.nest(operands, maps, ["parallel"] * len(shape))
+        taken = builder.op("arith.mulf", copies, builder.numbers(border & (chosen == row), terms.type))
+        total = builder.op("arith.addf", total, taken)
+    return total
 
 
 def _is_endless(module: Module, value: Value, reduction: Reduction) -> bool:
@@ -98,9 +131,9 @@ def _never_wins(module: Module, value: Value, reduction: Reduction) -> bool:
     return (uniform_number(module, value) or 0) * (-1 if reduction.name == MAXIMUM else 1) > _ENDLESS
 
 
-def _tree(module: Module, reduction: Reduction, finite: Mapping[Value, Value], builder: Builder) -> Value | None:
-    """All terms are laid out with a first axis for those of one result. Each round halves that axis."""
-    nest, index, name, term, steps = reduction
+def _terms(module: Module, reduction: Reduction, finite: Mapping[Value, Value], builder: Builder) -> Value | None:
+    """All terms are laid out with a first axis for those of one result."""
+    nest, index, _, term, steps = reduction
     count, maps = linalg.input_count(nest), linalg.indexing_maps(module, nest)
     start, kept = nest.operands[count + index], maps[count + index].plain_dimensions()
     sizes = {
@@ -114,12 +147,6 @@ def _tree(module: Module, reduction: Reduction, finite: Mapping[Value, Value], b
     shape, length = [sizes[loop] for loop in outer], math.prod(sizes[loop] for loop in inner)
     if not inner or not length or math.prod(shape) != math.prod(size or 0 for size in types.shape(start.type)):
         return None
-    stated = {
-        key: text
-        for op in (nest, nest.regions[0].ops[-1].operands[index].op)
-        for key, text in op.attrs.items()
-        if key in FIT_KEYS
-    }
 
     def body(block: Block) -> Value:
         copies = dict(zip(nest.regions[0].args[:count], block.args, strict=False))
@@ -133,6 +160,21 @@ def _tree(module: Module, reduction: Reduction, finite: Mapping[Value, Value], b
     if len(inner) > 1:
         groups = {"reassociation": str([list(range(len(inner))), *([axis] for axis in range(len(inner), loops))])}
         terms = builder.add(Op("tensor.collapse_shape", [terms], [tensor_type([length, *shape], start.type)], groups))
+    return terms
+
+
+def _tree(module: Module, reduction: Reduction, terms: Value, builder: Builder) -> Value:
+    """Each round halves the first axis of `terms`."""
+    nest, index, name, _, _ = reduction
+    at, (length, *shape) = linalg.input_count(nest) + index, sized(terms.type)
+    start, kept = nest.operands[at], linalg.indexing_maps(module, nest)[at].plain_dimensions()
+    outer = [loop for loop in kept if loop is not None]
+    stated = {
+        key: text
+        for op in (nest, nest.regions[0].ops[-1].operands[index].op)
+        for key, text in op.attrs.items()
+        if key in FIT_KEYS
+    }
     while length > 1:
         half = (length + 1) // 2  # Of an odd number, the middle one is in both halves.
         halves = [_rows(builder, terms, first, [half, *shape]) for first in (0, length - half)]
