@@ -14,7 +14,7 @@ from heirlog.passes.polynomial.building import Builder, is_spreading
 from heirlog.passes.polynomial.extremes import Bounds
 from heirlog.passes.polynomial.known import Known, filled, is_pure, reads, sources
 from heirlog.polynomials.patterns import ANYWHERE
-from heirlog.polynomials.uniform import writes_once
+from heirlog.polynomials.uniform import uniform_number, writes_once
 
 FAINT = 30
 """A power whose exponent is so far below another's is under 1e-13 of it."""
@@ -96,6 +96,41 @@ def _step_from(context: Context, value: Value, secret: set[Value]) -> Value | No
                 return None
             varying.update(step.results)
     return x
+
+
+class Choice(NamedTuple):
+    """A tensor that is `base` where `kept` is 1, and the number `far` where it is 0. `base` is at least `low`."""
+
+    base: Value
+    kept: Value
+    far: float
+    low: float
+
+
+def masked_choice(context: Context, bounds: Bounds, builder: Builder, x: Value) -> Choice | None:
+    """If `x` is a choice between a secret and a number far below it, by bits that are public but may vary."""
+    module, op = context.module, x.op
+    steps = op.regions[0].ops[:-1] if op.name in linalg.STRUCTURED else [op]
+    if [step.name for step in steps] != ["arith.select"]:
+        return None
+    if not (base := _step_from(context, x, context.analysis.members("secret"))):
+        return None
+    numbers = [uniform_number(module, value) for value in steps[0].operands[1:]]
+    if len(far := [number for number in numbers if number is not None]) != 1 or not far[0] < -FAINT:
+        return None
+    if not far[0] < (low := bounds(module).get(base, ANYWHERE)[0]) - FAINT:
+        return None
+    copy = op.clone({base: builder.number(0, base.type)})
+    select = copy.regions[0].ops[0] if copy.regions else copy
+    select.operands[1:] = [builder.number(number is None, select.results[0].type) for number in numbers]
+    if copy.regions:  # No backend need hold the infinity.
+        copy.operands = [
+            builder.number(0, each.type)
+            if types.is_float(each.type) and uniform_number(module, each) == far[0]
+            else new
+            for each, new in zip(op.operands, copy.operands, strict=True)
+        ]
+    return Choice(base, builder.add(copy), far[0], low)
 
 
 def unmask_powers(context: Context, bounds: Bounds) -> None:

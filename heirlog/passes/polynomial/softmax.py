@@ -6,7 +6,7 @@ Any number that is the same along the axis gives the same result. The maximum on
 import math
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,9 +17,9 @@ from heirlog.ir.core import Block, Module, Op, Value
 from heirlog.ir.rewriter import Rewriter
 from heirlog.passes.context import Context
 from heirlog.passes.polynomial.building import Builder, affine_map, origin_of, tensor_type
-from heirlog.passes.polynomial.extremes import MAXIMUM, Bounds, reductions
+from heirlog.passes.polynomial.extremes import MAXIMUM, MINIMUM, Bounds, reductions
 from heirlog.passes.polynomial.known import sources
-from heirlog.passes.polynomial.masks import FAINT, masked_line
+from heirlog.passes.polynomial.masks import FAINT, Choice, Line, masked_choice, masked_line
 from heirlog.polynomials.patterns import ANYWHERE
 from heirlog.polynomials.series import DOMAIN_KEYS
 from heirlog.polynomials.uniform import uniform_number
@@ -71,6 +71,10 @@ class _Softmax(NamedTuple):
     last: Op
     rows: Any
 
+    @property
+    def length(self) -> int:
+        return int(self.rows.size // (self.rows.max() + 1))
+
     def over_rows(self, join: Any, data: Any, start: float) -> Any:
         """The elements of each row, joined by a ufunc, in the place of each."""
         joined = np.full(int(self.rows.max()) + 1, start, np.float64)
@@ -79,10 +83,15 @@ class _Softmax(NamedTuple):
 
 
 class _Mask(NamedTuple):
-    """Only the `kept` elements count. Those of rows with no finite result are not `defined`."""
+    """Of `operand`, the elements count where `kept` is 1, each with one of the `shares` of its row.
 
-    kept: Any
-    defined: Any
+    `defined` is 0 in a row with no finite result.
+    """
+
+    operand: Value
+    kept: Value
+    shares: Value
+    defined: Value
 
 
 def drop_maxima(context: Context, bounds: Bounds, sampled: bool) -> None:
@@ -94,78 +103,107 @@ def drop_maxima(context: Context, bounds: Bounds, sampled: bool) -> None:
         if math.isfinite(high - low) and context.attempt(partial(_shift, context, softmax, mask, bounds, number)):
             continue
         # No element is above the maximum, whatever bounds say. There is room for a rough fit of that.
-        length = softmax.over_rows(np.add, 1, 0).max()
-        domains = {softmax.exp: (low - high - 1, 1.0), softmax.reader: (0.3, 3.0 * length)}
+        domains = {softmax.exp: (low - high - 1, 1.0), softmax.reader: (0.3, 3.0 * softmax.length)}
         with context.rewrite() as rewriter:
             for op, domain in domains.items() if math.isfinite(high - low) else ():
                 stated = {key: f"{end:.6e} : f64" for key, end in zip(DOMAIN_KEYS, domain, strict=True)}
                 rewriter.modify(op).attrs = {**stated, **op.attrs}
             if mask:
                 _weigh(rewriter, softmax, mask, mask.kept)
+                rewriter.erase_if_unused(sources([mask.shares, mask.defined]))
 
 
 def _unmask(context: Context, softmax: _Softmax, bounds: Bounds) -> _Mask | None:
     """Masked elements get the lowest value of the others. The logarithm of a softmax would have to keep theirs."""
-    x, kind = softmax.shifted.operands[0], softmax.last.name
-    if kind == "arith.subf" or x is not softmax.maximum.operands[0] or not (line := masked_line(context, bounds, x)):
+    x, builder = softmax.shifted.operands[0], Builder()
+    if softmax.last.name == "arith.subf" or x is not softmax.maximum.operands[0]:
         return None
-    top = softmax.over_rows(np.maximum, line.offset, -math.inf)
-    if kind == "arith.addf" and top.min() < -FAINT:
+    if line := masked_line(context, bounds, x):
+        mask = _constant_mask(builder, softmax, line)
+    elif softmax.last is softmax.reader and (choice := masked_choice(context, bounds, builder, x)):
+        mask = _varying_mask(context.module, builder, softmax, choice)
+    else:
+        return None
+    if mask:
+        with context.rewrite() as rewriter:
+            for op in builder.ops:
+                rewriter.insert_after(x.op, op)
+            for op in (softmax.maximum, softmax.shifted):
+                rewriter.set_operand(op, 0, mask.operand)
+            rewriter.erase_if_unused(sources([x]))
+    return mask
+
+
+def _constant_mask(builder: Builder, softmax: _Softmax, line: Line) -> _Mask | None:
+    top, type = softmax.over_rows(np.maximum, line.offset, -math.inf), softmax.exp.results[0].type
+    if softmax.last is not softmax.reader and top.min() < -FAINT:
         return None
     defined, top = np.isfinite(top), np.where(top < -FAINT, top, 0)
     kept = line.high >= softmax.over_rows(np.maximum, line.low, -math.inf) - FAINT
     with np.errstate(invalid="ignore"):  # What a whole row shares does not change its softmax.
         offset, low = (np.where(defined, each - top, 0) for each in (line.offset, line.low))
-    value = line._replace(offset=offset).build(builder := Builder(), x.type, kept, low[kept].min())
-    with context.rewrite() as rewriter:
-        for op in builder.ops:
-            rewriter.insert_after(x.op, op)
-        for op in (softmax.maximum, softmax.shifted):
-            rewriter.set_operand(op, 0, value)
-        rewriter.erase_if_unused(sources([x]))
-    return _Mask(kept, defined)
+    operand = line._replace(offset=offset).build(builder, type, kept, low[kept].min())
+    weights = kept, kept / softmax.over_rows(np.add, kept, 0), defined
+    return _Mask(operand, *(builder.numbers(each, type) for each in weights))
 
 
-def _weigh(rewriter: Rewriter, softmax: _Softmax, mask: _Mask, weights: Any) -> None:
+def _varying_mask(module: Module, builder: Builder, softmax: _Softmax, choice: Choice) -> _Mask:
+    """The weights are worked out in the clear. All elements of a row that is wholly masked are equal, and count."""
+
+    def sums(value: Value) -> Value:
+        return _repeated(module, builder, softmax, builder.spread(value, [softmax.total]))
+
+    hidden = builder.op("arith.subf", 1, choice.kept)
+    parts = builder.op("arith.mulf", choice.base, choice.kept), builder.op("arith.mulf", hidden, choice.low)
+    some = builder.op(MINIMUM, sums(choice.kept), 1)
+    kept = builder.op("arith.addf", choice.kept, builder.op("arith.subf", 1, some))
+    defined = builder.number(1, some.type) if math.isfinite(choice.far) else some
+    return _Mask(builder.op("arith.addf", *parts), kept, builder.op("arith.divf", kept, sums(kept)), defined)
+
+
+def _repeated(module: Module, builder: Builder, softmax: _Softmax, sums: Value) -> Value:
+    """One number for each row, in the place of each of its elements."""
+    maps = softmax.total.props.get("indexing_maps") or linalg.implied_maps(module, softmax.total)
+    operands = [sums, builder.empty(softmax.exp.results[0].type)]
+    return builder.nest(operands, attributes.split(module.resolve(maps))[::-1], ["parallel"] * softmax.rows.ndim)
+
+
+def _multiply(rewriter: Rewriter, reader: Op, *factors: Value) -> None:
+    """Its first operand, by the product of these."""
+    builder = Builder()
+    factor = reduce(partial(builder.op, "arith.mulf"), factors)
+    rewriter.set_operand(reader, 0, builder.op("arith.mulf", reader.operands[0], factor))
+    for op in builder.ops:
+        rewriter.insert_before(reader, op)
+
+
+def _weigh(rewriter: Rewriter, softmax: _Softmax, mask: _Mask, weights: Value) -> None:
     """The powers count with these weights. A row that is not defined is summed as any other, and gives 0."""
-    powers = softmax.exp.results[0]
-    for reader, factors in ((softmax.total, weights), (softmax.last, weights * mask.defined)):
-        if reader.operands[0] is powers:
-            builder = Builder()
-            rewriter.set_operand(reader, 0, builder.op("arith.mulf", powers, builder.numbers(factors, powers.type)))
-            for op in builder.ops:
-                rewriter.insert_before(reader, op)
+    _multiply(rewriter, softmax.total, weights)
+    if softmax.last is softmax.reader:
+        _multiply(rewriter, softmax.last, weights, mask.defined)
 
 
 def _shift(context: Context, softmax: _Softmax, mask: _Mask | None, bounds: Bounds, number: float | None) -> bool:
     builder, (x, maximum), total, last = Builder(), softmax.shifted.operands, softmax.total, softmax.last
-    kept = mask.kept if mask else np.ones(softmax.rows.shape)
-    shares = kept / softmax.over_rows(np.add, kept, 0)
     if number is not None:
         shifts = builder.number(number, total.results[0].type)
     elif mask:
-        shifts = builder.spread(builder.op("arith.mulf", x, builder.numbers(shares, x.type)), [total])
+        shifts = builder.spread(builder.op("arith.mulf", x, mask.shares), [total])
     else:
-        shifts = builder.op("arith.mulf", builder.spread(x, [total]), float(shares.max()))
-    maps = total.props.get("indexing_maps") or linalg.implied_maps(context.module, total)
-    back = attributes.split(context.module.resolve(maps))[::-1]
-    shift = builder.nest([shifts, builder.empty(x.type)], back, ["parallel"] * softmax.rows.ndim)
+        shifts = builder.op("arith.mulf", builder.spread(x, [total]), 1 / softmax.length)
     with context.rewrite() as rewriter:
         rewriter.erase_if_unused(sources([maximum, *last.operands]))
-        rewriter.set_operand(softmax.shifted, 1, shift)
+        rewriter.set_operand(softmax.shifted, 1, _repeated(context.module, builder, softmax, shifts))
         if last.name == "arith.addf":
             index = int(origin_of(last.operands[0])[0].op is softmax.reader)
             rewriter.set_operand(last, index, builder.spread(shifts, softmax.moves))
         for op in builder.ops:
             rewriter.insert_before(softmax.shifted, op)
         if mask:
-            builder = Builder()
-            centred = builder.op("arith.mulf", softmax.shifted.results[0], builder.numbers(kept, x.type))
-            rewriter.set_operand(softmax.exp, 0, centred)
-            for op in builder.ops:
-                rewriter.insert_before(softmax.exp, op)
+            _multiply(rewriter, softmax.exp, mask.kept)
             # Means keep the divisors of short and long rows alike.
-            _weigh(rewriter, softmax, mask, shares if last is softmax.reader else kept)
+            _weigh(rewriter, softmax, mask, mask.shares if last is softmax.reader else mask.kept)
     low, high = bounds(context.module).get(total.results[0], ANYWHERE)
     return 0 < high <= _WIDEST_RATIO * low
 
