@@ -16,6 +16,8 @@ class Circuit:
     nodes: list[History]
     work: Work
     repeats: dict[int, Repeat] = field(default_factory=dict)
+    chains: dict[tuple[int, ...], list[int]] = field(default_factory=dict, init=False, compare=False, repr=False)
+    """The primes already found for its levels, since that search is slow and is asked for again and again."""
 
     @property
     def top(self) -> int:

@@ -109,7 +109,9 @@ def fitted(
         return None
     if not (bottom := just_below(sizes, log_n)):
         return None
-    q = (*bottom, *_steady_primes(circuit, scale, log_n, bottom))
+    if (asked := (scale, log_n, *bottom)) not in circuit.chains:
+        circuit.chains[asked] = _steady_primes(circuit, scale, log_n, bottom)
+    q = (*bottom, *circuit.chains[asked])
     bits = least if demands.on_seal else min(MAX_SPECIAL_BITS, int(limit - sum(map(math.log2, q))) // count)
     chosen = replace(ring, q=q, p=just_below([bits] * count, log_n, q), log_scale=scale)
     secure = all(each.is_secure for each in chosen.rings(circuit.has("bootstrap")))

@@ -38,7 +38,7 @@ _RUNS, _WORK_ON_SAMPLES, _MARGIN_AFTER_MANY = 200, 60, 1.5
 _WORK_ON_A_BUDGET = 8
 _LEAST_NOISE = 1 / 16
 """One deviation of a fresh ciphertext's noise, as a part of its bound."""
-_REMEDIES = {"prepare": "leave out --fits heir, and any passes in --heir-options"}
+_REMEDIES = {"prepare": "if you gave --fits heir, or passes in --heir-options, leave them out"}
 
 
 class Imprecise(Refusal):
