@@ -29,7 +29,8 @@ from heirlog.ir.core import Source
 from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options
 
-KEPT, MISSED, REFUSED, TRACEBACK, _DEFERRED = "kept", "missed", "refused", "traceback", "bootstraps"
+KEPT, MISSED, REFUSED, UNTRIED, TRACEBACK = "kept", "missed", "refused", "gave no result", "traceback"
+_DEFERRED = "bootstraps"
 _INPUTS_IN_LARGE_RINGS = {32768: 6, 65536: 2, 131072: 1}
 
 
@@ -57,7 +58,8 @@ def _held_to_numpy(seed: int, program: FunctionProgram, model: Encrypted) -> Fin
     share = float(np.max(errors, initial=0)) / program.precision
     # Only samples let the code refuse an input of the kind that it was compiled for.
     kept = share <= 1 and not (causes and program.samples is None)
-    return Finding(seed, KEPT if kept else MISSED, causes[0] if causes else "", share, len(errors), len(causes))
+    status = (KEPT if errors else UNTRIED) if kept else MISSED
+    return Finding(seed, status, causes[0] if causes else "", share, len(errors), len(causes))
 
 
 def examine(seed: int, may_bootstrap: bool = False) -> Finding:
@@ -95,7 +97,7 @@ def print_totals(findings: list[Finding]) -> None:
         print(f"| {precision:.0e} | {counts[KEPT]} | {counts[MISSED]} | {counts[REFUSED]} | {share:.2f} |")
     results, declined = (sum(column) for column in zip(*(each[-2:] for each in findings), strict=True))
     print(f"\n{results} results were decrypted, and the code refused {declined} inputs or results")
-    for status in (MISSED, TRACEBACK):
+    for status in (UNTRIED, MISSED, TRACEBACK):
         print(f"{status}:", ", ".join(str(each.seed) for each in findings if each.status == status) or "none")
 
 

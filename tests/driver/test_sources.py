@@ -128,7 +128,7 @@ def test_the_gate_refuses_what_heirs_passes_break_on_the_way_to_its_fits(monkeyp
     monkeypatch.setattr(preparing, "judged", planted)
     done = compile(TANH, "--fits", "heir")
     assert done.exit_code == 1 and re.search(
-        "stage 'prepare' makes a wrong .*\n.*\nhelp: leave out --fits", done.stderr
+        "stage 'prepare' makes a wrong .*\n.*\nhelp: if you gave --fits", done.stderr
     )
 
 
