@@ -6,7 +6,8 @@
 Half are compiled with 300 samples and get 12 other inputs like those. The others are compiled for a range, and half of
 their 12 inputs lie at its ends. An input is left out if it comes nearer to a tie than the gap that `compile` stated.
 From ring size 32768 on, where an evaluation takes seconds or minutes, only the first 6, 2 or 1 are run.
-Programs that bootstrap run last, one at a time. The exit status is 1 after a miss or a traceback.
+Programs that bootstrap or have over 3 GB of keys run last, one at a time.
+The exit status is 1 after a miss or a traceback.
 """
 
 import argparse
@@ -30,7 +31,7 @@ from heirlog.support.errors import HeirlogError
 from heirlog.support.options import Options
 
 KEPT, MISSED, REFUSED, UNTRIED, TRACEBACK = "kept", "missed", "refused", "gave no result", "traceback"
-_DEFERRED = "bootstraps"
+_DEFERRED, _MOST_KEY_BYTES_BESIDE_ANOTHER = "waits to run alone", 3e9
 _INPUTS_IN_LARGE_RINGS = {32768: 6, 65536: 2, 131072: 1}
 
 
@@ -62,7 +63,7 @@ def _held_to_numpy(seed: int, program: FunctionProgram, model: Encrypted) -> Fin
     return Finding(seed, status, causes[0] if causes else "", share, len(errors), len(causes))
 
 
-def examine(seed: int, may_bootstrap: bool = False) -> Finding:
+def examine(seed: int, alone: bool = False) -> Finding:
     program = function_program(seed)
     options = Options(scheme="ckks", engine="clingo", input_range=program.input_range)
     try:
@@ -74,7 +75,7 @@ def examine(seed: int, may_bootstrap: bool = False) -> Finding:
             except HeirlogError as refusal:
                 return Finding(seed, REFUSED, refusal.diagnostic.message)
             assert isinstance(go, Go)
-            if go.bootstraps and not may_bootstrap:
+            if not alone and (go.bootstraps or sum(go.key_bytes.values()) > _MOST_KEY_BYTES_BESIDE_ANOTHER):
                 return Finding(seed, _DEFERRED)
             with Encrypted(compiler, threads=1) as model:
                 return _held_to_numpy(seed, program, model)
