@@ -66,7 +66,12 @@ def test_the_summary_and_explain_show_the_choice():
     done = heirlog.compile(heirlog.parse(squarings(5)), heirlog.Options(scheme="ckks", engine="clingo"))
     chosen, summary = done.report["parameters"], "\n".join(done.summary)
     assert chosen["security"]["meets_128_bits"] and chosen["key_bytes"]["rotation"] > 0 and not done.warnings
-    for start in ("parameters: ring size 16384", "security: 128 bits", "room: results up to 512", "keys: "):
+    for start in (
+        "parameters: ring size 16384",
+        "security: 128 bits",
+        "room: the primes hold results up to 512",
+        "keys: ",
+    ):
         assert f"\n{start}" in summary
     managed = heirlog.compile(heirlog.parse(squarings(5)), heirlog.Options(scheme="ckks"), emit="managed").text
     assert "ring size 8192 would need " in cli("explain", "-", *FAST, input=managed).stdout
