@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 import pytest
-from support import cli, needs_go
+from support import ROOT, cli, needs_go
 
 import heirlog
 from heirlog.driver.compiler import Job, compiling
@@ -275,3 +275,13 @@ def test_the_stated_gap_allows_for_a_fit_before_the_comparison():
     missed = np.abs(operand[np.abs(found - (operand > 0)) > 0.1])
     step = prepared.fits[-1]
     assert 0.01 * np.abs(np.subtract(step.domain, 1.5)).max() < missed.max() < step.gap
+
+
+@needs_go
+@pytest.mark.parametrize("path", sorted((ROOT / "tests/cases").glob("numeric_*")), ids=lambda path: path.stem)
+def test_a_numeric_case_is_right_with_no_flag_but_its_own(path):
+    stated = dict(re.findall(r"(?m)^// (Flags|Arguments|Right result): (.*)", path.read_text()))
+    arguments = [f"--arg={each}" for each in json.loads(stated["Arguments"])]
+    ran = cli("run", path, *FLAGS, *stated.get("Flags", "").split(), *arguments)
+    assert ran.exit_code == 0, ran.stderr
+    np.testing.assert_allclose(json.loads(ran.stdout)["results"], json.loads(stated["Right result"]), rtol=0, atol=0.05)
