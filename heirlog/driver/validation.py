@@ -123,11 +123,8 @@ class Validation:
                 self.admitted.module, self.admitted.functions[0], options, entry.precisions
             )
             if self.samples:
-                limits_of_results, sampled = (
-                    self.samples.limits if self.calibration else (),
-                    not self.samples.options.input_range,
-                )
-                interface = interface.guarding(self.samples.ranges, limits_of_results, sampled)
+                most, sampled = self.samples.limits if self.calibration else (), not self.samples.options.input_range
+                interface = interface.guarding(self.samples.ranges, most, sampled)
             rounding = max((2.0**-bits / 2 for bits in entry.precisions if noise), default=0)
             go, passed = replace(go, interface=interface), [entry._replace(error=entry.error + rounding)]
             made = made._replace(lowered=replace(lowered, text=go.code, emitted=go))
@@ -216,7 +213,7 @@ def summarise(data: Mapping[str, Any], stated: Sequence[int]) -> list[str]:
     runs = f"tested on {counted(data['inputs'], 'input')}"
     how = f"proved equal to the source before lowering, and {runs} after" if data["status"] == "proved" else runs
     inputs += " and indices in [{}, {}] (see --index-range)".format(*data["index_range"]) if data["index_range"] else ""
-    gaps = [fit for fit in data["fits"] if "gap" in fit]
+    gaps = ties(data["fits"])
     but = ", except near a tie" * bool(gaps)
     lines = [
         f"right for {inputs}{but}: {how}{'' if data['overflow_ruled_out'] else '; see the warnings for what is open'}"
@@ -225,7 +222,7 @@ def summarise(data: Mapping[str, Any], stated: Sequence[int]) -> list[str]:
         lines = [f"right for inputs like the samples{but}: tested on {counted(data['inputs'], 'input')}"]
     if gaps:
         past = ((samples and samples["accuracy"]) or {}).get("past_precision")
-        lines.append(ties(gaps) + f"; that takes {past} of the samples past the precision" * (past is not None))
+        lines.append(gaps + f"; that takes {past} of the samples past the precision" * (past is not None))
     if precision := data.get("precision"):
         fits = "" if data["fit_error"] is None else f" and {data['fit_error']:.2g} from fits"
         lines.append(f"error: up to about {data['estimated_error']:.2g} from CKKS{fits}; allowed: {precision:g} in all")

@@ -119,7 +119,7 @@ class Probe:
         """For each comparison, how far earlier fits move those of its operands that are nearest to a tie."""
         self._stand_in(plan)
         exact, moved = ({match: [np.zeros(0)] for match in self._ties} for _ in range(2))
-        for run in self._runs if self._ties else ():
+        for run in self._runs:
             self._effect(run)
             for match in self._ties:
                 for (x, _), (fitted, _) in zip(run.seen[match], self._seen[match], strict=False):

@@ -55,10 +55,8 @@ class Search:
         self._sensitivity = cache(lambda match: self._probe.sensitivity(match, self._first).error)
 
     def _first_within_a_budget(self) -> Plan:
-        coarse = (self._planned(dict.fromkeys(self._fitter.matches, Rung(number))) for number in _FIRST_RUNGS[:-1])
-        return next(filter(None, coarse), None) or self._fitter.plan(
-            dict.fromkeys(self._fitter.matches, Rung(_FIRST_RUNGS[-1]))
-        )
+        *coarse, last = (dict.fromkeys(self._fitter.matches, Rung(number)) for number in _FIRST_RUNGS)
+        return next(filter(None, map(self._planned, coarse)), None) or self._fitter.plan(last)
 
     def _planned(self, choice: Choice) -> Plan | None:
         """None if there is no such plan, as when the error of a coarse fit takes a later divisor to 0."""
@@ -107,8 +105,9 @@ class Search:
 
     def _with_true_gaps(self, plan: Plan) -> Plan:
         """A gap is stated for the source's operand, which earlier fits move."""
-        fits = dict(plan.fits)
-        for match, blur in self._probe.blurs(plan).items() if len(fits) > 1 and any(map(gap_of, fits.values())) else ():
+        if len(fits := dict(plan.fits)) < 2 or not any(map(gap_of, fits.values())):
+            return plan
+        for match, blur in self._probe.blurs(plan).items():
             if isinstance(fit := fits[match], Composite):
                 fits[match] = replace(fit, gap=fit.gap + _BLUR_MARGIN * blur)
         return plan._replace(fits=fits)

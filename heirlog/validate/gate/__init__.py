@@ -122,11 +122,8 @@ class Gate:
         help = "keep jumps and sharp bends out of --input-range, or accept more error with --fit-tolerance"
         if terms.budget is not None:
             standard, help = Standard(0, samples.floors, slack=terms.budget), "accept more error"
-            help = (
-                f"compute in f64, since the source's floats round by about as much, or {help}"
-                if samples.rounding > terms.budget
-                else help
-            )
+            if samples.rounding > terms.budget:
+                help = f"compute in f64, since the source's floats round by about as much, or {help}"
         misses: list[Miss] = []
 
         def judged(sample: Sample) -> float:
